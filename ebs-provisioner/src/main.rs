@@ -1,0 +1,3 @@
+//! Provisions Amazon EBS volumes.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Provisions a directory per volume.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Provisions Amazon FSx for Lustre file systems.
+
+fn main() {}

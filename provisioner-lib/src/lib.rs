@@ -1,0 +1,1 @@
+//! A framework for Kubernetes external volume provisioners.

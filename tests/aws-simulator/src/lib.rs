@@ -1,0 +1,1 @@
+//! An HTTP server that behaves like EC2 and FSx.
