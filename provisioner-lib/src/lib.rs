@@ -1,1 +1,3 @@
 //! A framework for Kubernetes external volume provisioners.
+
+pub mod cloud;
