@@ -1,0 +1,13 @@
+//! The simulator, tested through the real SDKs. One target, since each links aws-sdk-ec2.
+
+mod attachments;
+mod describes;
+mod faults;
+mod file_systems;
+mod identity;
+mod lustre;
+mod program;
+mod support;
+mod tags;
+mod throttling;
+mod volumes;
