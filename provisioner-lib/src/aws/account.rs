@@ -1,0 +1,169 @@
+//! The one path that every call takes.
+
+use std::{collections::HashMap, convert::Infallible, fmt, future::ready, sync::Arc};
+
+use aws_config::SdkConfig;
+use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{
+    Action, Error, Metrics,
+    class::{is_expiry, is_throttle},
+    config,
+};
+use crate::cloud::{Limiter, Quota};
+
+/// The SDK drops credentials that AWS calls expired, so the next attempt has new ones. A second
+/// retry covers an attempt that was signed while another task was fetching them.
+const EXPIRY_RETRIES: u32 = 2;
+
+/// One set of credentials, with a limiter for each action. Clones share the limiters.
+#[derive(Clone)]
+pub struct Account(Arc<Shared>);
+
+struct Shared {
+    config: SdkConfig,
+    quotas: HashMap<&'static str, Quota>,
+    limiters: Mutex<HashMap<&'static str, Limiter>>,
+    metrics: Metrics,
+}
+
+impl Account {
+    pub(super) fn new(
+        config: SdkConfig,
+        quotas: HashMap<&'static str, Quota>,
+        metrics: Metrics,
+    ) -> Self {
+        let config = config::for_calls(config);
+        Self(Arc::new(Shared {
+            config,
+            quotas,
+            limiters: Mutex::default(),
+            metrics,
+        }))
+    }
+
+    /// What to build a service's client from: this account's credentials, which refresh by
+    /// themselves, the attempt timeout, and no retries. Its `Debug` form is not for logs.
+    pub fn config(&self) -> &SdkConfig {
+        &self.0.config
+    }
+
+    /// Makes a call when the action's limiter allows. `send` makes one attempt.
+    ///
+    /// A throttled call is repeated without end, and one with expired credentials twice. No
+    /// attempt that may have taken effect is repeated.
+    ///
+    /// # Errors
+    /// If the call fails in any other way.
+    pub async fn call<T, E, F>(&self, action: Action, send: impl FnMut() -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let Ok(outcome) = self
+            .call_checked(action, || ready(Ok::<_, Infallible>(())), send)
+            .await;
+        outcome
+    }
+
+    /// Like [`call`](Self::call), but runs `check` between each admission and its attempt.
+    ///
+    /// A call can queue for minutes, in which the reason for it may lapse.
+    ///
+    /// # Errors
+    /// The outer error is the check's: the call has then had no effect. The inner one is the call's.
+    pub async fn call_checked<T, E, F, R, C>(
+        &self,
+        action: Action,
+        mut check: impl FnMut() -> C,
+        mut send: impl FnMut() -> F,
+    ) -> Result<Result<T, Error>, R>
+    where
+        C: Future<Output = Result<(), R>>,
+        F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let metrics = &self.0.metrics;
+        let mut expiries = 0;
+        let mut permit = self.limiter(action).acquire().await;
+        loop {
+            if let Err(refusal) = check().await {
+                permit.unsent();
+                return Err(refusal);
+            }
+            let Attempt::Ended(outcome) = self.attempt(action, &mut send).await else {
+                metrics.throttled(action);
+                permit = permit.retry().await;
+                continue;
+            };
+            let Err(error) = &outcome else {
+                permit.accepted();
+                return Ok(outcome);
+            };
+            metrics.failed(error);
+            if error.code().is_some_and(is_expiry) && expiries < EXPIRY_RETRIES {
+                // AWS cannot charge an account that it has not identified, so the permit stands.
+                expiries += 1;
+                continue;
+            }
+            // An outage says nothing about the rate.
+            if error.code().is_some() && !error.may_have_taken_effect() {
+                permit.accepted();
+            }
+            return Ok(outcome);
+        }
+    }
+
+    async fn attempt<T, E, F>(&self, action: Action, send: impl FnOnce() -> F) -> Attempt<T>
+    where
+        F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let began = Instant::now();
+        self.0.metrics.sent(action);
+        // The SDK's futures are large, and thousands of callers may be queueing for a turn.
+        let outcome = Box::pin(send()).await;
+        self.0.metrics.ended(action, began.elapsed());
+        if let Err(error) = &outcome
+            && let Some(response) = error.raw_response()
+            && is_throttle(error.code(), response.status().as_u16())
+        {
+            return Attempt::Throttled;
+        }
+        Attempt::Ended(outcome.map_err(|error| Error::new(action, &error)))
+    }
+
+    fn limiter(&self, action: Action) -> Limiter {
+        let Shared {
+            quotas,
+            limiters,
+            metrics,
+            ..
+        } = &*self.0;
+        let new = || {
+            let quota = quotas.get(action.name()).copied().unwrap_or(action.quota());
+            Limiter::with_metrics(quota, metrics.cloud(), action.name())
+        };
+        limiters
+            .lock()
+            .entry(action.name())
+            .or_insert_with(new)
+            .clone()
+    }
+}
+
+enum Attempt<T> {
+    Throttled,
+    Ended(Result<T, Error>),
+}
+
+impl fmt::Debug for Account {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Account")
+            .field("region", &self.0.config.region())
+            .finish_non_exhaustive()
+    }
+}
