@@ -37,12 +37,7 @@ impl Account {
         metrics: Metrics,
     ) -> Self {
         let config = config::for_calls(config);
-        Self(Arc::new(Shared {
-            config,
-            quotas,
-            limiters: Mutex::default(),
-            metrics,
-        }))
+        Self(Arc::new(Shared { config, quotas, limiters: Mutex::default(), metrics }))
     }
 
     /// What to build a service's client from: this account's credentials, which refresh by
@@ -63,9 +58,7 @@ impl Account {
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        let Ok(outcome) = self
-            .call_checked(action, || ready(Ok::<_, Infallible>(())), send)
-            .await;
+        let Ok(outcome) = self.call_checked(action, || ready(Ok::<_, Infallible>(())), send).await;
         outcome
     }
 
@@ -137,21 +130,12 @@ impl Account {
     }
 
     fn limiter(&self, action: Action) -> Limiter {
-        let Shared {
-            quotas,
-            limiters,
-            metrics,
-            ..
-        } = &*self.0;
+        let Shared { quotas, limiters, metrics, .. } = &*self.0;
         let new = || {
             let quota = quotas.get(action.name()).copied().unwrap_or(action.quota());
             Limiter::with_metrics(quota, metrics.cloud(), action.name())
         };
-        limiters
-            .lock()
-            .entry(action.name())
-            .or_insert_with(new)
-            .clone()
+        limiters.lock().entry(action.name()).or_insert_with(new).clone()
     }
 }
 
@@ -162,8 +146,6 @@ enum Attempt<T> {
 
 impl fmt::Debug for Account {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Account")
-            .field("region", &self.0.config.region())
-            .finish_non_exhaustive()
+        f.debug_struct("Account").field("region", &self.0.config.region()).finish_non_exhaustive()
     }
 }

@@ -82,19 +82,12 @@ impl<T> Accounts<T> {
         let quotas = args.quotas(actions)?;
         let base = args.apply(config)?;
         Ok(Self {
-            default: Arc::new(connect(Account::new(
-                base.clone(),
-                quotas.clone(),
-                metrics.clone(),
-            ))),
+            default: Arc::new(connect(Account::new(base.clone(), quotas.clone(), metrics.clone()))),
             base,
             quotas,
             metrics: metrics.clone(),
             connect: Box::new(connect),
-            others: Mutex::new(Others {
-                by_secret: HashMap::new(),
-                ever_added: 0,
-            }),
+            others: Mutex::new(Others { by_secret: HashMap::new(), ever_added: 0 }),
             added: Notify::new(),
         })
     }
@@ -179,25 +172,19 @@ impl<T> Others<T> {
     fn added_since(&self, serial: &mut u64) -> Vec<(Arc<T>, CancellationToken)> {
         let since = std::mem::replace(serial, self.ever_added);
         let newcomers = self.by_secret.values().filter(|entry| entry.serial > since);
-        newcomers
-            .map(|entry| (entry.state.clone(), entry.dropped.clone()))
-            .collect()
+        newcomers.map(|entry| (entry.state.clone(), entry.dropped.clone())).collect()
     }
 
     fn sweep(&mut self) {
         let unused = |_: &Secret, entry: &mut Entry<T>| {
             Arc::strong_count(&entry.state) == 1 && entry.asked_for.elapsed() >= IDLE_LIFETIME
         };
-        self.by_secret
-            .extract_if(unused)
-            .for_each(|(_, entry)| entry.dropped.cancel());
+        self.by_secret.extract_if(unused).for_each(|(_, entry)| entry.dropped.cancel());
     }
 }
 
 impl<T> fmt::Debug for Accounts<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Accounts")
-            .field("region", &self.base.region())
-            .finish_non_exhaustive()
+        f.debug_struct("Accounts").field("region", &self.base.region()).finish_non_exhaustive()
     }
 }

@@ -88,8 +88,5 @@ pub(super) fn is_throttle(code: Option<&str>, status: u16) -> bool {
 
 /// Whether the credentials or the signature had run out, so that a fresh attempt may pass.
 pub(super) fn is_expiry(code: &str) -> bool {
-    matches!(
-        code,
-        "ExpiredToken" | "ExpiredTokenException" | "RequestExpired"
-    )
+    matches!(code, "ExpiredToken" | "ExpiredTokenException" | "RequestExpired")
 }

@@ -68,27 +68,16 @@ impl Args {
         let region = self.region().or_else(|| config.region().cloned());
         let region = region.filter(|region| !region.as_ref().is_empty());
         let region = region.ok_or(ConfigError::NoRegion)?;
-        if !region
-            .as_ref()
-            .chars()
-            .all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
-        {
+        if !region.as_ref().chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) {
             return Err(ConfigError::InvalidRegion(region.to_string()));
         }
-        let timeouts = config
-            .timeout_config()
-            .map(TimeoutConfig::to_builder)
-            .unwrap_or_default();
+        let timeouts = config.timeout_config().map(TimeoutConfig::to_builder).unwrap_or_default();
         let config = config
             .to_builder()
             .behavior_version(behavior_version())
             .region(region)
             .time_source(config.time_source().unwrap_or_default())
-            .timeout_config(
-                timeouts
-                    .operation_attempt_timeout(self.aws_attempt_timeout)
-                    .build(),
-            );
+            .timeout_config(timeouts.operation_attempt_timeout(self.aws_attempt_timeout).build());
         Ok(config.build())
     }
 
@@ -100,10 +89,8 @@ impl Args {
         let names: Vec<_> = actions.iter().map(|action| action.name()).collect();
         let resolve = |(typed, quota): &(String, Quota)| {
             let name = names.iter().find(|name| name.eq_ignore_ascii_case(typed));
-            let unknown = || ConfigError::UnknownAction {
-                name: typed.clone(),
-                hint: hint(typed, &names),
-            };
+            let unknown =
+                || ConfigError::UnknownAction { name: typed.clone(), hint: hint(typed, &names) };
             Ok((*name.ok_or_else(unknown)?, *quota))
         };
         self.aws_rate.iter().map(resolve).collect()
@@ -119,11 +106,7 @@ impl Args {
 pub(super) fn for_calls(config: SdkConfig) -> SdkConfig {
     // The cache never forgets credentials, so an account has its own and takes it along when it goes.
     let cache = StaticStabilityCache::builder().build();
-    config
-        .into_builder()
-        .retry_config(RetryConfig::disabled())
-        .identity_cache(cache)
-        .build()
+    config.into_builder().retry_config(RetryConfig::disabled()).identity_cache(cache).build()
 }
 
 fn parse_rate(text: &str) -> Result<(String, Quota), String> {
@@ -135,9 +118,7 @@ fn parse_rate(text: &str) -> Result<(String, Quota), String> {
 
 fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     let parsed = text.trim().parse::<kube::core::Duration>().ok();
-    let duration = parsed
-        .filter(|duration| !duration.is_negative())
-        .map(Duration::from);
+    let duration = parsed.filter(|duration| !duration.is_negative()).map(Duration::from);
     let duration = duration.filter(|duration| !duration.is_zero());
     duration.ok_or("expected a duration above zero, such as 30s or 1m30s")
 }

@@ -89,15 +89,9 @@ impl Error {
         if self.class != Class::NotFound && !self.code().is_some_and(malformed) {
             return self.into();
         }
-        let words: HashSet<_> = self
-            .message
-            .split(|c: char| !c.is_alphanumeric() && c != '-')
-            .collect();
-        let named: Vec<_> = ids
-            .iter()
-            .filter(|id| words.contains(id.as_ref()))
-            .cloned()
-            .collect();
+        let words: HashSet<_> =
+            self.message.split(|c: char| !c.is_alphanumeric() && c != '-').collect();
+        let named: Vec<_> = ids.iter().filter(|id| words.contains(id.as_ref())).cloned().collect();
         BatchError::bad_items(named, self)
     }
 }
@@ -132,11 +126,7 @@ fn why_no_credentials(error: &(dyn StdError + 'static)) -> (Class, String) {
         Some(_) => is_throttle(code, 400) || Class::of(code, 400) == Class::Transient,
         None => find::<ConnectorError>(error).is_some(),
     };
-    let class = if outage {
-        Class::Transient
-    } else {
-        Class::Denied
-    };
+    let class = if outage { Class::Transient } else { Class::Denied };
     match (code, reply.and_then(ErrorMetadata::message)) {
         (Some(code), Some(message)) => (class, format!("{code}: {message}")),
         _ => (class, explain(error)),
@@ -145,19 +135,11 @@ fn why_no_credentials(error: &(dyn StdError + 'static)) -> (Class, String) {
 
 /// The chain of causes on one line, without the SDK's layers that say nothing.
 fn explain(error: &(dyn StdError + 'static)) -> String {
-    const EMPTY: &[&str] = &[
-        "dispatch failure",
-        "other",
-        "service error",
-        "unhandled error",
-    ];
+    const EMPTY: &[&str] = &["dispatch failure", "other", "service error", "unhandled error"];
     let mut causes: Vec<_> = causes(error).map(ToString::to_string).collect();
     let innermost = causes.pop();
     causes.retain(|cause| !EMPTY.contains(&cause.as_str()));
     causes.extend(innermost);
     causes.dedup();
-    causes
-        .join(": ")
-        .replace(":\n  ", ": ")
-        .replace("\n  ", "; ")
+    causes.join(": ").replace(":\n  ", ": ").replace("\n  ", "; ")
 }

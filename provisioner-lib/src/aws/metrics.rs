@@ -29,23 +29,14 @@ impl Metrics {
         let opts = |name: &str, help: &str| Opts::new(name, help).namespace("provisioner_aws");
         let counter = |name, help, labels: &[&str]| {
             let counter = IntCounterVec::new(opts(name, help), labels)?;
-            registry
-                .register(Box::new(counter.clone()))
-                .map(|()| counter)
+            registry.register(Box::new(counter.clone())).map(|()| counter)
         };
-        let seconds = opts(
-            "call_duration_seconds",
-            "Time from sending a call to its outcome.",
-        );
+        let seconds = opts("call_duration_seconds", "Time from sending a call to its outcome.");
         let seconds = HistogramOpts::from(seconds).buckets(SECONDS.to_vec());
         let seconds = HistogramVec::new(seconds, &["action"])?;
         registry.register(Box::new(seconds.clone()))?;
         Ok(Self {
-            calls: counter(
-                "calls_total",
-                "Calls to AWS, each attempt counted.",
-                &["action"],
-            )?,
+            calls: counter("calls_total", "Calls to AWS, each attempt counted.", &["action"])?,
             throttles: counter("throttles_total", "Calls that AWS throttled.", &["action"])?,
             errors: counter(
                 "errors_total",
@@ -69,9 +60,7 @@ impl Metrics {
     }
 
     pub(super) fn ended(&self, action: Action, took: Duration) {
-        self.seconds
-            .with_label_values(&[action.name()])
-            .observe(took.as_secs_f64());
+        self.seconds.with_label_values(&[action.name()]).observe(took.as_secs_f64());
     }
 
     pub(super) fn throttled(&self, action: Action) {
@@ -79,11 +68,7 @@ impl Metrics {
     }
 
     pub(super) fn failed(&self, error: &Error) {
-        let labels = [
-            error.action(),
-            error.class().label(),
-            error.code().unwrap_or("none"),
-        ];
+        let labels = [error.action(), error.class().label(), error.code().unwrap_or("none")];
         self.errors.with_label_values(&labels).inc();
     }
 }

@@ -12,13 +12,7 @@ const EXTERNAL_ID: &str = "externalId";
 const ACCESS_KEY_ID: &str = "accessKeyId";
 const SECRET_ACCESS_KEY: &str = "secretAccessKey";
 const SESSION_TOKEN: &str = "sessionToken";
-const KEYS: &[&str] = &[
-    ROLE_ARN,
-    EXTERNAL_ID,
-    ACCESS_KEY_ID,
-    SECRET_ACCESS_KEY,
-    SESSION_TOKEN,
-];
+const KEYS: &[&str] = &[ROLE_ARN, EXTERNAL_ID, ACCESS_KEY_ID, SECRET_ACCESS_KEY, SESSION_TOKEN];
 
 /// Each key on the left is useless without the one on the right.
 const NEEDS: &[(&str, &str)] = &[
@@ -46,10 +40,7 @@ impl Secret {
         let mut values = BTreeMap::new();
         for (typed, value) in data {
             let Some(key) = proper_name(typed) else {
-                return refuse(format!(
-                    "has the unknown key {typed:?}: {}",
-                    hint(typed, KEYS)
-                ));
+                return refuse(format!("has the unknown key {typed:?}: {}", hint(typed, KEYS)));
             };
             // `echo` and `--from-file` leave a newline, and templates leave unused keys empty.
             let value = value.trim();
@@ -57,14 +48,9 @@ impl Secret {
                 continue;
             }
             if !value.chars().all(|c| c.is_ascii_graphic()) {
-                return refuse(format!(
-                    "has a space or a character outside ASCII in {typed:?}"
-                ));
+                return refuse(format!("has a space or a character outside ASCII in {typed:?}"));
             }
-            if values
-                .insert(key, value.to_owned())
-                .is_some_and(|other| other != value)
-            {
+            if values.insert(key, value.to_owned()).is_some_and(|other| other != value) {
                 return refuse(format!("has two different values for {key}"));
             }
         }
@@ -74,15 +60,11 @@ impl Secret {
             }
         }
         if values.is_empty() {
-            return refuse(format!(
-                "needs {ROLE_ARN}, or {ACCESS_KEY_ID} and {SECRET_ACCESS_KEY}"
-            ));
+            return refuse(format!("needs {ROLE_ARN}, or {ACCESS_KEY_ID} and {SECRET_ACCESS_KEY}"));
         }
         let is_role = |arn: &String| arn.starts_with("arn:") && arn.contains(":role/");
         if !values.get(ROLE_ARN).is_none_or(is_role) {
-            return refuse(format!(
-                "needs a {ROLE_ARN} like arn:aws:iam::111122223333:role/NAME"
-            ));
+            return refuse(format!("needs a {ROLE_ARN} like arn:aws:iam::111122223333:role/NAME"));
         }
         Ok(Self(values))
     }
@@ -96,9 +78,8 @@ impl Secret {
             config = with_credentials(config, SharedCredentialsProvider::new(keys));
         }
         if let Some(arn) = get(ROLE_ARN) {
-            let mut role = AssumeRoleProvider::builder(arn)
-                .session_name(SESSION_NAME)
-                .configure(&config);
+            let mut role =
+                AssumeRoleProvider::builder(arn).session_name(SESSION_NAME).configure(&config);
             if let Some(id) = get(EXTERNAL_ID) {
                 role = role.external_id(id);
             }
@@ -119,9 +100,6 @@ fn proper_name(typed: &str) -> Option<&'static str> {
         // The names in the `aws-secret` of the stock drivers.
         "keyid" => Some(ACCESS_KEY_ID),
         "accesskey" => Some(SECRET_ACCESS_KEY),
-        name => KEYS
-            .iter()
-            .copied()
-            .find(|key| key.eq_ignore_ascii_case(name)),
+        name => KEYS.iter().copied().find(|key| key.eq_ignore_ascii_case(name)),
     }
 }

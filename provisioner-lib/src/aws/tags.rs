@@ -43,17 +43,10 @@ impl Tags {
     /// # Errors
     /// If there is no `=`, or no key before it.
     pub fn parse_pair(text: &str) -> Result<(&str, &str), TagError> {
-        let pair = text
-            .split_once('=')
-            .map(|(key, value)| (key.trim(), value.trim()));
-        let malformed = || {
-            TagError(format!(
-                "the tag {:?} is not of the form key=value",
-                text.trim()
-            ))
-        };
-        pair.filter(|(key, _)| !key.is_empty())
-            .ok_or_else(malformed)
+        let pair = text.split_once('=').map(|(key, value)| (key.trim(), value.trim()));
+        let malformed =
+            || TagError(format!("the tag {:?} is not of the form key=value", text.trim()));
+        pair.filter(|(key, _)| !key.is_empty()).ok_or_else(malformed)
     }
 
     /// Checks one tag against AWS's limits.
@@ -87,8 +80,7 @@ impl Tags {
                 self.len()
             )));
         }
-        self.iter()
-            .try_for_each(|(key, value)| Self::check_pair(key, value))
+        self.iter().try_for_each(|(key, value)| Self::check_pair(key, value))
     }
 
     /// Sets a tag, and returns the value that it had.
@@ -108,9 +100,7 @@ impl Tags {
 
     /// The keys and values.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
-            .iter()
-            .map(|(key, value)| (key.as_str(), value.as_str()))
+        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     /// The number of tags.
@@ -128,19 +118,13 @@ impl FromStr for Tags {
     type Err = TagError;
 
     fn from_str(list: &str) -> Result<Self, TagError> {
-        list.split(',')
-            .filter(|item| !item.trim().is_empty())
-            .map(Self::parse_pair)
-            .collect()
+        list.split(',').filter(|item| !item.trim().is_empty()).map(Self::parse_pair).collect()
     }
 }
 
 impl<K: Into<String>, V: Into<String>> Extend<(K, V)> for Tags {
     fn extend<I: IntoIterator<Item = (K, V)>>(&mut self, tags: I) {
-        self.0.extend(
-            tags.into_iter()
-                .map(|(key, value)| (key.into(), value.into())),
-        );
+        self.0.extend(tags.into_iter().map(|(key, value)| (key.into(), value.into())));
     }
 }
 

@@ -149,9 +149,7 @@ where
 
     fn enqueue(&self, key: G, request: Request<I, T, E>) {
         let mut open = self.0.open.lock();
-        let batch = open
-            .remove(&key)
-            .filter(|batch| !batch.requests.is_closed());
+        let batch = open.remove(&key).filter(|batch| !batch.requests.is_closed());
         let mut batch = batch.unwrap_or_else(|| {
             let (requests, inbox) = mpsc::unbounded_channel();
             tokio::spawn(self.0.clone().run_batch(key.clone(), inbox));
@@ -218,11 +216,7 @@ impl<G: Clone + Eq + Hash, I: Clone + Eq + Hash, T: Clone, E> Shared<G, I, T, E>
             self.options.meter.call(verdict.label());
             match verdict {
                 Verdict::Answer(answer) => {
-                    for caller in items
-                        .iter()
-                        .filter_map(|item| callers.remove(item))
-                        .flatten()
-                    {
+                    for caller in items.iter().filter_map(|item| callers.remove(item)).flatten() {
                         _ = caller.send(answer.clone());
                     }
                 }

@@ -6,9 +6,7 @@ use prometheus::{
 };
 
 /// From a call that hardly waits to one at the back of an hour's queue.
-const SECONDS: &[f64] = &[
-    0.01, 0.1, 0.5, 1., 2.5, 5., 15., 60., 180., 600., 1800., 3600.,
-];
+const SECONDS: &[f64] = &[0.01, 0.1, 0.5, 1., 2.5, 5., 15., 60., 180., 600., 1800., 3600.];
 const ITEMS: &[f64] = &[1., 2., 5., 10., 20., 50., 100., 200., 500., 1000.];
 
 /// The `provisioner_cloud_*` metrics, registered once and shared by any number of helpers.
@@ -50,9 +48,7 @@ impl Metrics {
             Box::new(metrics.rate.clone()),
             Box::new(metrics.resources.clone()),
         ];
-        collectors
-            .into_iter()
-            .try_for_each(|c| registry.register(c))?;
+        collectors.into_iter().try_for_each(|c| registry.register(c))?;
         Ok(metrics)
     }
 
@@ -64,10 +60,7 @@ impl Metrics {
         };
         Ok(Self {
             calls: IntCounterVec::new(
-                opts(
-                    "calls_total",
-                    "Calls that a helper made or admitted, by outcome.",
-                ),
+                opts("calls_total", "Calls that a helper made or admitted, by outcome."),
                 &["helper", "name", "outcome"],
             )?,
             waiting: GaugeVec::new(
@@ -81,17 +74,11 @@ impl Metrics {
             )?,
             batch_size: histogram("batch_size", "Items in one call.", ITEMS)?,
             rate: GaugeVec::new(
-                opts(
-                    "limiter_calls_per_second",
-                    "The rate that a limiter allows.",
-                ),
+                opts("limiter_calls_per_second", "The rate that a limiter allows."),
                 &["name"],
             )?,
             resources: GaugeVec::new(
-                opts(
-                    "inventory_resources",
-                    "Resources in the last whole listing.",
-                ),
+                opts("inventory_resources", "Resources in the last whole listing."),
                 &["name"],
             )?,
         })
@@ -109,18 +96,13 @@ pub(super) struct Meter(Option<(Metrics, &'static str, String)>);
 impl Meter {
     pub(super) fn call(&self, outcome: &str) {
         if let Some((metrics, helper, name)) = &self.0 {
-            metrics
-                .calls
-                .with_label_values(&[helper, name.as_str(), outcome])
-                .inc();
+            metrics.calls.with_label_values(&[helper, name.as_str(), outcome]).inc();
         }
     }
 
     pub(super) fn batch(&self, size: usize) {
         if let Some((metrics, helper, name)) = &self.0 {
-            let sizes = metrics
-                .batch_size
-                .with_label_values(&[helper, name.as_str()]);
+            let sizes = metrics.batch_size.with_label_values(&[helper, name.as_str()]);
             sizes.observe(size as f64);
         }
     }

@@ -41,11 +41,7 @@ pub struct TimedOut(Duration);
 /// # Errors
 /// When the time is up; `future` is then dropped.
 pub async fn timeout<F: Future>(limit: Duration, future: F) -> Result<F::Output, TimedOut> {
-    let clock = Arc::new(Mutex::new(Clock {
-        left: limit,
-        since: Instant::now(),
-        stops: 0,
-    }));
+    let clock = Arc::new(Mutex::new(Clock { left: limit, since: Instant::now(), stops: 0 }));
     let mut clocks = CLOCKS.try_with(Vec::clone).unwrap_or_default();
     clocks.push(clock.clone());
     let mut future = pin!(CLOCKS.scope(clocks, future));

@@ -24,18 +24,9 @@ async fn start(flags: &[&str]) -> (Server, Backend) {
 async fn a_throttle_is_a_wait_and_every_attempt_is_counted() {
     let (server, backend) = start(&[]).await;
     server.fail([THROTTLE; 18]);
-    server.fail([
-        Fault::Error(400, "ThrottlingException", ""),
-        Fault::Garbage(429),
-    ]);
+    server.fail([Fault::Error(400, "ThrottlingException", ""), Fault::Garbage(429)]);
     let sts = backend.accounts.default_account();
-    assert_eq!(
-        tokio::spawn(async move { sts.who().await })
-            .await
-            .unwrap()
-            .unwrap(),
-        "DEFAULT"
-    );
+    assert_eq!(tokio::spawn(async move { sts.who().await }).await.unwrap().unwrap(), "DEFAULT");
     assert_eq!(server.calls(), 21);
     for sample in [
         r#"provisioner_aws_calls_total{action="GetCallerIdentity"} 21"#,
@@ -73,10 +64,7 @@ async fn an_error_has_its_class_and_the_words_of_aws_and_is_not_retried() {
     for (status, code, class) in cases {
         server.fail([Fault::Error(status, code, "Because.")]);
         let error = backend.who().await.unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            format!("GetCallerIdentity: {code}: Because.")
-        );
+        assert_eq!(error.to_string(), format!("GetCallerIdentity: {code}: Because."));
         assert_eq!((error.code(), error.class()), (Some(code), class));
         assert_eq!(error.may_have_taken_effect(), class == Class::Transient);
     }
@@ -97,10 +85,7 @@ async fn a_lost_or_unreadable_reply_may_have_taken_effect() {
         let (server, backend) = start(&["--aws-attempt-timeout", timeout]).await;
         server.fail([fault]);
         let error = backend.who().await.unwrap_err();
-        assert!(
-            error.class() == Class::Transient && error.may_have_taken_effect(),
-            "{error:?}"
-        );
+        assert!(error.class() == Class::Transient && error.may_have_taken_effect(), "{error:?}");
         assert!(error.message().contains(cause), "{error}");
     }
 }
@@ -111,10 +96,7 @@ async fn a_refused_connection_has_had_no_effect() {
     not_listening.bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", not_listening.local_addr().unwrap());
     let error = Backend::new(&url, &[]).unwrap().who().await.unwrap_err();
-    assert!(
-        error.class() == Class::Transient && !error.may_have_taken_effect(),
-        "{error:?}"
-    );
+    assert!(error.class() == Class::Transient && !error.may_have_taken_effect(), "{error:?}");
     assert!(error.message().contains("refused"), "{error}");
 }
 
@@ -126,32 +108,17 @@ async fn the_check_precedes_every_attempt_and_can_stop_the_call() {
     let mut sent_before_check = Vec::new();
     let check = || {
         sent_before_check.push(server.calls());
-        ready(if server.calls() < 2 {
-            Ok(())
-        } else {
-            Err("lease lost")
-        })
+        ready(if server.calls() < 2 { Ok(()) } else { Err("lease lost") })
     };
     let send = || sts.client.get_caller_identity().send();
-    assert_eq!(
-        sts.account
-            .call_checked(WHO_AM_I, check, send)
-            .await
-            .unwrap_err(),
-        "lease lost"
-    );
+    assert_eq!(sts.account.call_checked(WHO_AM_I, check, send).await.unwrap_err(), "lease lost");
     assert_eq!((sent_before_check, server.calls()), (vec![0, 1, 2], 2));
 }
 
 #[tokio::test]
 async fn only_a_bad_id_splits_a_batch() {
     for (code, message, sent, failed) in [
-        (
-            "InvalidVolume.NotFound",
-            "The volume 'vol-11' does not exist.",
-            "vol-1 vol-2|vol-11",
-            0,
-        ),
+        ("InvalidVolume.NotFound", "The volume 'vol-11' does not exist.", "vol-1 vol-2|vol-11", 0),
         ("InvalidID", "An id is not valid.", "vol-1|vol-11 vol-2", 0),
         ("UnauthorizedOperation", "Not on vol-11.", "", 3),
     ] {
@@ -160,19 +127,11 @@ async fn only_a_bad_id_splits_a_batch() {
         let sts = backend.accounts.default_account();
         let batcher = Batcher::new(BatcherOptions::new(3), move |(), ids: Vec<&str>| {
             let sts = sts.clone();
-            async move {
-                sts.who()
-                    .await
-                    .map(|_| ids.join(" "))
-                    .map_err(|error| error.blame(&ids))
-            }
+            async move { sts.who().await.map(|_| ids.join(" ")).map_err(|error| error.blame(&ids)) }
         });
         let replies = join_all(["vol-1", "vol-11", "vol-2"].map(|id| batcher.submit((), id))).await;
         let batches: Vec<_> = replies[..2].iter().flatten().cloned().collect();
         assert_eq!(batches.join("|"), sent);
-        assert_eq!(
-            replies.iter().filter(|reply| reply.is_err()).count(),
-            failed
-        );
+        assert_eq!(replies.iter().filter(|reply| reply.is_err()).count(), failed);
     }
 }

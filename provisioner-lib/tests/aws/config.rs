@@ -24,20 +24,11 @@ async fn bad_flags_say_what_is_wrong() {
     }
     let server = Server::start().await;
     for (flag, cause) in [
-        (
-            "--aws-rate=GetCalerIdentity=1:1",
-            "did you mean GetCallerIdentity?",
-        ),
-        (
-            "--aws-rate=GetCallerIdentity=1:1,Fly=1:1",
-            r#""Fly": expected one of GetCallerIdentity"#,
-        ),
+        ("--aws-rate=GetCalerIdentity=1:1", "did you mean GetCallerIdentity?"),
+        ("--aws-rate=GetCallerIdentity=1:1,Fly=1:1", r#""Fly": expected one of GetCallerIdentity"#),
         ("--aws-region=US East", r#""US East" is not an AWS region"#),
     ] {
-        let error = Backend::new(&server.url, &[flag])
-            .err()
-            .unwrap()
-            .to_string();
+        let error = Backend::new(&server.url, &[flag]).err().unwrap().to_string();
         assert!(error.contains(cause), "{flag}: {error}");
     }
 }
@@ -51,29 +42,18 @@ async fn the_standard_chain_gives_region_credentials_and_endpoint() {
     if let Ok(flags) = env::var(CHILD_FLAGS) {
         return println!(
             "{}",
-            load_and_call(&flags)
-                .await
-                .unwrap_or_else(|error| error.to_string())
+            load_and_call(&flags).await.unwrap_or_else(|error| error.to_string())
         );
     }
     let server = Server::start().await;
     let region = ("AWS_REGION", "eu-west-1");
-    let keys = [
-        ("AWS_ACCESS_KEY_ID", "FROMENV"),
-        ("AWS_SECRET_ACCESS_KEY", "dummy"),
-    ];
+    let keys = [("AWS_ACCESS_KEY_ID", "FROMENV"), ("AWS_SECRET_ACCESS_KEY", "dummy")];
     let run = async |flags, env: &[(&str, &str)], expected| {
         let output = Command::new(env::current_exe().unwrap())
             .args(["the_standard_chain_gives", "--nocapture"])
             .env_clear()
-            .envs([
-                ("AWS_ENDPOINT_URL", &*server.url),
-                ("AWS_EC2_METADATA_DISABLED", "true"),
-            ])
-            .envs([
-                ("AWS_CONFIG_FILE", "/dev/null"),
-                ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
-            ])
+            .envs([("AWS_ENDPOINT_URL", &*server.url), ("AWS_EC2_METADATA_DISABLED", "true")])
+            .envs([("AWS_CONFIG_FILE", "/dev/null"), ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null")])
             .env(CHILD_FLAGS, flags)
             .envs(env.iter().copied())
             .output();
@@ -82,33 +62,15 @@ async fn the_standard_chain_gives_region_credentials_and_endpoint() {
     };
 
     run("", &keys, "no AWS region was found").await;
-    run(
-        "",
-        &[keys[0], keys[1], ("AWS_REGION", "")],
-        "no AWS region was found",
-    )
-    .await;
+    run("", &[keys[0], keys[1], ("AWS_REGION", "")], "no AWS region was found").await;
     run("", &[region], "GetCallerIdentity: no credentials").await;
     run("", &[keys[0], keys[1], region], "FROMENV in eu-west-1").await;
-    run(
-        "--aws-region=us-west-2",
-        &[keys[0], keys[1], region],
-        "FROMENV in us-west-2",
-    )
-    .await;
+    run("--aws-region=us-west-2", &[keys[0], keys[1], region], "FROMENV in us-west-2").await;
 
     let token = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&token, "dummy").unwrap();
-    let token = (
-        "AWS_WEB_IDENTITY_TOKEN_FILE",
-        token.path().to_str().unwrap(),
-    );
-    run(
-        "",
-        &[region, token, ("AWS_ROLE_ARN", ROLE)],
-        "SESSION1 in eu-west-1",
-    )
-    .await;
+    let token = ("AWS_WEB_IDENTITY_TOKEN_FILE", token.path().to_str().unwrap());
+    run("", &[region, token, ("AWS_ROLE_ARN", ROLE)], "SESSION1 in eu-west-1").await;
 
     let agent = format!("{}/pod-identity", server.url);
     let agent = ("AWS_CONTAINER_CREDENTIALS_FULL_URI", agent.as_str());
@@ -116,23 +78,12 @@ async fn the_standard_chain_gives_region_credentials_and_endpoint() {
     run("", &[region, agent, token], "POD in eu-west-1").await;
 
     server.fail([Fault::Error(500, "InternalError", "Not retried.")]);
-    run(
-        "",
-        &[keys[0], keys[1], region, ("AWS_MAX_ATTEMPTS", "5")],
-        "Not retried.",
-    )
-    .await;
+    run("", &[keys[0], keys[1], region, ("AWS_MAX_ATTEMPTS", "5")], "Not retried.").await;
 }
 
 async fn load_and_call(flags: &str) -> Result<String, Box<dyn std::error::Error>> {
     let args = args(&flags.split_whitespace().collect::<Vec<_>>())?;
     let metrics = aws::Metrics::register(&Registry::new())?;
-    let sts = Accounts::load(&args, &[WHO_AM_I], &metrics, Sts::new)
-        .await?
-        .default_account();
-    Ok(format!(
-        "{} in {}",
-        sts.who().await?,
-        sts.account.config().region().unwrap()
-    ))
+    let sts = Accounts::load(&args, &[WHO_AM_I], &metrics, Sts::new).await?.default_account();
+    Ok(format!("{} in {}", sts.who().await?, sts.account.config().region().unwrap()))
 }

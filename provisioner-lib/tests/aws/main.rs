@@ -39,18 +39,13 @@ struct Sts {
 
 impl Sts {
     fn new(account: Account) -> Self {
-        Self {
-            client: aws_sdk_sts::Client::new(account.config()),
-            account,
-        }
+        Self { client: aws_sdk_sts::Client::new(account.config()), account }
     }
 
     /// The id of the access key that signed the call.
     async fn who(&self) -> Result<String, aws::Error> {
-        let reply = self
-            .account
-            .call(WHO_AM_I, || self.client.get_caller_identity().send())
-            .await?;
+        let reply =
+            self.account.call(WHO_AM_I, || self.client.get_caller_identity().send()).await?;
         Ok(reply.user_id.unwrap())
     }
 }
@@ -79,19 +74,11 @@ impl Backend {
     }
 
     fn assert_metric(&self, sample: &str) {
-        let text = TextEncoder::new()
-            .encode_to_string(&self.registry.gather())
-            .unwrap();
-        assert!(
-            text.lines().any(|line| line == sample),
-            "{sample} in\n{text}"
-        );
+        let text = TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap();
+        assert!(text.lines().any(|line| line == sample), "{sample} in\n{text}");
     }
 }
 
 fn secret(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
-    pairs
-        .iter()
-        .map(|(key, value)| (key.to_string(), value.to_string()))
-        .collect()
+    pairs.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect()
 }

@@ -47,10 +47,7 @@ impl Server {
     pub async fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let server = Self {
-            url,
-            state: Arc::default(),
-        };
+        let server = Self { url, state: Arc::default() };
         let state = server.state.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -81,33 +78,18 @@ async fn serve(
 ) -> io::Result<Response<String>> {
     if request.uri().path() == "/pod-identity" {
         let keys = r#""AccessKeyId": "POD", "SecretAccessKey": "dummy", "Token": "dummy""#;
-        return Ok(Response::new(format!(
-            r#"{{{keys}, "Expiration": "2100-01-01T00:00:00Z"}}"#
-        )));
+        return Ok(Response::new(format!(r#"{{{keys}, "Expiration": "2100-01-01T00:00:00Z"}}"#)));
     }
-    let signature = request
-        .headers()
-        .get("authorization")
-        .map(|value| value.to_str().unwrap());
-    let key = signature
-        .and_then(|text| text.split(['=', '/']).nth(1))
-        .unwrap_or("")
-        .to_owned();
-    let body = request
-        .collect()
-        .await
-        .map_err(io::Error::other)?
-        .to_bytes();
+    let signature = request.headers().get("authorization").map(|value| value.to_str().unwrap());
+    let key = signature.and_then(|text| text.split(['=', '/']).nth(1)).unwrap_or("").to_owned();
+    let body = request.collect().await.map_err(io::Error::other)?.to_bytes();
     let form = form_urlencoded::parse(&body).into_owned().collect();
     let answer = state.lock().answer(Call { key, form });
     let (status, body) = match answer {
         Ok(body) => (200, body),
         Err(Fault::Error(status, code, message)) => {
             let error = format!("<Code>{code}</Code><Message>{message}</Message>");
-            (
-                status,
-                format!("<ErrorResponse><Error>{error}</Error></ErrorResponse>"),
-            )
+            (status, format!("<ErrorResponse><Error>{error}</Error></ErrorResponse>"))
         }
         Err(Fault::Garbage(status)) => (status, "not XML".into()),
         Err(Fault::Hang) => pending().await,

@@ -34,28 +34,18 @@ async fn submit(tagger: &Tagger, count: u32, gap: Duration) -> Vec<u32> {
         sleep(gap * item).await;
         tagger.submit(0, item).await.err().map(|_| item)
     };
-    join_all((0..count).map(submit))
-        .await
-        .into_iter()
-        .flatten()
-        .collect()
+    join_all((0..count).map(submit)).await.into_iter().flatten().collect()
 }
 
 fn sizes(log: &Log<(u8, Vec<u32>)>) -> Vec<usize> {
-    log.arguments()
-        .iter()
-        .map(|(_, items)| items.len())
-        .collect()
+    log.arguments().iter().map(|(_, items)| items.len()).collect()
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_batch_closes_on_size_idle_time_or_total_time() {
-    for (size, count, gap, closed, items) in [
-        (3, 3, 10, 20, 3),
-        (100, 3, 10, 120, 3),
-        (100, 20, 90, 1000, 12),
-        (1, 2, 0, 0, 1),
-    ] {
+    for (size, count, gap, closed, items) in
+        [(3, 3, 10, 20, 3), (100, 3, 10, 120, 3), (100, 20, 90, 1000, 12), (1, 2, 0, 0, 1)]
+    {
         let (tagger, log) = tagger(BatcherOptions::new(size), |_, _| Ok(()));
         submit(&tagger, count, millis(gap)).await;
         assert_eq!((log.times()[0], sizes(&log)[0]), (millis(closed), items));
@@ -68,10 +58,7 @@ async fn workers_bound_the_calls_in_flight_and_not_the_batch_size() {
         let (tagger, log) = tagger(BatcherOptions::new(500).workers(workers), |_, _| Ok(()));
         assert_eq!(submit(&tagger, 5000, Duration::ZERO).await, [0; 0]);
         assert_eq!(sizes(&log), [500; 10]);
-        assert_eq!(
-            log.times().iter().filter(|time| **time < LATENCY).count(),
-            workers
-        );
+        assert_eq!(log.times().iter().filter(|time| **time < LATENCY).count(), workers);
     }
 }
 
@@ -91,10 +78,7 @@ async fn three_dead_items_in_five_thousand_fail_alone() {
             let dead: Vec<_> = DEAD.into_iter().filter(|id| items.contains(id)).collect();
             match dead.is_empty() {
                 true => Ok(()),
-                false => Err(BatchError::bad_items(
-                    dead.into_iter().take(named),
-                    "not found",
-                )),
+                false => Err(BatchError::bad_items(dead.into_iter().take(named), "not found")),
             }
         });
         assert_eq!(submit(&tagger, 5000, Duration::ZERO).await, DEAD);
@@ -105,11 +89,7 @@ async fn three_dead_items_in_five_thousand_fail_alone() {
 #[tokio::test(start_paused = true)]
 async fn a_throttled_batch_is_sent_again_whole() {
     let reply = |call, _: &[u32]| {
-        if call < 3 {
-            Err(BatchError::throttled())
-        } else {
-            Ok(())
-        }
+        if call < 3 { Err(BatchError::throttled()) } else { Ok(()) }
     };
     let (tagger, log) = tagger(BatcherOptions::new(50), reply);
     assert_eq!(submit(&tagger, 50, Duration::ZERO).await, [0; 0]);

@@ -86,25 +86,15 @@ async fn nothing_is_answered_before_the_first_whole_listing() {
     account.inventory.insert(disk("2", "a"));
     timeout(secs(3600), account.ids("a")).await.unwrap_err();
     account.run();
-    timeout(LISTING_TIME / 2, account.ids("a"))
-        .await
-        .unwrap_err();
+    timeout(LISTING_TIME / 2, account.ids("a")).await.unwrap_err();
     assert_eq!(account.ids("a").await, "1");
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_name_maps_to_all_its_ids_and_look_ups_cost_no_listing() {
-    let disks = [
-        disk("2", "a"),
-        disk("3", "b"),
-        disk("1", "a"),
-        disk("2", "a"),
-    ];
+    let disks = [disk("2", "a"), disk("3", "b"), disk("1", "a"), disk("2", "a")];
     let account = Account::listed(Duration::ZERO, &disks).await;
-    assert_eq!(
-        join_all(["a", "b", "c"].map(|name| account.ids(name))).await,
-        ["1 2", "3", ""]
-    );
+    assert_eq!(join_all(["a", "b", "c"].map(|name| account.ids(name))).await, ["1 2", "3", ""]);
     sleep(INTERVAL + secs(1)).await;
     assert_eq!(account.listings.times(), [secs(0), LISTING_TIME + INTERVAL]);
 }
@@ -118,11 +108,7 @@ async fn local_changes_outlive_a_listing_that_began_before_them() {
     sleep(LISTING_TIME).await;
     assert_eq!(account.ids("a").await, "2");
     account.inventory.refresh().await.unwrap();
-    assert_eq!(
-        account.ids("a").await,
-        "1",
-        "a later listing has the last word"
-    );
+    assert_eq!(account.ids("a").await, "1", "a later listing has the last word");
 }
 
 #[tokio::test(start_paused = true)]
@@ -142,15 +128,7 @@ async fn failed_listings_evict_nothing_and_are_reported_to_those_who_wait() {
     for failure in ["page 2 failed", "panic"] {
         let account = Account::listed(Duration::ZERO, &[disk("1", "a")]).await;
         account.set(Err(failure));
-        assert!(
-            account
-                .inventory
-                .refresh()
-                .await
-                .unwrap_err()
-                .to_string()
-                .contains(failure)
-        );
+        assert!(account.inventory.refresh().await.unwrap_err().to_string().contains(failure));
         assert_eq!(account.listings(), 1 + 3);
         assert_eq!(account.ids("a").await, "1");
         account.set(Ok(vec![]));
@@ -165,10 +143,7 @@ async fn a_first_listing_that_keeps_failing_is_an_error_and_not_an_absence() {
     let account = Account::new(Duration::ZERO, &[]);
     account.set(Err("access denied"));
     account.run();
-    assert_eq!(
-        account.inventory.lookup("a").await.unwrap_err().cause(),
-        Some(&"access denied")
-    );
+    assert_eq!(account.inventory.lookup("a").await.unwrap_err().cause(), Some(&"access denied"));
 }
 
 #[tokio::test(start_paused = true)]
@@ -199,12 +174,7 @@ async fn refreshes_share_one_listing_begun_after_them() {
     account.run();
     sleep(LISTING_TIME / 2).await;
     account.set(Ok(vec![disk("1", "a")]));
-    assert!(
-        join_all((0..50).map(|_| account.inventory.refresh()))
-            .await
-            .iter()
-            .all(Result::is_ok)
-    );
+    assert!(join_all((0..50).map(|_| account.inventory.refresh())).await.iter().all(Result::is_ok));
     assert_eq!(account.ids("a").await, "1");
     sleep(secs(60)).await;
     assert_eq!(account.listings(), 2);

@@ -40,14 +40,8 @@ struct Scenario {
     scale: f64,
 }
 
-const DOCUMENTED: Scenario = Scenario {
-    rate: 5.,
-    burst: 100.,
-    tokens: 100.,
-    rival: 0.,
-    latency: 0.,
-    scale: 1.,
-};
+const DOCUMENTED: Scenario =
+    Scenario { rate: 5., burst: 100., tokens: 100., rival: 0., latency: 0., scale: 1. };
 
 #[derive(Debug)]
 struct Figures {
@@ -58,13 +52,9 @@ struct Figures {
 impl Scenario {
     /// The figures at several latencies and time scales.
     fn variants(self) -> impl Iterator<Item = Figures> {
-        let variants = [0., 0.05, 0.3, 1.].into_iter().flat_map(move |latency| {
-            [1., 20., 100.].map(|scale| Self {
-                latency,
-                scale,
-                ..self
-            })
-        });
+        let variants = [0., 0.05, 0.3, 1.]
+            .into_iter()
+            .flat_map(move |latency| [1., 20., 100.].map(|scale| Self { latency, scale, ..self }));
         variants.map(|scenario| {
             let figures = on_paused_clock(scenario.run());
             println!("{scenario:?}: {figures:.1?}");
@@ -74,18 +64,8 @@ impl Scenario {
 
     async fn run(self) -> Figures {
         let start = Instant::now();
-        let Self {
-            burst,
-            tokens,
-            scale,
-            ..
-        } = self;
-        let bucket = Bucket {
-            rate: self.rate * scale,
-            burst,
-            tokens,
-            refilled: start,
-        };
+        let Self { burst, tokens, scale, .. } = self;
+        let bucket = Bucket { rate: self.rate * scale, burst, tokens, refilled: start };
         let bucket = Arc::new(Mutex::new(bucket));
         if self.rival > 0. {
             let bucket = bucket.clone();
@@ -128,55 +108,28 @@ impl Scenario {
 #[test]
 fn the_documented_quota_is_used_in_full_with_few_throttles() {
     for figures in DOCUMENTED.variants() {
-        assert!(
-            figures.seconds <= 180. * 1.05 && figures.throttled_percent <= 2.,
-            "{figures:?}"
-        );
+        assert!(figures.seconds <= 180. * 1.05 && figures.throttled_percent <= 2., "{figures:?}");
     }
 }
 
 #[test]
 fn a_raised_quota_is_found_without_being_told() {
-    for figures in (Scenario {
-        rate: 20.,
-        burst: 400.,
-        tokens: 400.,
-        ..DOCUMENTED
-    })
-    .variants()
-    {
+    for figures in (Scenario { rate: 20., burst: 400., tokens: 400., ..DOCUMENTED }).variants() {
         assert!(figures.seconds <= 30. * 1.5, "{figures:?}");
     }
 }
 
 #[test]
 fn another_client_taking_half_draws_few_throttles() {
-    for figures in (Scenario {
-        rival: 2.5,
-        ..DOCUMENTED
-    })
-    .variants()
-    {
-        assert!(
-            figures.seconds <= 360. * 1.05 && figures.throttled_percent <= 5.,
-            "{figures:?}"
-        );
+    for figures in (Scenario { rival: 2.5, ..DOCUMENTED }).variants() {
+        assert!(figures.seconds <= 360. * 1.05 && figures.throttled_percent <= 5., "{figures:?}");
     }
 }
 
 #[test]
 fn a_bucket_that_others_have_emptied_does_not_cost_a_whole_burst() {
-    for figures in (Scenario {
-        tokens: 0.,
-        rival: 2.5,
-        ..DOCUMENTED
-    })
-    .variants()
-    {
-        assert!(
-            figures.seconds <= 400. * 1.05 && figures.throttled_percent <= 5.,
-            "{figures:?}"
-        );
+    for figures in (Scenario { tokens: 0., rival: 2.5, ..DOCUMENTED }).variants() {
+        assert!(figures.seconds <= 400. * 1.05 && figures.throttled_percent <= 5., "{figures:?}");
     }
 }
 
@@ -198,11 +151,7 @@ async fn a_cancelled_caller_wastes_no_slot() {
 async fn an_unsent_call_gives_its_slot_back() {
     let limiter = one_a_second();
     limiter.acquire().await.unsent();
-    limiter
-        .acquire()
-        .now_or_never()
-        .expect("the slot")
-        .accepted();
+    limiter.acquire().now_or_never().expect("the slot").accepted();
     assert!(limiter.acquire().now_or_never().is_none());
 }
 

@@ -32,12 +32,7 @@ fn seeded() -> Config {
 
 fn on_paused_clock<T>(test: impl Future<Output = T>) -> T {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
-    runtime
-        .enable_time()
-        .start_paused(true)
-        .build()
-        .unwrap()
-        .block_on(test)
+    runtime.enable_time().start_paused(true).build().unwrap().block_on(test)
 }
 
 /// The calls that a callback received, each with its time since the log was made.
@@ -49,10 +44,7 @@ struct Log<T> {
 
 impl<T: Clone> Log<T> {
     fn new() -> Self {
-        Self {
-            start: Instant::now(),
-            calls: Arc::default(),
-        }
+        Self { start: Instant::now(), calls: Arc::default() }
     }
 
     /// Returns how many calls came before.

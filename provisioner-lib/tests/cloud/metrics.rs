@@ -26,9 +26,7 @@ async fn helpers_share_a_registry_and_namesakes_add_up() {
     let batcher = Batcher::<(), (), (), ()>::new(options, |(), _| async { Err(().into()) });
     batcher.submit((), ()).await.unwrap_err();
 
-    let text = TextEncoder::new()
-        .encode_to_string(&registry.gather())
-        .unwrap();
+    let text = TextEncoder::new().encode_to_string(&registry.gather()).unwrap();
     for sample in [
         r#"limiter_calls_per_second{name="create"} 17"#,
         r#"calls_total{helper="limiter",name="create",outcome="throttled"} 1"#,
@@ -39,9 +37,6 @@ async fn helpers_share_a_registry_and_namesakes_add_up() {
         r#"waiting_callers{helper="waiter",name="disks"} 1"#,
         r#"waiting_callers{helper="limiter",name="create"} 0"#,
     ] {
-        assert!(
-            text.contains(&format!("provisioner_cloud_{sample}\n")),
-            "{sample} in\n{text}"
-        );
+        assert!(text.contains(&format!("provisioner_cloud_{sample}\n")), "{sample} in\n{text}");
     }
 }

@@ -28,9 +28,7 @@ async fn only_time_outside_the_limiter_counts() {
 #[tokio::test(start_paused = true)]
 async fn queueing_stops_every_enclosing_clock() {
     let limiter = exhausted().await;
-    let inner = timeout(secs(2), async {
-        limiter.acquire().await.retry().await.accepted()
-    });
+    let inner = timeout(secs(2), async { limiter.acquire().await.retry().await.accepted() });
     assert_eq!(timeout(secs(1), inner).await, Ok(Ok(())));
 }
 
@@ -38,9 +36,7 @@ async fn queueing_stops_every_enclosing_clock() {
 async fn the_clock_restarts_when_queueing_is_given_up() {
     let (limiter, start) = (exhausted().await, Instant::now());
     let work = async {
-        tokio::time::timeout(secs(20), limiter.acquire())
-            .await
-            .unwrap_err();
+        tokio::time::timeout(secs(20), limiter.acquire()).await.unwrap_err();
         pending::<()>().await;
     };
     timeout(secs(10), work).await.unwrap_err();

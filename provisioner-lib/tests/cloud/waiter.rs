@@ -36,26 +36,18 @@ fn batched(options: WaiterOptions, reply: fn(usize, &[u32]) -> Reply) -> (Disks,
 
 async fn wait_in_vain(waiter: &Disks, ids: u32, duration: Duration) {
     let waits = (0..ids).map(|id| waiter.watch(id).until(|_| None::<()>));
-    timeout(duration, tokio::task::unconstrained(join_all(waits)))
-        .await
-        .unwrap_err();
+    timeout(duration, tokio::task::unconstrained(join_all(waits))).await.unwrap_err();
 }
 
 async fn seen_from(waiter: &Disks, id: u32, call: usize) -> Result<usize, CallError<&'static str>> {
-    waiter
-        .watch(id)
-        .until(|seen| seen.copied().filter(|seen| *seen >= call))
-        .await
+    waiter.watch(id).until(|seen| seen.copied().filter(|seen| *seen >= call)).await
 }
 
 #[tokio::test(start_paused = true)]
 async fn three_hundred_ids_cost_one_describe_per_interval_and_take_turns() {
     let (waiter, log) = batched(options(), all_exist);
     wait_in_vain(&waiter, 300, secs(59)).await;
-    assert_eq!(
-        log.times(),
-        (0..30).map(|n| secs(2 * n)).collect::<Vec<_>>()
-    );
+    assert_eq!(log.times(), (0..30).map(|n| secs(2 * n)).collect::<Vec<_>>());
     for id in 0..300 {
         let calls = log.calls().into_iter().filter(|(_, ids)| ids.contains(&id));
         let seen: Vec<_> = calls.map(|(time, _)| time).collect();
@@ -70,10 +62,7 @@ async fn one_id_over_a_batch_does_not_double_the_rate_and_idle_costs_nothing() {
     sleep(secs(100)).await;
     wait_in_vain(&waiter, 101, secs(19)).await;
     sleep(secs(100)).await;
-    assert_eq!(
-        log.arguments().iter().map(Vec::len).collect::<Vec<_>>(),
-        [100; 10]
-    );
+    assert_eq!(log.arguments().iter().map(Vec::len).collect::<Vec<_>>(), [100; 10]);
 }
 
 #[tokio::test(start_paused = true)]
@@ -91,10 +80,7 @@ async fn a_describe_in_flight_does_not_answer_a_newcomer() {
         sleep(LATENCY / 2).await;
         seen_from(&waiter, 7, 0).await
     };
-    assert_eq!(
-        tokio::try_join!(seen_from(&waiter, 7, 0), newcomer).unwrap(),
-        (0, 1)
-    );
+    assert_eq!(tokio::try_join!(seen_from(&waiter, 7, 0), newcomer).unwrap(), (0, 1));
 }
 
 #[tokio::test(start_paused = true)]
@@ -133,15 +119,9 @@ async fn failures_panics_and_throttles_that_pass_fail_no_one() {
 #[tokio::test(start_paused = true)]
 async fn a_lasting_failure_reaches_the_caller() {
     let (waiter, log) = batched(options(), |_, _| Err("access denied".into()));
-    assert_eq!(
-        waiter.get(1).await.unwrap_err().to_string(),
-        "access denied"
-    );
+    assert_eq!(waiter.get(1).await.unwrap_err().to_string(), "access denied");
     assert_eq!(log.calls().len(), 5);
-    assert_eq!(
-        waiter.watch(1).next().await.unwrap_err().cause(),
-        Some(&"access denied")
-    );
+    assert_eq!(waiter.watch(1).next().await.unwrap_err().cause(), Some(&"access denied"));
     assert_eq!(log.calls().len(), 6);
 }
 
@@ -153,23 +133,13 @@ async fn an_id_that_spoils_its_batch_fails_alone() {
     });
     let answers = join_all((0..20).map(|id| waiter.get(id))).await;
     assert!(matches!(answers[13], Err(CallError::Rejected(_))));
-    assert_eq!(
-        answers
-            .iter()
-            .filter(|answer| matches!(answer, Ok(Some(_))))
-            .count(),
-        19
-    );
+    assert_eq!(answers.iter().filter(|answer| matches!(answer, Ok(Some(_)))).count(), 19);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_describe_that_nobody_waits_for_is_dropped() {
     let waiter: Disks = Waiter::batched(options(), |ids: Vec<u32>| async move {
-        if ids == [1] {
-            pending().await
-        } else {
-            all_exist(0, &ids)
-        }
+        if ids == [1] { pending().await } else { all_exist(0, &ids) }
     });
     timeout(secs(5), waiter.get(1)).await.unwrap_err();
     assert!(timeout(secs(1), waiter.get(2)).await.is_ok());
@@ -189,10 +159,7 @@ async fn unbatched_callers_each_poll_for_themselves() {
             }
         }
     });
-    let ready = waiter
-        .watch(1)
-        .after(secs(1))
-        .until(|seen| seen.copied().filter(|at| *at > 3));
+    let ready = waiter.watch(1).after(secs(1)).until(|seen| seen.copied().filter(|at| *at > 3));
     let (ready, absent, denied) = tokio::join!(ready, waiter.get(2), waiter.get(3));
     assert_eq!((ready.unwrap(), absent.unwrap()), (5, None));
     assert_eq!(denied.unwrap_err().cause(), Some(&"access denied"));

@@ -71,13 +71,8 @@ impl Buckets {
         let bucket = self.bucket(action, false, now);
         let interval = Duration::try_from_secs_f64(1.0 / (share * bucket.rate.per_second));
         // Each of the rival's calls is replayed one by one, so there must be a bound on them.
-        let interval = interval
-            .ok()
-            .map(|interval| interval.max(Duration::from_millis(1)));
-        bucket.rival = interval.map(|interval| Rival {
-            interval,
-            next_call: now,
-        });
+        let interval = interval.ok().map(|interval| interval.max(Duration::from_millis(1)));
+        bucket.rival = interval.map(|interval| Rival { interval, next_call: now });
     }
 
     pub fn rival_count(&mut self, action: Action, now: Duration) -> Count {
@@ -124,10 +119,7 @@ impl Bucket {
             self.refill(rival.next_call);
             self.rival_count.calls += 1;
             self.rival_count.throttled += usize::from(!self.take());
-            self.rival = Some(Rival {
-                next_call: rival.next_call + rival.interval,
-                ..rival
-            });
+            self.rival = Some(Rival { next_call: rival.next_call + rival.interval, ..rival });
         }
         self.refill(now);
     }

@@ -11,11 +11,7 @@ pub(crate) struct Clock {
 
 impl Clock {
     pub fn new(scale: f64) -> Self {
-        Self {
-            started: Instant::now(),
-            scale,
-            skipped: Duration::ZERO,
-        }
+        Self { started: Instant::now(), scale, skipped: Duration::ZERO }
     }
 
     pub fn now(&self) -> Duration {

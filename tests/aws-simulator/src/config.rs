@@ -27,12 +27,7 @@ impl Default for Config {
 impl Config {
     /// The defaults, with time running `time_scale` times as fast.
     pub fn scaled(time_scale: f64) -> Self {
-        Self {
-            port: 0,
-            time_scale,
-            switches: BTreeSet::new(),
-            timing: Timing::default(),
-        }
+        Self { port: 0, time_scale, switches: BTreeSet::new(), timing: Timing::default() }
     }
 
     /// Turns a switch on.

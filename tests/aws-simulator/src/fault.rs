@@ -90,36 +90,21 @@ impl Fault {
 
     /// Hits only calls that ask for a page after the first.
     pub fn on_later_pages(self) -> Self {
-        Self {
-            later_pages: true,
-            ..self
-        }
+        Self { later_pages: true, ..self }
     }
 
     /// Hits only calls in which some parameter has exactly this value: an id, a tag, a token.
     pub fn mentioning(self, value: impl Into<String>) -> Self {
-        Self {
-            mentioning: Some(value.into()),
-            ..self
-        }
+        Self { mentioning: Some(value.into()), ..self }
     }
 
     fn new(effect: Effect) -> Self {
-        Self {
-            effect,
-            skip: 0,
-            times: usize::MAX,
-            later_pages: false,
-            mentioning: None,
-        }
+        Self { effect, skip: 0, times: usize::MAX, later_pages: false, mentioning: None }
     }
 
     fn applies_to(&self, params: &Params) -> bool {
         (!self.later_pages || params.get("NextToken").is_some())
-            && self
-                .mentioning
-                .as_ref()
-                .is_none_or(|value| params.mentions(value))
+            && self.mentioning.as_ref().is_none_or(|value| params.mentions(value))
     }
 }
 
@@ -159,14 +144,11 @@ impl Faults {
     }
 
     pub fn clear(&mut self) {
-        self.0
-            .drain(..)
-            .for_each(|(.., injection)| injection.clear());
+        self.0.drain(..).for_each(|(.., injection)| injection.clear());
     }
 
     pub fn hit(&mut self, action: Action, params: &Params) -> Option<(Effect, Injection)> {
-        self.0
-            .retain(|(.., injection)| !injection.cleared.is_cancelled());
+        self.0.retain(|(.., injection)| !injection.cleared.is_cancelled());
         for (target, fault, injection) in &mut self.0 {
             if *target != action || injection.hits() >= fault.times || !fault.applies_to(params) {
                 continue;

@@ -63,22 +63,13 @@ struct Admitted {
 }
 
 fn admit(inbound: &Inbound, world: &mut World) -> Result<Admitted> {
-    let Inbound {
-        service,
-        action,
-        ref params,
-        ..
-    } = *inbound;
+    let Inbound { service, action, ref params, .. } = *inbound;
     let caller = sts::identify(inbound, world);
     let throttled = throttled(service, world);
     let expired = expired(service, world);
     let unfiltered = ec2::is_unfiltered(action, params, &world.config);
 
-    let account = world.account(
-        caller
-            .as_ref()
-            .map_or(DEFAULT_ACCOUNT, |caller| &caller.account),
-    );
+    let account = world.account(caller.as_ref().map_or(DEFAULT_ACCOUNT, |caller| &caller.account));
     let now = account.now;
     let log_position = account.log.arrived(Request {
         action,
@@ -97,11 +88,7 @@ fn admit(inbound: &Inbound, world: &mut World) -> Result<Admitted> {
         Some(caller) => {
             let fault = account.faults.hit(action, params);
             account.log.requests[log_position].faulted = fault.is_some();
-            return Ok(Admitted {
-                caller,
-                log_position,
-                fault,
-            });
+            return Ok(Admitted { caller, log_position, fault });
         }
     };
     account.log.failed(log_position, &refusal);
@@ -109,12 +96,7 @@ fn admit(inbound: &Inbound, world: &mut World) -> Result<Admitted> {
 }
 
 fn act(inbound: &Inbound, admitted: &Admitted, world: &mut World) -> Result<String> {
-    let Inbound {
-        service,
-        action,
-        ref params,
-        ..
-    } = *inbound;
+    let Inbound { service, action, ref params, .. } = *inbound;
     let caller = &admitted.caller;
     let dispatch = |world: &mut World| match service {
         Service::Ec2 => ec2::handle(action, &mut world.call(&caller.account, params)),
@@ -129,10 +111,7 @@ fn act(inbound: &Inbound, admitted: &Admitted, world: &mut World) -> Result<Stri
         _ => dispatch(world),
     };
     outcome.inspect_err(|error| {
-        world
-            .account(&caller.account)
-            .log
-            .failed(admitted.log_position, error)
+        world.account(&caller.account).log.failed(admitted.log_position, error)
     })
 }
 
@@ -156,10 +135,7 @@ fn expired(service: Service, world: &World) -> ApiError {
         Service::Fsx => "ExpiredTokenException",
         _ => "ExpiredToken",
     };
-    ApiError::new(
-        code,
-        "The security token included in the request is expired",
-    )
+    ApiError::new(code, "The security token included in the request is expired")
 }
 
 fn unrecognized(service: Service) -> ApiError {
@@ -173,10 +149,7 @@ fn unrecognized(service: Service) -> ApiError {
         Service::Fsx => "UnrecognizedClientException",
         Service::Sts | Service::Container => "InvalidClientTokenId",
     };
-    ApiError::new(
-        code,
-        "The security token included in the request is invalid.",
-    )
+    ApiError::new(code, "The security token included in the request is invalid.")
 }
 
 fn denied(service: Service, action: Action, caller: &Caller) -> ApiError {
@@ -187,9 +160,6 @@ fn denied(service: Service, action: Action, caller: &Caller) -> ApiError {
     };
     ApiError::new(
         code,
-        format!(
-            "User: {} is not authorized to perform: {prefix}:{action:?}",
-            caller.arn
-        ),
+        format!("User: {} is not authorized to perform: {prefix}:{action:?}", caller.arn),
     )
 }

@@ -41,10 +41,7 @@ struct Flags {
 
 fn main() -> anyhow::Result<()> {
     let flags = Flags::parse();
-    let mut config = Config {
-        port: flags.port,
-        ..Config::scaled(flags.time_scale)
-    };
+    let mut config = Config { port: flags.port, ..Config::scaled(flags.time_scale) };
     config.switches.extend(if flags.all_switches {
         Switch::value_variants()
     } else {
@@ -66,11 +63,7 @@ fn main() -> anyhow::Result<()> {
     for (name, value) in aws.env() {
         writeln!(out, "export {name}={value}")?;
     }
-    writeln!(
-        out,
-        "# Ready. Counts and resources: {}/status",
-        aws.endpoint()
-    )?;
+    writeln!(out, "# Ready. Counts and resources: {}/status", aws.endpoint())?;
     loop {
         std::thread::park();
     }
@@ -97,9 +90,6 @@ fn split_action(text: &str) -> anyhow::Result<(Action, &str)> {
 
 fn non_negative(text: &str) -> anyhow::Result<f64> {
     let number: f64 = text.parse()?;
-    anyhow::ensure!(
-        number.is_finite() && number >= 0.0,
-        "{text} is not a number from 0 up"
-    );
+    anyhow::ensure!(number.is_finite() && number >= 0.0, "{text} is not a number from 0 up");
     Ok(number)
 }

@@ -46,16 +46,9 @@ pub(crate) async fn serve(listener: TcpListener, world: Arc<Mutex<World>>) {
 async fn route(request: Request<Incoming>, world: Arc<Mutex<World>>) -> io::Result<Reply> {
     let (head, body) = request.into_parts();
     if head.method == Method::GET && head.uri.path() == "/status" {
-        return Ok(reply(
-            StatusCode::OK,
-            "application/json",
-            status(&mut world.lock()),
-        ));
+        return Ok(reply(StatusCode::OK, "application/json", status(&mut world.lock())));
     }
-    let body = Limited::new(body, MAX_BODY)
-        .collect()
-        .await
-        .map_err(io::Error::other)?;
+    let body = Limited::new(body, MAX_BODY).collect().await.map_err(io::Error::other)?;
     let (service, outcome) = match decode(&head, &body.to_bytes()) {
         Ok(call) => {
             let service = call.service;
@@ -82,9 +75,7 @@ fn decode(head: &Parts, body: &[u8]) -> Result<Inbound, ApiError> {
         let params = Params::from_json(body).ok_or_else(|| {
             ApiError::new("SerializationException", "The body is not a JSON object.")
         })?;
-        let action = target
-            .strip_prefix(FSX_TARGET)
-            .map_or(Action::Unsupported, Action::named);
+        let action = target.strip_prefix(FSX_TARGET).map_or(Action::Unsupported, Action::named);
         (Service::Fsx, action, params)
     } else if let Some(account) = head.uri.path().strip_prefix(CREDENTIALS_PATH) {
         let params = Params::from_form(format!("Account={account}").as_bytes());
@@ -92,25 +83,16 @@ fn decode(head: &Parts, body: &[u8]) -> Result<Inbound, ApiError> {
     } else {
         let query = head.uri.query().unwrap_or_default().as_bytes();
         let params = Params::from_form(if body.is_empty() { query } else { body });
-        let service = if params.get("Version") == Some(STS_VERSION) {
-            Service::Sts
-        } else {
-            Service::Ec2
-        };
-        (
-            service,
-            Action::named(params.get("Action").unwrap_or_default()),
-            params,
-        )
+        let service =
+            if params.get("Version") == Some(STS_VERSION) { Service::Sts } else { Service::Ec2 };
+        (service, Action::named(params.get("Action").unwrap_or_default()), params)
     };
     let scope = header("authorization").and_then(|value| value.split_once("Credential="));
     Ok(Inbound {
         service,
         action,
         params,
-        access_key: scope
-            .and_then(|(_, scope)| scope.split('/').next())
-            .map(str::to_owned),
+        access_key: scope.and_then(|(_, scope)| scope.split('/').next()).map(str::to_owned),
         session_token: header("x-amz-security-token").map(str::to_owned),
         user_agent: header("user-agent").map(str::to_owned),
     })

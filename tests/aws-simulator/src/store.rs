@@ -13,10 +13,7 @@ pub(crate) type Row<'a, T> = (usize, &'a T);
 
 impl<T> Default for Store<T> {
     fn default() -> Self {
-        Self {
-            items: Vec::new(),
-            positions: HashMap::new(),
-        }
+        Self { items: Vec::new(), positions: HashMap::new() }
     }
 }
 
@@ -32,9 +29,7 @@ impl<T> Store<T> {
     }
 
     pub fn row(&self, id: &str) -> Option<Row<'_, T>> {
-        self.positions
-            .get(id)
-            .map(|&position| (position, &self.items[position]))
+        self.positions.get(id).map(|&position| (position, &self.items[position]))
     }
 
     pub fn get(&self, id: &str) -> Option<&T> {
@@ -42,9 +37,7 @@ impl<T> Store<T> {
     }
 
     pub fn get_mut(&mut self, id: &str) -> Option<&mut T> {
-        self.positions
-            .get(id)
-            .map(|&position| &mut self.items[position])
+        self.positions.get(id).map(|&position| &mut self.items[position])
     }
 
     pub fn iter(&self) -> std::slice::Iter<'_, T> {
@@ -69,27 +62,17 @@ impl Cursor {
 
     pub fn parse(token: &str) -> Option<Self> {
         let (order, from) = token.strip_prefix("page")?.split_once('x')?;
-        Some(Self {
-            order: order.parse().ok()?,
-            from: from.parse().ok()?,
-        })
+        Some(Self { order: order.parse().ok()?, from: from.parse().ok()? })
     }
 
     /// The next `size` rows, and the token for the rest if there is any.
     pub fn page<'a, T>(self, rows: Vec<Row<'a, T>>, size: usize) -> (Vec<&'a T>, Option<String>) {
-        let ranked = rows
-            .into_iter()
-            .map(|(position, item)| (self.rank(position), item));
+        let ranked = rows.into_iter().map(|(position, item)| (self.rank(position), item));
         let mut rest: Vec<_> = ranked.filter(|(rank, _)| *rank >= self.from).collect();
         rest.sort_unstable_by_key(|(rank, _)| *rank);
         rest.dedup_by_key(|(rank, _)| *rank);
-        let token = rest
-            .get(size)
-            .map(|(rank, _)| format!("page{}x{rank}", self.order));
-        (
-            rest.into_iter().take(size).map(|(_, item)| item).collect(),
-            token,
-        )
+        let token = rest.get(size).map(|(rank, _)| format!("page{}x{rank}", self.order));
+        (rest.into_iter().take(size).map(|(_, item)| item).collect(), token)
     }
 
     /// Multiplying by an odd number is a permutation, so no two rows share a rank.

@@ -100,12 +100,8 @@ pub(crate) fn handle(
 }
 
 pub(crate) fn container_credentials(caller: &Caller, world: &mut World) -> String {
-    let session = issue(
-        &caller.account,
-        "pod-identity/pod",
-        world.config.timing.credentials,
-        world,
-    );
+    let session =
+        issue(&caller.account, "pod-identity/pod", world.config.timing.credentials, world);
     json!({
         "AccessKeyId": session.access_key,
         "SecretAccessKey": SECRET_KEY,
@@ -118,28 +114,19 @@ pub(crate) fn container_credentials(caller: &Caller, world: &mut World) -> Strin
 
 fn assume_role(action: Action, params: &Params, world: &mut World) -> Result<String> {
     let Some((account, role)) = role(params) else {
-        refuse!(
-            "ValidationError",
-            "{} is invalid",
-            params.get("RoleArn").unwrap_or("RoleArn")
-        );
+        refuse!("ValidationError", "{} is invalid", params.get("RoleArn").unwrap_or("RoleArn"));
     };
     let name = params.get("RoleSessionName").unwrap_or_default();
     ensure!(
         (2..=64).contains(&name.len())
-            && name
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_+=,.@-".contains(c)),
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || "_+=,.@-".contains(c)),
         "ValidationError",
         "RoleSessionName '{name}' must be 2 to 64 letters, digits or _+=,.@-"
     );
     let lifetime = match params.number("DurationSeconds", "ValidationError")? {
         None => world.config.timing.credentials,
         Some(seconds @ 900..=43_200) => Duration::from_secs(seconds),
-        Some(_) => refuse!(
-            "ValidationError",
-            "DurationSeconds must be from 900 to 43200."
-        ),
+        Some(_) => refuse!("ValidationError", "DurationSeconds must be from 900 to 43200."),
     };
     let session = issue(account, &format!("{role}/{name}"), lifetime, world);
     Ok(response(action, |xml| {
@@ -150,8 +137,7 @@ fn assume_role(action: Action, params: &Params, world: &mut World) -> Result<Str
                 .text("Expiration", session.expiration);
         });
         xml.element("AssumedRoleUser", |xml| {
-            xml.text("Arn", &session.caller.arn)
-                .text("AssumedRoleId", format!("SIMULATED:{name}"));
+            xml.text("Arn", &session.caller.arn).text("AssumedRoleId", format!("SIMULATED:{name}"));
         });
     }))
 }
@@ -178,9 +164,7 @@ fn issue(account: &str, role_and_name: &str, lifetime: Duration, world: &mut Wor
             .checked_add(world.clock.real(lifetime))
             .unwrap_or(Timestamp::MAX),
     };
-    world
-        .sessions
-        .insert(session.access_key.clone(), session.clone());
+    world.sessions.insert(session.access_key.clone(), session.clone());
     session
 }
 

@@ -63,17 +63,13 @@ pub(crate) struct Timeline {
 impl Timeline {
     pub fn schedule(&mut self, at: Duration, id: &str, change: Change) {
         self.scheduled += 1;
-        self.pending
-            .insert((at, self.scheduled), (id.to_owned(), change));
+        self.pending.insert((at, self.scheduled), (id.to_owned(), change));
     }
 
     /// The next event that is due and not held, with the time at which it came due.
     pub fn next_due(&mut self, now: Duration) -> Option<(Duration, Event)> {
         loop {
-            let due = self
-                .pending
-                .first_entry()
-                .filter(|entry| entry.key().0 <= now)?;
+            let due = self.pending.first_entry().filter(|entry| entry.key().0 <= now)?;
             let ((at, _), event) = due.remove_entry();
             if !self.holds.contains(&event.1.stage()) {
                 return Some((at, event));
@@ -89,9 +85,7 @@ impl Timeline {
     /// Ends a hold, and returns the events that it kept back.
     pub fn release(&mut self, stage: Stage) -> Vec<Event> {
         self.holds.remove(&stage);
-        self.overdue
-            .extract_if(.., |(_, change)| change.stage() == stage)
-            .collect()
+        self.overdue.extract_if(.., |(_, change)| change.stage() == stage).collect()
     }
 
     /// Removes the chosen events, due or not.

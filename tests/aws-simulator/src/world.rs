@@ -44,12 +44,7 @@ impl World {
 
     pub fn call<'a>(&'a mut self, account: &str, params: &'a Params) -> Call<'a> {
         let account = AccountState::current(&mut self.accounts, account, self.clock.now());
-        Call {
-            params,
-            config: &self.config,
-            now: account.now,
-            account,
-        }
+        Call { params, config: &self.config, now: account.now, account }
     }
 }
 
@@ -104,10 +99,7 @@ impl AccountState {
     /// The ARN of a key that is given by id, by alias or by the ARN of either. Every alias exists.
     pub fn kms_key_arn(&self, key: &str) -> String {
         let id = match key.find("alias/") {
-            Some(alias) => format!(
-                "00000000-0000-4000-8000-{:012x}",
-                digest(&key[alias..]) >> 16
-            ),
+            Some(alias) => format!("00000000-0000-4000-8000-{:012x}", digest(&key[alias..]) >> 16),
             None if key.starts_with("arn:") => return key.to_owned(),
             None => key.to_owned(),
         };
@@ -138,11 +130,7 @@ impl Call<'_> {
 
     /// How many items go on a page that may hold `limit`.
     pub fn page_size(&self, limit: usize) -> usize {
-        if self.is_on(Switch::ShortPages) {
-            (limit * 3).div_ceil(5)
-        } else {
-            limit
-        }
+        if self.is_on(Switch::ShortPages) { (limit * 3).div_ceil(5) } else { limit }
     }
 }
 

@@ -54,10 +54,7 @@ impl<V: Named> Ledger<V> {
     }
 
     pub(super) fn now(&self) -> Moment {
-        Moment {
-            listings_begun: self.listings_begun,
-            at: Instant::now(),
-        }
+        Moment { listings_begun: self.listings_begun, at: Instant::now() }
     }
 
     pub(super) fn begin_listing(&mut self) {
@@ -76,10 +73,7 @@ impl<V: Named> Ledger<V> {
         });
         self.listed.clear();
         for resource in listing {
-            self.listed
-                .entry(resource.name().to_owned())
-                .or_default()
-                .push(resource);
+            self.listed.entry(resource.name().to_owned()).or_default().push(resource);
         }
     }
 
@@ -88,13 +82,7 @@ impl<V: Named> Ledger<V> {
     }
 
     pub(super) fn doubt(&mut self, name: String) {
-        self.doubts.insert(
-            name,
-            Doubt {
-                since: self.now(),
-                listed_since: false,
-            },
-        );
+        self.doubts.insert(name, Doubt { since: self.now(), listed_since: false });
     }
 
     /// The moment that a listing must follow to answer for `name`, if the last one won't do.
@@ -111,16 +99,11 @@ impl<V: Named> Ledger<V> {
     pub(super) fn named(&self, name: &str) -> Vec<V> {
         let listed = self.listed.get(name).into_iter().flatten();
         let listed = listed.filter(|resource| !self.changes.contains_key(resource.id()));
-        let created = self
-            .changes
-            .values()
-            .filter_map(|(_, resource)| resource.as_ref());
+        let created = self.changes.values().filter_map(|(_, resource)| resource.as_ref());
         let created = created.filter(|resource| resource.name() == name);
         // Pages can overlap, so a listing may hold an id twice.
-        let by_id: BTreeMap<_, _> = listed
-            .chain(created)
-            .map(|found| (found.id(), found))
-            .collect();
+        let by_id: BTreeMap<_, _> =
+            listed.chain(created).map(|found| (found.id(), found)).collect();
         by_id.into_values().cloned().collect()
     }
 }

@@ -123,12 +123,7 @@ impl<V: Named, E> Inventory<V, E> {
     /// An inventory that answers nothing until it is [run](Self::run).
     pub fn new(options: InventoryOptions) -> Self {
         let ledger = Ledger::new(options.lag);
-        let state = State {
-            ledger,
-            listed: None,
-            failure: None,
-            demand: None,
-        };
+        let state = State { ledger, listed: None, failure: None, demand: None };
         Self(Arc::new(Shared {
             state: watch::Sender::new(state),
             polling: Mutex::new(()),
@@ -171,16 +166,12 @@ impl<V: Named, E> Inventory<V, E> {
 
     /// Call this before sending a create, so that a lost reply cannot hide what it made.
     pub fn creating(&self, name: &str) -> Creation<V, E> {
-        Creation {
-            inventory: self.clone(),
-            doubted: Some(name.to_owned()),
-        }
+        Creation { inventory: self.clone(), doubted: Some(name.to_owned()) }
     }
 
     /// Records a resource that was just created, or seen in a newer state.
     pub fn insert(&self, resource: V) {
-        self.0
-            .amend(|ledger| ledger.record(resource.id().to_owned(), Some(resource)));
+        self.0.amend(|ledger| ledger.record(resource.id().to_owned(), Some(resource)));
     }
 
     /// Records that a resource is gone.
@@ -214,14 +205,10 @@ impl<V: Named, E> Shared<V, E> {
             });
         }
         let ready = |state: &State<V, E>| {
-            state
-                .listed
-                .is_some_and(|began| after.is_none_or(|after| began.is_after(after)))
+            state.listed.is_some_and(|began| after.is_none_or(|after| began.is_after(after)))
         };
         let mut changes = self.state.subscribe();
-        let state = changes
-            .wait_for(|state| ready(state) || state.failure.is_some())
-            .await;
+        let state = changes.wait_for(|state| ready(state) || state.failure.is_some()).await;
         let state = state.map_err(|_| CallError::stopped())?;
         match &state.failure {
             Some(failure) if !ready(&state) => Err(failure.clone()),
@@ -270,8 +257,7 @@ impl<V: Named, E> Shared<V, E> {
             self.options.meter.call("failed");
             patience = patience.saturating_sub(1);
             if patience == 0 {
-                self.state
-                    .send_modify(|state| state.failure = Some(failure));
+                self.state.send_modify(|state| state.failure = Some(failure));
             }
             sleep(pause.min(self.options.interval)).await;
             pause = (pause * 2).min(SLOWEST_RETRY);
@@ -284,8 +270,7 @@ struct Run<'a, V, E>(&'a watch::Sender<State<V, E>>);
 
 impl<V, E> Drop for Run<'_, V, E> {
     fn drop(&mut self) {
-        self.0
-            .send_modify(|state| (state.listed, state.failure) = (None, None));
+        self.0.send_modify(|state| (state.listed, state.failure) = (None, None));
     }
 }
 
@@ -332,8 +317,6 @@ impl<V, E> fmt::Debug for Inventory<V, E> {
 
 impl<V: Named, E> fmt::Debug for Creation<V, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Creation")
-            .field("name", &self.doubted)
-            .finish_non_exhaustive()
+        f.debug_struct("Creation").field("name", &self.doubted).finish_non_exhaustive()
     }
 }

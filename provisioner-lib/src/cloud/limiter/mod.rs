@@ -83,11 +83,7 @@ impl Limiter {
         rate.set(quota.rate);
         let pace = Pace::new(quota, Instant::now());
         Self(Arc::new(Shared {
-            state: Mutex::new(State {
-                pace,
-                queueing: 0,
-                rate,
-            }),
+            state: Mutex::new(State { pace, queueing: 0, rate }),
             line: Turnstile::new(()),
             front: Turnstile::new(()),
             settled: Notify::new(),
@@ -109,11 +105,7 @@ impl Limiter {
 
     async fn queue(&self, line: Option<&Turnstile<()>>) -> Permit {
         let shared = &*self.0;
-        let _guards = (
-            Queueing::new(shared),
-            StoppedClocks::new(),
-            shared.meter.wait(),
-        );
+        let _guards = (Queueing::new(shared), StoppedClocks::new(), shared.meter.wait());
         let _line = match line {
             Some(line) => Some(line.lock().await),
             None => None,
@@ -124,11 +116,7 @@ impl Limiter {
             match shared.update(|state| state.pace.admit(Instant::now())) {
                 Ok(ticket) => {
                     let limiter = self.clone();
-                    return Permit {
-                        limiter,
-                        ticket,
-                        outcome: Outcome::Unknown,
-                    };
+                    return Permit { limiter, ticket, outcome: Outcome::Unknown };
                 }
                 Err(ready) => _ = timeout_at(ready, settled).await,
             }
@@ -148,9 +136,7 @@ impl Shared {
 
 impl fmt::Debug for Limiter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Limiter")
-            .field("rate", &self.rate())
-            .finish_non_exhaustive()
+        f.debug_struct("Limiter").field("rate", &self.rate()).finish_non_exhaustive()
     }
 }
 

@@ -97,10 +97,7 @@ impl Pace {
         if self.unanswered >= BURST_WINDOW && !self.saturated && now < paced {
             return Err(paced);
         }
-        let ticket = Ticket {
-            backoffs: self.backoffs,
-            saturated: self.saturated,
-        };
+        let ticket = Ticket { backoffs: self.backoffs, saturated: self.saturated };
         self.tokens -= 1.;
         self.unanswered += 1;
         self.last_admitted = now;

@@ -34,11 +34,7 @@ impl Quota {
         if burst == 0 {
             return Err(InvalidQuota("the burst must be at least 1".into()));
         }
-        Ok(Self {
-            rate,
-            burst,
-            ceiling: None,
-        })
+        Ok(Self { rate, burst, ceiling: None })
     }
 
     /// A quota of whole numbers, for constants. Zero is read as one.
@@ -61,10 +57,7 @@ impl Quota {
                 self.rate
             )));
         }
-        Ok(Self {
-            ceiling: Some(ceiling),
-            ..self
-        })
+        Ok(Self { ceiling: Some(ceiling), ..self })
     }
 }
 
@@ -73,8 +66,7 @@ impl FromStr for Quota {
 
     fn from_str(text: &str) -> Result<Self, InvalidQuota> {
         fn field<T: FromStr>(text: &str, rule: &str) -> Result<T, InvalidQuota> {
-            text.parse()
-                .map_err(|_| InvalidQuota(format!("{rule}, not {text:?}")))
+            text.parse().map_err(|_| InvalidQuota(format!("{rule}, not {text:?}")))
         }
         let fields: Vec<_> = text.split(':').map(str::trim).collect();
         let (&[rate, burst] | &[rate, burst, _]) = fields.as_slice() else {
@@ -96,7 +88,6 @@ impl FromStr for Quota {
 impl fmt::Display for Quota {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.rate, self.burst)?;
-        self.ceiling
-            .map_or(Ok(()), |ceiling| write!(f, ":{ceiling}"))
+        self.ceiling.map_or(Ok(()), |ceiling| write!(f, ":{ceiling}"))
     }
 }

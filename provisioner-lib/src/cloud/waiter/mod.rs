@@ -127,10 +127,7 @@ where
     {
         let describe = Box::new(move |ids| describe(ids).boxed());
         let source = Arc::new(Source { describe, options });
-        Self {
-            rota: Some(Arc::new(Rota::new(source.clone()))),
-            source,
-        }
+        Self { rota: Some(Arc::new(Rota::new(source.clone()))), source }
     }
 
     /// A waiter whose callers each poll for themselves, once per interval, in their own task.
@@ -145,10 +142,7 @@ where
         F: Future<Output = Result<Option<V>, E>> + Send + 'static,
     {
         let describe = Box::new(move |ids: Vec<K>| {
-            let calls: Vec<_> = ids
-                .into_iter()
-                .map(|id| (id.clone(), describe(id)))
-                .collect();
+            let calls: Vec<_> = ids.into_iter().map(|id| (id.clone(), describe(id))).collect();
             async move {
                 let mut found = HashMap::new();
                 for (id, call) in calls {
@@ -158,10 +152,7 @@ where
             }
             .boxed()
         });
-        Self {
-            source: Arc::new(Source { describe, options }),
-            rota: None,
-        }
+        Self { source: Arc::new(Source { describe, options }), rota: None }
     }
 
     /// Prepares to follow `id`. Polling starts when the watch is first awaited.
@@ -186,10 +177,7 @@ where
 
 impl<K, V, E> Clone for Waiter<K, V, E> {
     fn clone(&self) -> Self {
-        Self {
-            source: self.source.clone(),
-            rota: self.rota.clone(),
-        }
+        Self { source: self.source.clone(), rota: self.rota.clone() }
     }
 }
 
@@ -248,9 +236,7 @@ where
         let Some(rota) = &self.waiter.rota else {
             return self.poll_alone().await;
         };
-        let seat = self
-            .seat
-            .get_or_insert_with(|| rota.join(self.id.clone(), self.due));
+        let seat = self.seat.get_or_insert_with(|| rota.join(self.id.clone(), self.due));
         seat.next().await
     }
 

@@ -54,11 +54,7 @@ where
             next_describe: Instant::now(),
             poller: None,
         };
-        Self {
-            source,
-            state: Mutex::new(state),
-            joined: Notify::new(),
-        }
+        Self { source, state: Mutex::new(state), joined: Notify::new() }
     }
 
     pub(super) fn join(self: &Arc<Self>, id: K, due: Instant) -> Seat<K, V, E> {
@@ -67,21 +63,13 @@ where
         state.counter += 1;
         let number = state.counter;
         let entry = state.entries.entry(id.clone());
-        let entry = entry.or_insert_with(|| Entry {
-            turn: number,
-            callers: HashMap::new(),
-        });
+        let entry = entry.or_insert_with(|| Entry { turn: number, callers: HashMap::new() });
         entry.callers.insert(number, Caller { due, outlet });
         if state.poller.as_ref().is_none_or(AbortHandle::is_finished) {
             state.poller = Some(tokio::spawn(self.clone().poll()).abort_handle());
         }
         self.joined.notify_one();
-        Seat {
-            rota: self.clone(),
-            id,
-            number,
-            sightings,
-        }
+        Seat { rota: self.clone(), id, number, sightings }
     }
 
     async fn poll(self: Arc<Self>) {
@@ -105,16 +93,9 @@ where
             return Err(Some(state.next_describe));
         }
         let is_due = |entry: &Entry<V, E>| entry.callers.values().any(|caller| caller.due <= now);
-        let mut due: Vec<_> = state
-            .entries
-            .iter_mut()
-            .filter(|(_, entry)| is_due(entry))
-            .collect();
+        let mut due: Vec<_> = state.entries.iter_mut().filter(|(_, entry)| is_due(entry)).collect();
         if due.is_empty() {
-            let callers = state
-                .entries
-                .values()
-                .flat_map(|entry| entry.callers.values());
+            let callers = state.entries.values().flat_map(|entry| entry.callers.values());
             return Err(callers.map(|caller| caller.due).min());
         }
         due.sort_unstable_by_key(|(_, entry)| entry.turn);
@@ -124,10 +105,7 @@ where
             state.counter += 1;
             entry.turn = state.counter;
             let callers = entry.callers.values().filter(|caller| caller.due <= now);
-            (
-                id.clone(),
-                callers.map(|caller| caller.outlet.clone()).collect(),
-            )
+            (id.clone(), callers.map(|caller| caller.outlet.clone()).collect())
         });
         Ok(turns.collect())
     }
@@ -169,10 +147,7 @@ pub(super) struct Seat<K: Eq + Hash, V, E> {
 
 impl<K: Eq + Hash, V, E> Seat<K, V, E> {
     pub(super) async fn next(&mut self) -> Sighting<V, E> {
-        self.sightings
-            .changed()
-            .await
-            .map_err(|_| CallError::stopped())?;
+        self.sightings.changed().await.map_err(|_| CallError::stopped())?;
         let sighting = self.sightings.borrow_and_update().clone();
         sighting.unwrap_or_else(|| Err(CallError::stopped()))
     }

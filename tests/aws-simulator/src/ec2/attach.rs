@@ -37,16 +37,8 @@ pub(super) fn attach(call: &mut Call) -> Result<String> {
     volume.state = VolumeState::InUse;
     volume.attachments.push(attachment.clone());
     let due = call.now + call.config.timing.attaching;
-    call.account.timeline.schedule(
-        due,
-        id,
-        Change::Attached {
-            instance_id: instance.id,
-        },
-    );
-    Ok(render::response(Action::AttachVolume, |xml| {
-        render::attachment(xml, id, &attachment)
-    }))
+    call.account.timeline.schedule(due, id, Change::Attached { instance_id: instance.id });
+    Ok(render::response(Action::AttachVolume, |xml| render::attachment(xml, id, &attachment)))
 }
 
 pub(super) fn detach(call: &mut Call) -> Result<String> {
@@ -88,19 +80,13 @@ pub(super) fn detach(call: &mut Call) -> Result<String> {
                 && matches!(change, Change::Attached { instance_id: it } if *it == instance_id)
         });
         let due = call.now + call.config.timing.attaching;
-        call.account
-            .timeline
-            .schedule(due, id, Change::Detached { instance_id });
+        call.account.timeline.schedule(due, id, Change::Detached { instance_id });
     }
-    Ok(render::response(Action::DetachVolume, |xml| {
-        render::attachment(xml, id, &attachment)
-    }))
+    Ok(render::response(Action::DetachVolume, |xml| render::attachment(xml, id, &attachment)))
 }
 
 fn check_volume(volume: &Volume, instance: &Instance) -> Result<()> {
-    let Volume {
-        id, attachments, ..
-    } = volume;
+    let Volume { id, attachments, .. } = volume;
     ensure!(
         matches!(volume.state, VolumeState::Available | VolumeState::InUse),
         "IncorrectState",
@@ -130,29 +116,15 @@ fn check_volume(volume: &Volume, instance: &Instance) -> Result<()> {
 fn check_instance(call: &Call, instance: &Instance, device: &str) -> Result<()> {
     let id = &instance.id;
     ensure!(
-        matches!(
-            instance.state,
-            InstanceState::Running | InstanceState::Stopped
-        ),
+        matches!(instance.state, InstanceState::Running | InstanceState::Stopped),
         "IncorrectState",
         "Instance '{id}' is not 'running'."
     );
-    ensure!(
-        is_device_name(device),
-        INVALID_VALUE,
-        "{device} is not a valid EBS device name."
-    );
-    let volumes = call
-        .account
-        .ec2
-        .volumes
-        .iter()
-        .filter(|volume| volume.exists());
+    ensure!(is_device_name(device), INVALID_VALUE, "{device} is not a valid EBS device name.");
+    let volumes = call.account.ec2.volumes.iter().filter(|volume| volume.exists());
     let attachments = volumes.flat_map(|volume| &volume.attachments);
-    let taken: Vec<_> = attachments
-        .filter(|it| it.instance_id == *id)
-        .map(|it| &*it.device)
-        .collect();
+    let taken: Vec<_> =
+        attachments.filter(|it| it.instance_id == *id).map(|it| &*it.device).collect();
     ensure!(
         device != render::ROOT_DEVICE && !taken.contains(&device),
         INVALID_VALUE,

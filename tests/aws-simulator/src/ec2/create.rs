@@ -24,17 +24,13 @@ pub(super) struct TokenUse {
 pub(super) fn create_volume(call: &mut Call) -> Result<String> {
     let zone = zone(call.params)?;
     let volume = create(call, Some(zone), |call| blank_or_restored(call, zone))?;
-    Ok(render::response(Action::CreateVolume, |xml| {
-        render::volume(xml, &volume, call)
-    }))
+    Ok(render::response(Action::CreateVolume, |xml| render::volume(xml, &volume, call)))
 }
 
 pub(super) fn copy_volumes(call: &mut Call) -> Result<String> {
     let volume = create(call, None, copy)?;
     Ok(render::response(Action::CopyVolumes, |xml| {
-        xml.items("volumeSet", [&volume], |xml, volume| {
-            render::volume(xml, volume, call)
-        });
+        xml.items("volumeSet", [&volume], |xml, volume| render::volume(xml, volume, call));
     }))
 }
 
@@ -44,10 +40,7 @@ fn create(
     zone: Option<&str>,
     plan: impl FnOnce(&mut Call) -> Result<Volume>,
 ) -> Result<Volume> {
-    let token = call
-        .params
-        .get("ClientToken")
-        .filter(|token| !token.is_empty());
+    let token = call.params.get("ClientToken").filter(|token| !token.is_empty());
     if let Some(token) = token {
         ensure!(
             token.len() <= 64 && token.is_ascii(),
@@ -69,22 +62,14 @@ fn create(
         volume.zone
     );
 
-    let Call {
-        account,
-        config,
-        now,
-        params,
-    } = call;
+    let Call { account, config, now, params } = call;
     volume.id = account.new_id("vol");
     volume.state = VolumeState::Creating;
     volume.client_token = token.map(str::to_owned);
     volume.created_at = *now;
     volume.visible_at = *now + config.timing.describe_lag;
     // EC2 checks the key only after it has answered.
-    let fate = if volume
-        .kms_key_arn
-        .as_ref()
-        .is_some_and(|key| account.bad_kms_keys.contains(key))
+    let fate = if volume.kms_key_arn.as_ref().is_some_and(|key| account.bad_kms_keys.contains(key))
     {
         Change::VolumeVanishes
     } else if account.ec2.doomed > 0 {
@@ -93,20 +78,11 @@ fn create(
     } else {
         Change::VolumeReady
     };
-    account
-        .timeline
-        .schedule(*now + config.timing.volume_creating, &volume.id, fate);
+    account.timeline.schedule(*now + config.timing.volume_creating, &volume.id, fate);
     if let Some(token) = token {
-        let used = TokenUse {
-            volume_id: volume.id.clone(),
-            fingerprint: params.fingerprint(&EXEMPT),
-        };
-        account
-            .ec2
-            .tokens
-            .entry(token.to_owned())
-            .or_default()
-            .push(used);
+        let used =
+            TokenUse { volume_id: volume.id.clone(), fingerprint: params.fingerprint(&EXEMPT) };
+        account.ec2.tokens.entry(token.to_owned()).or_default().push(used);
     }
     account.ec2.volumes.insert(&volume.id, volume.clone());
     Ok(volume)
@@ -114,20 +90,14 @@ fn create(
 
 fn replay(call: &Call, token: &str, zone: Option<&str>) -> Result<Option<Volume>> {
     let ec2 = &call.account.ec2;
-    let earlier = ec2
-        .tokens
-        .get(token)
-        .into_iter()
-        .flatten()
-        .find_map(|used| {
-            let volume = ec2.volumes.get(&used.volume_id)?;
-            let in_scope =
-                call.is_on(Switch::RegionalTokens) || zone.is_none_or(|zone| zone == volume.zone);
-            let remembered = volume
-                .gone_at
-                .is_none_or(|at| call.now < at + call.config.timing.spent_token);
-            (in_scope && remembered).then_some((used, volume))
-        });
+    let earlier = ec2.tokens.get(token).into_iter().flatten().find_map(|used| {
+        let volume = ec2.volumes.get(&used.volume_id)?;
+        let in_scope =
+            call.is_on(Switch::RegionalTokens) || zone.is_none_or(|zone| zone == volume.zone);
+        let remembered =
+            volume.gone_at.is_none_or(|at| call.now < at + call.config.timing.spent_token);
+        (in_scope && remembered).then_some((used, volume))
+    });
     let Some((used, volume)) = earlier else {
         return Ok(None);
     };
@@ -154,10 +124,7 @@ fn check_quota(call: &Call, new: &Volume) -> Result<()> {
     };
     let volumes = call.account.ec2.volumes.iter();
     let of_type = volumes.filter(|volume| volume.exists() && volume.volume_type == new.volume_type);
-    let total: u64 = of_type
-        .chain([new])
-        .map(|volume| u64::from(volume.size_gib))
-        .sum();
+    let total: u64 = of_type.chain([new]).map(|volume| u64::from(volume.size_gib)).sum();
     ensure!(
         total <= quota,
         "VolumeLimitExceeded",
@@ -168,10 +135,7 @@ fn check_quota(call: &Call, new: &Volume) -> Result<()> {
 }
 
 fn zone(params: &Params) -> Result<&'static str> {
-    let (asked, found) = match (
-        params.get("AvailabilityZone"),
-        params.get("AvailabilityZoneId"),
-    ) {
+    let (asked, found) = match (params.get("AvailabilityZone"), params.get("AvailabilityZoneId")) {
         (Some(name), None) => (name, ZONES.iter().find(|zone| zone.name == name)),
         (None, Some(id)) => (id, ZONES.iter().find(|zone| zone.id == id)),
         (None, None) => refuse!(
@@ -236,10 +200,7 @@ fn blank_or_restored(call: &mut Call, zone: &str) -> Result<Volume> {
     }
     Ok(Volume {
         zone: zone.to_owned(),
-        kms_key_arn: key(
-            call,
-            snapshot.as_ref().and_then(|it| it.kms_key_arn.clone()),
-        )?,
+        kms_key_arn: key(call, snapshot.as_ref().and_then(|it| it.kms_key_arn.clone()))?,
         snapshot_id: snapshot.map(|snapshot| snapshot.id),
         initialization_rate,
         outpost_arn: outpost_arn.map(str::to_owned),

@@ -23,9 +23,7 @@ pub(super) fn volumes(call: &mut Call) -> Result<String> {
     let cursor = cursor(call)?;
     let (volumes, token) = select(call, cursor, &call.account.ec2.volumes)?;
     Ok(render::response(Action::DescribeVolumes, |xml| {
-        xml.items("volumeSet", volumes, |xml, volume| {
-            render::volume(xml, volume, call)
-        });
+        xml.items("volumeSet", volumes, |xml, volume| render::volume(xml, volume, call));
         xml.optional("nextToken", token);
     }))
 }
@@ -34,9 +32,7 @@ pub(super) fn snapshots(call: &mut Call) -> Result<String> {
     let cursor = cursor(call)?;
     let (snapshots, token) = select(call, cursor, &call.account.ec2.snapshots)?;
     Ok(render::response(Action::DescribeSnapshots, |xml| {
-        xml.items("snapshotSet", snapshots, |xml, snapshot| {
-            render::snapshot(xml, snapshot, call)
-        });
+        xml.items("snapshotSet", snapshots, |xml, snapshot| render::snapshot(xml, snapshot, call));
         xml.optional("nextToken", token);
     }))
 }
@@ -45,18 +41,9 @@ pub(super) fn instances(call: &mut Call) -> Result<String> {
     let cursor = cursor(call)?;
     let (instances, token) = select(call, cursor, &call.account.ec2.instances)?;
     let mut attached: HashMap<&str, Vec<_>> = HashMap::new();
-    for volume in call
-        .account
-        .ec2
-        .volumes
-        .iter()
-        .filter(|volume| volume.exists())
-    {
+    for volume in call.account.ec2.volumes.iter().filter(|volume| volume.exists()) {
         for attachment in &volume.attachments {
-            attached
-                .entry(&attachment.instance_id)
-                .or_default()
-                .push((volume, attachment));
+            attached.entry(&attachment.instance_id).or_default().push((volume, attachment));
         }
     }
     Ok(render::response(Action::DescribeInstances, |xml| {
@@ -64,9 +51,7 @@ pub(super) fn instances(call: &mut Call) -> Result<String> {
             xml.text("reservationId", instance.id.replacen('i', "r", 1))
                 .text("ownerId", &call.account.id);
             let attached = attached.get(&*instance.id).map_or(&[][..], Vec::as_slice);
-            xml.items("instancesSet", [instance], |xml, it| {
-                render::instance(xml, it, attached)
-            });
+            xml.items("instancesSet", [instance], |xml, it| render::instance(xml, it, attached));
         });
         xml.optional("nextToken", token);
     }))
@@ -76,9 +61,7 @@ pub(super) fn zones(call: &mut Call) -> Result<String> {
     let (names, ids) = (call.params.list("ZoneName"), call.params.list("ZoneId"));
     for asked in names.iter().chain(&ids) {
         ensure!(
-            ZONES
-                .iter()
-                .any(|zone| [zone.name, zone.id].contains(asked)),
+            ZONES.iter().any(|zone| [zone.name, zone.id].contains(asked)),
             INVALID_VALUE,
             "Invalid availability zone: [{asked}]"
         );
@@ -119,10 +102,7 @@ trait Described: Default {
 
 fn cursor(call: &mut Call) -> Result<Cursor> {
     call.cursor().ok_or_else(|| {
-        ApiError::new(
-            "InvalidPaginationToken",
-            "The pagination token is not valid.",
-        )
+        ApiError::new("InvalidPaginationToken", "The pagination token is not valid.")
     })
 }
 
@@ -151,9 +131,7 @@ fn select<'a, T: Described>(
         store.iter().enumerate().collect()
     };
     rows.retain(|(_, item)| {
-        filters
-            .iter()
-            .all(|filter| passes(*item, filter, call.now) == Some(true))
+        filters.iter().all(|filter| passes(*item, filter, call.now) == Some(true))
             && item.is_visible(call)
     });
     Ok(cursor.page(rows, size))
@@ -175,11 +153,7 @@ fn page_size<T: Described>(call: &Call, ids: &[&str]) -> Result<usize> {
         "Value ({limit}) for parameter MaxResults is invalid. Expecting at least {MIN_RESULTS}."
     );
     let empty = call.is_on(Switch::ShortPages) && call.params.get("NextToken").is_none();
-    Ok(if empty {
-        0
-    } else {
-        call.page_size(limit.min(T::MAX_PAGE))
-    })
+    Ok(if empty { 0 } else { call.page_size(limit.min(T::MAX_PAGE)) })
 }
 
 fn by_ids<'a, T: Described>(
@@ -187,11 +161,7 @@ fn by_ids<'a, T: Described>(
     store: &'a Store<T>,
     ids: &[&str],
 ) -> Result<Vec<Row<'a, T>>> {
-    ensure!(
-        ids.len() <= MAX_IDS,
-        INVALID_VALUE,
-        "At most {MAX_IDS} ids may be given."
-    );
+    ensure!(ids.len() <= MAX_IDS, INVALID_VALUE, "At most {MAX_IDS} ids may be given.");
     let (mut rows, mut missing) = (Vec::new(), Vec::new());
     for &id in ids {
         T::KIND.check(id)?;
@@ -200,20 +170,12 @@ fn by_ids<'a, T: Described>(
             None => missing.push(id),
         }
     }
-    if missing.is_empty() {
-        Ok(rows)
-    } else {
-        Err(T::KIND.not_found(call, &missing))
-    }
+    if missing.is_empty() { Ok(rows) } else { Err(T::KIND.not_found(call, &missing)) }
 }
 
 fn passes(item: &impl Described, filter: &Filter, now: Duration) -> Option<bool> {
     match filter.name.strip_prefix("tag:") {
-        Some(key) => Some(
-            item.tags()
-                .get(key)
-                .is_some_and(|value| filter.accepts(value)),
-        ),
+        Some(key) => Some(item.tags().get(key).is_some_and(|value| filter.accepts(value))),
         None if filter.name == "tag-key" => Some(item.tags().keys().any(|key| filter.accepts(key))),
         None => item.passes(filter, now),
     }

@@ -48,23 +48,12 @@ impl<'a> Filter<'a> {
             "FilterLimitExceeded",
             "The maximum length for a filter value is {MAX_LENGTH} characters"
         );
-        filters
-            .iter()
-            .map(|(name, values)| Self::parse(name, values))
-            .collect()
+        filters.iter().map(|(name, values)| Self::parse(name, values)).collect()
     }
 
     fn parse(name: &'a str, values: &[&str]) -> Result<Self> {
-        ensure!(
-            !values.is_empty(),
-            INVALID_VALUE,
-            "The filter '{name}' has no value"
-        );
-        let mut filter = Self {
-            name,
-            literals: HashSet::new(),
-            patterns: Vec::new(),
-        };
+        ensure!(!values.is_empty(), INVALID_VALUE, "The filter '{name}' has no value");
+        let mut filter = Self { name, literals: HashSet::new(), patterns: Vec::new() };
         for pattern in values.iter().map(|value| pieces(value)) {
             let literal = pattern.iter().map(|piece| match piece {
                 Piece::Literal(c) => Some(*c),

@@ -65,25 +65,19 @@ pub(super) fn volume_mut<'a>(call: &'a mut Call, id: &str) -> Result<&'a mut Vol
     let not_found = VOLUME.not_found(call, &[id]);
     let (lags, now) = (call.is_on(Switch::MutationsLag), call.now);
     let volume = call.account.ec2.volumes.get_mut(id);
-    volume
-        .filter(|volume| volume.exists() && (!lags || volume.visible_at <= now))
-        .ok_or(not_found)
+    volume.filter(|volume| volume.exists() && (!lags || volume.visible_at <= now)).ok_or(not_found)
 }
 
 pub(super) fn snapshot_mut<'a>(call: &'a mut Call, id: &str) -> Result<&'a mut Snapshot> {
     SNAPSHOT.check(id)?;
     let not_found = SNAPSHOT.not_found(call, &[id]);
     let snapshot = call.account.ec2.snapshots.get_mut(id);
-    snapshot
-        .filter(|snapshot| snapshot.state != SnapshotState::Deleted)
-        .ok_or(not_found)
+    snapshot.filter(|snapshot| snapshot.state != SnapshotState::Deleted).ok_or(not_found)
 }
 
 pub(super) fn instance_mut<'a>(call: &'a mut Call, id: &str) -> Result<&'a mut Instance> {
     INSTANCE.check(id)?;
     let not_found = INSTANCE.not_found(call, &[id]);
     let instance = call.account.ec2.instances.get_mut(id);
-    instance
-        .filter(|instance| instance.state != InstanceState::Unknown)
-        .ok_or(not_found)
+    instance.filter(|instance| instance.state != InstanceState::Unknown).ok_or(not_found)
 }

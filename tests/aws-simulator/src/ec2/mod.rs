@@ -68,9 +68,7 @@ impl Ec2 {
                 }
             }
             (Change::Detached { instance_id }, VolumeState::InUse) => {
-                volume
-                    .attachments
-                    .retain(|attachment| attachment.instance_id != instance_id);
+                volume.attachments.retain(|attachment| attachment.instance_id != instance_id);
                 if volume.attachments.is_empty() {
                     volume.state = VolumeState::Available;
                 }
@@ -126,27 +124,13 @@ fn delete_volume(call: &mut Call) -> Result<String> {
         VolumeState::Available | VolumeState::Error => {
             volume.state = VolumeState::Deleting;
             let due = call.now + call.config.timing.volume_deleting;
-            call.account
-                .timeline
-                .schedule(due, id, Change::VolumeDeleted);
+            call.account.timeline.schedule(due, id, Change::VolumeDeleted);
         }
         VolumeState::InUse => {
-            let instances: Vec<_> = volume
-                .attachments
-                .iter()
-                .map(|it| &*it.instance_id)
-                .collect();
-            refuse!(
-                "VolumeInUse",
-                "Volume {id} is currently attached to {}",
-                instances.join(", ")
-            );
+            let instances: Vec<_> = volume.attachments.iter().map(|it| &*it.instance_id).collect();
+            refuse!("VolumeInUse", "Volume {id} is currently attached to {}", instances.join(", "));
         }
-        _ => refuse!(
-            "IncorrectState",
-            "The volume '{id}' is '{}'.",
-            volume.status(Duration::MAX)
-        ),
+        _ => refuse!("IncorrectState", "The volume '{id}' is '{}'.", volume.status(Duration::MAX)),
     }
     Ok(render::done(Action::DeleteVolume))
 }
@@ -163,9 +147,6 @@ fn stop_dry_run(params: &Params) -> Result<()> {
 fn required<'a>(params: &'a Params, name: &str) -> Result<&'a str> {
     match params.get(name) {
         Some(value) if !value.is_empty() => Ok(value),
-        _ => refuse!(
-            "MissingParameter",
-            "The request must contain the parameter {name}"
-        ),
+        _ => refuse!("MissingParameter", "The request must contain the parameter {name}"),
     }
 }

@@ -18,22 +18,10 @@ pub struct Zone {
 
 /// The region's zones. As in a real account, ids don't follow the order of names.
 pub const ZONES: [Zone; 4] = [
-    Zone {
-        name: "us-east-1a",
-        id: "use1-az6",
-    },
-    Zone {
-        name: "us-east-1b",
-        id: "use1-az1",
-    },
-    Zone {
-        name: "us-east-1c",
-        id: "use1-az2",
-    },
-    Zone {
-        name: "us-east-1d",
-        id: "use1-az4",
-    },
+    Zone { name: "us-east-1a", id: "use1-az6" },
+    Zone { name: "us-east-1b", id: "use1-az1" },
+    Zone { name: "us-east-1c", id: "use1-az2" },
+    Zone { name: "us-east-1d", id: "use1-az4" },
 ];
 
 /// An EBS volume.
@@ -123,16 +111,11 @@ impl Volume {
     }
 
     pub(crate) fn zone_id(&self) -> Option<&'static str> {
-        ZONES
-            .iter()
-            .find(|zone| zone.name == self.zone)
-            .map(|zone| zone.id)
+        ZONES.iter().find(|zone| zone.name == self.zone).map(|zone| zone.id)
     }
 
     pub(crate) fn attachments_seen(&self, now: Duration) -> impl Iterator<Item = &Attachment> {
-        self.attachments
-            .iter()
-            .filter(move |attachment| attachment.visible_at <= now)
+        self.attachments.iter().filter(move |attachment| attachment.visible_at <= now)
     }
 
     /// The state that a describe reports.

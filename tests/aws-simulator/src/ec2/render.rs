@@ -33,10 +33,7 @@ pub(super) fn volume(xml: &mut Xml, volume: &Volume, call: &Call) {
     xml.text("volumeId", &volume.id)
         .text("size", volume.size_gib)
         // EC2 sends an empty element where there is no snapshot.
-        .text(
-            "snapshotId",
-            volume.snapshot_id.as_deref().unwrap_or_default(),
-        )
+        .text("snapshotId", volume.snapshot_id.as_deref().unwrap_or_default())
         .optional("sourceVolumeId", volume.source_volume_id.as_ref())
         .text("availabilityZone", &volume.zone)
         .optional("availabilityZoneId", volume.zone_id())
@@ -50,17 +47,14 @@ pub(super) fn volume(xml: &mut Xml, volume: &Volume, call: &Call) {
         .text("encrypted", volume.kms_key_arn.is_some())
         .optional("kmsKeyId", volume.kms_key_arn.as_ref())
         .text("multiAttachEnabled", volume.multi_attach)
-        .items(
-            "attachmentSet",
-            volume.attachments_seen(call.now),
-            |xml, it| attachment(xml, &volume.id, it),
-        );
+        .items("attachmentSet", volume.attachments_seen(call.now), |xml, it| {
+            attachment(xml, &volume.id, it)
+        });
     tags(xml, &volume.tags);
 }
 
 pub(super) fn attachment(xml: &mut Xml, volume_id: &str, attachment: &Attachment) {
-    xml.text("instanceId", &attachment.instance_id)
-        .text("device", &attachment.device);
+    xml.text("instanceId", &attachment.instance_id).text("device", &attachment.device);
     attachment_status(xml, volume_id, attachment);
 }
 
@@ -69,14 +63,7 @@ pub(super) fn snapshot(xml: &mut Xml, snapshot: &Snapshot, call: &Call) {
         .text("volumeId", &snapshot.volume_id)
         .text("volumeSize", snapshot.size_gib)
         .text("status", snapshot.state.name())
-        .text(
-            "progress",
-            if snapshot.state == SnapshotState::Completed {
-                "100%"
-            } else {
-                "0%"
-            },
-        )
+        .text("progress", if snapshot.state == SnapshotState::Completed { "100%" } else { "0%" })
         .text("startTime", time(Timestamp::UNIX_EPOCH))
         .text("ownerId", &call.account.id)
         .text("encrypted", snapshot.kms_key_arn.is_some())
@@ -95,14 +82,10 @@ pub(super) fn instance(xml: &mut Xml, instance: &Instance, attached: &[(&Volume,
         .element("placement", |xml| {
             xml.text("availabilityZone", &instance.zone);
         })
-        .items(
-            "blockDeviceMapping",
-            attached,
-            |xml, (volume, attachment)| {
-                xml.text("deviceName", &attachment.device);
-                xml.element("ebs", |xml| attachment_status(xml, &volume.id, attachment));
-            },
-        );
+        .items("blockDeviceMapping", attached, |xml, (volume, attachment)| {
+            xml.text("deviceName", &attachment.device);
+            xml.element("ebs", |xml| attachment_status(xml, &volume.id, attachment));
+        });
     tags(xml, &instance.tags);
 }
 

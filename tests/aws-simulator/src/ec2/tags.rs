@@ -36,22 +36,14 @@ pub(super) fn at_creation(params: &Params) -> Result<Tags> {
         "A resource type may have only one tag specification."
     );
     let tags = parse(params, "TagSpecification.1.Tag")?;
-    ensure!(
-        !tags.is_empty(),
-        INVALID_VALUE,
-        "Tag specification must have at least one tag"
-    );
+    ensure!(!tags.is_empty(), INVALID_VALUE, "Tag specification must have at least one tag");
     check_count(&tags)?;
     Ok(tags)
 }
 
 pub(super) fn create(call: &mut Call) -> Result<String> {
     let new = parse(call.params, "Tag")?;
-    ensure!(
-        !new.is_empty(),
-        "MissingParameter",
-        "The request must contain the parameter Tag"
-    );
+    ensure!(!new.is_empty(), "MissingParameter", "The request must contain the parameter Tag");
     change_all(call, |tags| tags.extend(new.clone()))?;
     Ok(render::done(Action::CreateTags))
 }
@@ -61,9 +53,7 @@ pub(super) fn delete(call: &mut Call) -> Result<String> {
     doomed.iter().try_for_each(|(key, _)| check_key(key))?;
     change_all(call, |tags| {
         tags.retain(|key, value| {
-            let named = doomed
-                .iter()
-                .any(|(k, v)| k == key && v.is_none_or(|v| v == value));
+            let named = doomed.iter().any(|(k, v)| k == key && v.is_none_or(|v| v == value));
             // With no list at all, every user tag goes.
             is_reserved(key) || !(named || doomed.is_empty())
         });
@@ -151,6 +141,5 @@ fn check_count(tags: &Tags) -> Result<()> {
 }
 
 fn is_reserved(key: &str) -> bool {
-    key.get(..4)
-        .is_some_and(|prefix| prefix.eq_ignore_ascii_case("aws:"))
+    key.get(..4).is_some_and(|prefix| prefix.eq_ignore_ascii_case("aws:"))
 }

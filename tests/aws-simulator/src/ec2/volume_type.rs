@@ -42,29 +42,18 @@ const fn provisioned(
     range: RangeInclusive<u32>,
     max_per_gib: u32,
 ) -> VolumeType {
-    VolumeType {
-        name,
-        size_gib,
-        iops: Some(Iops { range, max_per_gib }),
-    }
+    VolumeType { name, size_gib, iops: Some(Iops { range, max_per_gib }) }
 }
 
 const fn fixed(name: &'static str, size_gib: RangeInclusive<u32>) -> VolumeType {
-    VolumeType {
-        name,
-        size_gib,
-        iops: None,
-    }
+    VolumeType { name, size_gib, iops: None }
 }
 
 /// A volume of this size, with the type and performance that the call asks for.
 pub(super) fn configure(call: &Call, size_gib: u32) -> Result<Volume> {
     let name = call.params.get("VolumeType").unwrap_or("gp2");
     let Some(kind) = TYPES.iter().find(|kind| kind.name == name) else {
-        refuse!(
-            "UnknownVolumeType",
-            "Unsupported volume type '{name}' for volume creation."
-        );
+        refuse!("UnknownVolumeType", "Unsupported volume type '{name}' for volume creation.");
     };
     let (min, max) = (*kind.size_gib.start(), *kind.size_gib.end());
     ensure!(
@@ -120,16 +109,8 @@ impl VolumeType {
                 "The parameter iops must be specified for {name} volumes."
             ),
         };
-        ensure!(
-            iops >= min,
-            INVALID_VALUE,
-            "Volume iops of {iops} is too low; minimum is {min}."
-        );
-        ensure!(
-            iops <= max,
-            INVALID_VALUE,
-            "Volume iops of {iops} is too high; maximum is {max}."
-        );
+        ensure!(iops >= min, INVALID_VALUE, "Volume iops of {iops} is too low; minimum is {min}.");
+        ensure!(iops <= max, INVALID_VALUE, "Volume iops of {iops} is too high; maximum is {max}.");
         ensure!(
             iops <= size_gib * max_per_gib || self.has_baseline() && iops <= BASELINE_IOPS,
             INVALID_VALUE,

@@ -81,19 +81,11 @@ impl<'a> Request<'a> {
             BAD_REQUEST,
             "StorageType {storage} is not supported for DeploymentType {deployment}."
         );
-        Ok(Self {
-            params,
-            deployment,
-            storage,
-        })
+        Ok(Self { params, deployment, storage })
     }
 
     fn throughput(&self) -> Result<Option<u32>> {
-        let Self {
-            deployment,
-            storage,
-            ..
-        } = *self;
+        let Self { deployment, storage, .. } = *self;
         let allowed: &[u32] = match (deployment, storage) {
             ("PERSISTENT_1", "SSD") => &[50, 100, 200],
             ("PERSISTENT_1", "HDD") => &[12, 40],
@@ -126,11 +118,7 @@ impl<'a> Request<'a> {
                 BAD_REQUEST,
                 "{TIERING} needs a ThroughputCapacity that is a multiple of 4000."
             );
-            ensure!(
-                has_cache,
-                BAD_REQUEST,
-                "{TIERING} needs a DataReadCacheConfiguration."
-            );
+            ensure!(has_cache, BAD_REQUEST, "{TIERING} needs a DataReadCacheConfiguration.");
         } else {
             ensure!(
                 asked.is_none() && !has_cache,
@@ -179,17 +167,10 @@ impl<'a> Request<'a> {
     }
 
     fn metadata(&self) -> Result<Option<Value>> {
-        let mode = self.choice(
-            "MetadataConfiguration.Mode",
-            &["AUTOMATIC", "USER_PROVISIONED"],
-        )?;
+        let mode = self.choice("MetadataConfiguration.Mode", &["AUTOMATIC", "USER_PROVISIONED"])?;
         let iops = self.number("MetadataConfiguration.Iops")?;
         let Some(mode) = mode else {
-            ensure!(
-                iops.is_none(),
-                BAD_REQUEST,
-                "A MetadataConfiguration needs a Mode."
-            );
+            ensure!(iops.is_none(), BAD_REQUEST, "A MetadataConfiguration needs a Mode.");
             return Ok(None);
         };
         ensure!(
@@ -222,22 +203,12 @@ impl<'a> Request<'a> {
     }
 
     fn repository(&self) -> Result<Option<Value>> {
-        let policy = self.choice(
-            "AutoImportPolicy",
-            &["NONE", "NEW", "NEW_CHANGED", "NEW_CHANGED_DELETED"],
-        )?;
+        let policy = self
+            .choice("AutoImportPolicy", &["NONE", "NEW", "NEW_CHANGED", "NEW_CHANGED_DELETED"])?;
         let export = self.get("ExportPath");
         let Some(import) = self.get("ImportPath") else {
-            ensure!(
-                export.is_none(),
-                "InvalidExportPath",
-                "ExportPath needs an ImportPath."
-            );
-            ensure!(
-                policy.is_none(),
-                BAD_REQUEST,
-                "AutoImportPolicy needs an ImportPath."
-            );
+            ensure!(export.is_none(), "InvalidExportPath", "ExportPath needs an ImportPath.");
+            ensure!(policy.is_none(), BAD_REQUEST, "AutoImportPolicy needs an ImportPath.");
             return Ok(None);
         };
         if self.deployment == "PERSISTENT_2" {
@@ -247,20 +218,15 @@ impl<'a> Request<'a> {
                 .with("Parameter", "ImportPath"));
         }
         let Some(name) = bucket(import) else {
-            refuse!(
-                "InvalidImportPath",
-                "ImportPath '{import}' is not a path in an S3 bucket."
-            );
+            refuse!("InvalidImportPath", "ImportPath '{import}' is not a path in an S3 bucket.");
         };
         ensure!(
             export.is_none_or(|export| bucket(export) == Some(name)),
             "InvalidExportPath",
             "ExportPath must be in the bucket of ImportPath."
         );
-        let default_export = format!(
-            "s3://{name}/FSxLustre{}",
-            Timestamp::now().strftime("%Y%m%dT%H%M%SZ")
-        );
+        let default_export =
+            format!("s3://{name}/FSxLustre{}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"));
         Ok(Some(json!({
             "Lifecycle": "AVAILABLE",
             "ImportPath": import,
@@ -363,10 +329,7 @@ fn choice<'a>(params: &'a Params, name: &str, allowed: &[&str]) -> Result<Option
 }
 
 fn bucket(path: &str) -> Option<&str> {
-    path.strip_prefix("s3://")?
-        .split('/')
-        .next()
-        .filter(|name| !name.is_empty())
+    path.strip_prefix("s3://")?.split('/').next().filter(|name| !name.is_empty())
 }
 
 fn is_time_of_day(time: &str) -> bool {

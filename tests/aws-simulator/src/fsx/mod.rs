@@ -68,21 +68,14 @@ pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
         }
         Action::DeleteFileSystem => delete(call)?,
         Action::DescribeFileSystems => describe(call)?,
-        _ => refuse!(
-            "UnknownOperationException",
-            "The operation is not simulated."
-        ),
+        _ => refuse!("UnknownOperationException", "The operation is not simulated."),
     };
     Ok(reply.to_string())
 }
 
 fn create(call: &mut Call) -> Result<FileSystem> {
     let token = request::token(call.params)?;
-    if let Some(earlier) = token
-        .map(|token| replay(call, token))
-        .transpose()?
-        .flatten()
-    {
+    if let Some(earlier) = token.map(|token| replay(call, token)).transpose()?.flatten() {
         return Ok(earlier);
     }
     let mut fs = request::file_system(call)?;
@@ -93,12 +86,7 @@ fn create(call: &mut Call) -> Result<FileSystem> {
     } else {
         Duration::ZERO
     };
-    let Call {
-        account,
-        config,
-        now,
-        params,
-    } = call;
+    let Call { account, config, now, params } = call;
     fs.id = account.new_id("fs");
     fs.lifecycle = Lifecycle::Creating;
     fs.client_token = token.map(str::to_owned);
@@ -107,20 +95,13 @@ fn create(call: &mut Call) -> Result<FileSystem> {
     let fate = match &mut account.fsx.doomed {
         (left @ 1.., message) => {
             *left -= 1;
-            Change::FileSystemFails {
-                message: message.clone(),
-            }
+            Change::FileSystemFails { message: message.clone() }
         }
         _ => Change::FileSystemReady,
     };
-    account
-        .timeline
-        .schedule(*now + config.timing.file_system_creating, &fs.id, fate);
+    account.timeline.schedule(*now + config.timing.file_system_creating, &fs.id, fate);
     if let Some(token) = token {
-        account
-            .fsx
-            .tokens
-            .insert(token.to_owned(), (fs.id.clone(), params.fingerprint(&[])));
+        account.fsx.tokens.insert(token.to_owned(), (fs.id.clone(), params.fingerprint(&[])));
     }
     account.fsx.file_systems.insert(&fs.id, fs.clone());
     Ok(fs)
@@ -149,40 +130,21 @@ fn replay(call: &Call, token: &str) -> Result<Option<FileSystem>> {
 /// Scratch, PERSISTENT_1 and PERSISTENT_2 each have the quota to themselves.
 fn check_quota(fsx: &Fsx, new: &FileSystem) -> Result<()> {
     fn family(fs: &FileSystem) -> Option<&str> {
-        fs.deployment_type().map(|name| {
-            if name.starts_with("SCRATCH") {
-                "SCRATCH"
-            } else {
-                name
-            }
-        })
+        fs.deployment_type().map(|name| if name.starts_with("SCRATCH") { "SCRATCH" } else { name })
     }
     let peers = || {
-        fsx.file_systems
-            .iter()
-            .filter(|fs| fs.exists() && family(fs) == family(new))
-            .chain([new])
+        fsx.file_systems.iter().filter(|fs| fs.exists() && family(fs) == family(new)).chain([new])
     };
-    let gib = || {
-        peers()
-            .filter_map(|fs| fs.capacity_gib)
-            .map(u64::from)
-            .sum::<u64>()
+    let gib = || peers().filter_map(|fs| fs.capacity_gib).map(u64::from).sum::<u64>();
+    let (limit, message) = if let Some(quota) =
+        fsx.quota_count.filter(|&quota| peers().count() > quota)
+    {
+        ("FILE_SYSTEM_COUNT", format!("The account may have at most {quota} such file systems."))
+    } else if let Some(quota) = fsx.quota_gib.filter(|&quota| gib() > quota) {
+        ("TOTAL_STORAGE", format!("The account may have at most {quota} GiB of such storage."))
+    } else {
+        return Ok(());
     };
-    let (limit, message) =
-        if let Some(quota) = fsx.quota_count.filter(|&quota| peers().count() > quota) {
-            (
-                "FILE_SYSTEM_COUNT",
-                format!("The account may have at most {quota} such file systems."),
-            )
-        } else if let Some(quota) = fsx.quota_gib.filter(|&quota| gib() > quota) {
-            (
-                "TOTAL_STORAGE",
-                format!("The account may have at most {quota} GiB of such storage."),
-            )
-        } else {
-            return Ok(());
-        };
     Err(ApiError::new("ServiceLimitExceeded", message).with("Limit", limit))
 }
 
@@ -191,23 +153,12 @@ fn delete(call: &mut Call) -> Result<Value> {
     check_id(id)?;
     request::token(call.params)?;
     let not_found = not_found(call, id);
-    let Call {
-        account,
-        config,
-        now,
-        ..
-    } = call;
-    let fs = account
-        .fsx
-        .file_systems
-        .get_mut(id)
-        .filter(|fs| fs.exists())
-        .ok_or(not_found)?;
+    let Call { account, config, now, .. } = call;
+    let fs = account.fsx.file_systems.get_mut(id).filter(|fs| fs.exists()).ok_or(not_found)?;
     match fs.lifecycle {
-        Lifecycle::Creating if config.is_on(Switch::FsxRefusesEarlyDelete) => refuse!(
-            BAD_REQUEST,
-            "Cannot delete file system {id} while it is being created."
-        ),
+        Lifecycle::Creating if config.is_on(Switch::FsxRefusesEarlyDelete) => {
+            refuse!(BAD_REQUEST, "Cannot delete file system {id} while it is being created.")
+        }
         Lifecycle::Deleting if config.is_on(Switch::FsxRefusesSecondDelete) => {
             refuse!(BAD_REQUEST, "File system {id} is already being deleted.")
         }
@@ -215,9 +166,7 @@ fn delete(call: &mut Call) -> Result<Value> {
         _ => {
             fs.lifecycle = Lifecycle::Deleting;
             let due = *now + config.timing.file_system_deleting;
-            account
-                .timeline
-                .schedule(due, id, Change::FileSystemDeleted);
+            account.timeline.schedule(due, id, Change::FileSystemDeleted);
         }
     }
     Ok(json!({ "FileSystemId": id, "Lifecycle": Lifecycle::Deleting }))
@@ -231,36 +180,24 @@ fn describe(call: &mut Call) -> Result<Value> {
         "FileSystemIds must have at most {MAX_DESCRIBED} members."
     );
     ids.iter().try_for_each(|id| check_id(id))?;
-    let limit = call
-        .params
-        .number("MaxResults", BAD_REQUEST)?
-        .unwrap_or(MAX_DESCRIBED);
+    let limit = call.params.number("MaxResults", BAD_REQUEST)?.unwrap_or(MAX_DESCRIBED);
     ensure!(limit >= 1, BAD_REQUEST, "MaxResults must be at least 1.");
-    let Some(cursor) = call.cursor() else {
-        refuse!(BAD_REQUEST, "NextToken is not valid.")
-    };
+    let Some(cursor) = call.cursor() else { refuse!(BAD_REQUEST, "NextToken is not valid.") };
 
     let store = &call.account.fsx.file_systems;
     let visible = |(_, fs): &(usize, &FileSystem)| fs.exists() && fs.visible_at <= call.now;
     let rows: Vec<_> = if ids.is_empty() {
         store.iter().enumerate().filter(visible).collect()
     } else {
-        ids.iter()
-            .filter_map(|id| store.row(id).filter(visible))
-            .collect()
+        ids.iter().filter_map(|id| store.row(id).filter(visible)).collect()
     };
-    if let Some(missing) = ids
-        .iter()
-        .find(|id| store.row(id).filter(visible).is_none())
+    if let Some(missing) = ids.iter().find(|id| store.row(id).filter(visible).is_none())
         && (rows.is_empty() || !call.is_on(Switch::FsxSkipsUnknownIds))
     {
         return Err(not_found(call, missing));
     }
     let (page, token) = cursor.page(rows, call.page_size(limit.min(MAX_DESCRIBED)));
-    let page: Vec<_> = page
-        .iter()
-        .map(|fs| fs.describe(&call.account.id))
-        .collect();
+    let page: Vec<_> = page.iter().map(|fs| fs.describe(&call.account.id)).collect();
     let mut reply = without_nulls(json!({ "NextToken": token }));
     reply["FileSystems"] = Value::Array(page);
     Ok(reply)

@@ -99,9 +99,7 @@ impl FileSystem {
 
     /// Its DNS name, if it has a Lustre configuration.
     pub fn dns_name(&self) -> Option<String> {
-        self.lustre
-            .as_ref()
-            .map(|_| format!("{}.fsx.{REGION}.amazonaws.com", self.id))
+        self.lustre.as_ref().map(|_| format!("{}.fsx.{REGION}.amazonaws.com", self.id))
     }
 
     /// The name under which it is mounted.
@@ -116,10 +114,7 @@ impl FileSystem {
 
     /// As FSx describes it.
     pub(crate) fn describe(&self, account: &str) -> Value {
-        let tags = self
-            .tags
-            .iter()
-            .map(|(key, value)| json!({ "Key": key, "Value": value }));
+        let tags = self.tags.iter().map(|(key, value)| json!({ "Key": key, "Value": value }));
         without_nulls(json!({
             "OwnerId": account,
             "FileSystemId": self.id,

@@ -18,11 +18,9 @@ pub(super) fn file_system(call: &mut Call) -> Result<FileSystem> {
             "MissingFileSystemConfiguration",
             "Creating a {other} file system is not simulated."
         ),
-        other => refuse!(
-            BAD_REQUEST,
-            "FileSystemType '{}' is not valid.",
-            other.unwrap_or_default()
-        ),
+        other => {
+            refuse!(BAD_REQUEST, "FileSystemType '{}' is not valid.", other.unwrap_or_default())
+        }
     }
     let subnet_ids = network(call, "SubnetIds", "subnet", "InvalidSubnetId")?;
     ensure!(
@@ -50,9 +48,7 @@ pub(super) fn token(params: &Params) -> Result<Option<&str>> {
     };
     ensure!(
         (1..=63).contains(&token.len())
-            && token
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)),
+            && token.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)),
         BAD_REQUEST,
         "ClientRequestToken must be 1 to 63 letters, digits or _.-"
     );
@@ -67,10 +63,8 @@ fn network(call: &Call, list: &str, prefix: &str, member: &'static str) -> Resul
             "'{id}' in {list} must match ^({prefix}-[0-9a-f]{{8,}})$"
         );
         if call.account.fsx.missing_networks.contains(id) {
-            return Err(
-                ApiError::new("InvalidNetworkSettings", format!("'{id}' does not exist."))
-                    .with(member, id),
-            );
+            return Err(ApiError::new("InvalidNetworkSettings", format!("'{id}' does not exist."))
+                .with(member, id));
         }
         Ok(id.to_owned())
     };
@@ -85,9 +79,7 @@ fn tags(params: &Params) -> Result<Tags> {
     };
     let mut tags = Tags::new();
     for (key, value) in params.tag_list("Tags") {
-        let Some(value) = value else {
-            refuse!(BAD_REQUEST, "Tag '{key}' has no value.")
-        };
+        let Some(value) = value else { refuse!(BAD_REQUEST, "Tag '{key}' has no value.") };
         ensure!(
             (1..=128).contains(&key.chars().count()),
             BAD_REQUEST,
@@ -114,10 +106,6 @@ fn tags(params: &Params) -> Result<Tags> {
             "Duplicate tag key '{key}'."
         );
     }
-    ensure!(
-        tags.len() <= MAX_TAGS,
-        BAD_REQUEST,
-        "Tags must have at most {MAX_TAGS} members."
-    );
+    ensure!(tags.len() <= MAX_TAGS, BAD_REQUEST, "Tags must have at most {MAX_TAGS} members.");
     Ok(tags)
 }

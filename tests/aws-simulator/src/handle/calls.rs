@@ -10,12 +10,7 @@ use crate::{Action, Count, Fault, Injection, Rate, Request};
 impl Account {
     /// The calls of one action so far.
     pub fn count(&self, action: Action) -> Count {
-        self.state()
-            .log
-            .counts
-            .get(&action)
-            .copied()
-            .unwrap_or_default()
+        self.state().log.counts.get(&action).copied().unwrap_or_default()
     }
 
     /// The calls of each action that was called.
@@ -90,19 +85,15 @@ impl Account {
             Action::GetCallerIdentity,
         ];
         let all = Action::value_variants().iter().copied();
-        self.state().denied = all
-            .filter(|action| !actions.contains(action) && !free.contains(action))
-            .collect();
+        self.state().denied =
+            all.filter(|action| !actions.contains(action) && !free.contains(action)).collect();
     }
 
     /// Expires the temporary credentials handed out so far, earlier than their holders were told.
     pub fn expire_credentials(&self) {
         let mut world = self.world.lock();
         let now = world.clock.now();
-        let callers = world
-            .sessions
-            .values_mut()
-            .map(|session| &mut session.caller);
+        let callers = world.sessions.values_mut().map(|session| &mut session.caller);
         callers
             .filter(|caller| caller.account == self.id)
             .for_each(|caller| caller.expires_at = now);

@@ -47,10 +47,7 @@ impl Account {
     pub fn web_identity_env(&self, token_file: &Path) -> Env {
         self.env_with([
             ("AWS_ROLE_ARN", self.role_arn("irsa")),
-            (
-                "AWS_WEB_IDENTITY_TOKEN_FILE",
-                token_file.display().to_string(),
-            ),
+            ("AWS_WEB_IDENTITY_TOKEN_FILE", token_file.display().to_string()),
         ])
     }
 

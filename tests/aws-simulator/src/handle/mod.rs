@@ -56,15 +56,10 @@ impl Simulator {
         let address = socket.local_addr()?;
         let world = Arc::new(Mutex::new(World::new(config)));
         world.lock().account(DEFAULT_ACCOUNT);
-        let default_account = Account {
-            id: DEFAULT_ACCOUNT.to_owned(),
-            address,
-            world: world.clone(),
-        };
+        let default_account =
+            Account { id: DEFAULT_ACCOUNT.to_owned(), address, world: world.clone() };
 
-        let runtime = runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
+        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
             let _context = runtime.enter();
             socket.listen(BACKLOG)
@@ -78,19 +73,12 @@ impl Simulator {
             }
         };
         let stop = CancellationToken::new();
-        let serving = stop
-            .clone()
-            .run_until_cancelled_owned(server::serve(listener, world));
-        let thread = std::thread::Builder::new()
-            .name("aws-simulator".to_owned())
-            .spawn(move || {
+        let serving = stop.clone().run_until_cancelled_owned(server::serve(listener, world));
+        let thread =
+            std::thread::Builder::new().name("aws-simulator".to_owned()).spawn(move || {
                 runtime.block_on(serving);
             })?;
-        Ok(Self {
-            default_account,
-            stop,
-            thread: Some(thread),
-        })
+        Ok(Self { default_account, stop, thread: Some(thread) })
     }
 
     /// Another account, with resources, buckets and faults of its own.
@@ -98,14 +86,8 @@ impl Simulator {
     /// # Panics
     /// If `id` is not twelve digits.
     pub fn account(&self, id: &str) -> Account {
-        assert!(
-            sts::is_account_id(id),
-            "an account id is twelve digits, not {id:?}"
-        );
-        Account {
-            id: id.to_owned(),
-            ..self.default_account.clone()
-        }
+        assert!(sts::is_account_id(id), "an account id is twelve digits, not {id:?}");
+        Account { id: id.to_owned(), ..self.default_account.clone() }
     }
 
     /// The simulated time since the start.

@@ -12,13 +12,7 @@ use crate::{
 impl Account {
     /// The volumes that exist, oldest first. Those that are `deleting` still do.
     pub fn volumes(&self) -> Vec<Volume> {
-        self.state()
-            .ec2
-            .volumes
-            .iter()
-            .filter(|volume| volume.exists())
-            .cloned()
-            .collect()
+        self.state().ec2.volumes.iter().filter(|volume| volume.exists()).cloned().collect()
     }
 
     /// Every volume that ever existed, oldest first.
@@ -28,12 +22,7 @@ impl Account {
 
     /// A volume, if it exists.
     pub fn volume(&self, id: &str) -> Option<Volume> {
-        self.state()
-            .ec2
-            .volumes
-            .get(id)
-            .filter(|volume| volume.exists())
-            .cloned()
+        self.state().ec2.volumes.get(id).filter(|volume| volume.exists()).cloned()
     }
 
     /// Seeds a volume, and returns its id.
@@ -68,13 +57,7 @@ impl Account {
 
     /// The file systems that exist, oldest first. Those that are DELETING or FAILED still do.
     pub fn file_systems(&self) -> Vec<FileSystem> {
-        self.state()
-            .fsx
-            .file_systems
-            .iter()
-            .filter(|fs| fs.exists())
-            .cloned()
-            .collect()
+        self.state().fsx.file_systems.iter().filter(|fs| fs.exists()).cloned().collect()
     }
 
     /// Every file system that ever existed, oldest first.
@@ -84,12 +67,7 @@ impl Account {
 
     /// A file system, if it exists.
     pub fn file_system(&self, id: &str) -> Option<FileSystem> {
-        self.state()
-            .fsx
-            .file_systems
-            .get(id)
-            .filter(|fs| fs.exists())
-            .cloned()
+        self.state().fsx.file_systems.get(id).filter(|fs| fs.exists()).cloned()
     }
 
     /// Seeds a file system, and returns its id.
@@ -177,7 +155,5 @@ fn assign_id(account: &mut AccountState, id: &mut String, prefix: &str) -> Strin
 }
 
 fn known<'a, T>(store: &'a mut Store<T>, id: &str) -> &'a mut T {
-    store
-        .get_mut(id)
-        .unwrap_or_else(|| panic!("the account never had {id}"))
+    store.get_mut(id).unwrap_or_else(|| panic!("the account never had {id}"))
 }

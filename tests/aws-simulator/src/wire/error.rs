@@ -37,25 +37,15 @@ pub(crate) struct ApiError {
 
 impl ApiError {
     pub fn new(code: &str, message: impl Into<String>) -> Self {
-        Self {
-            code: code.to_owned(),
-            message: message.into(),
-            detail: None,
-        }
+        Self { code: code.to_owned(), message: message.into(), detail: None }
     }
 
     pub fn with(self, member: &'static str, value: &str) -> Self {
-        Self {
-            detail: Some((member, value.to_owned())),
-            ..self
-        }
+        Self { detail: Some((member, value.to_owned())), ..self }
     }
 
     pub fn is_throttle(&self) -> bool {
-        matches!(
-            &*self.code,
-            "RequestLimitExceeded" | "ThrottlingException" | "Throttling"
-        )
+        matches!(&*self.code, "RequestLimitExceeded" | "ThrottlingException" | "Throttling")
     }
 
     pub fn status(&self) -> StatusCode {

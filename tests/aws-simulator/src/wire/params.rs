@@ -21,27 +21,20 @@ impl Params {
 
     /// The members of a list: `name.1`, `name.2` and so on.
     pub fn list(&self, name: &str) -> Vec<&str> {
-        (1..)
-            .map_while(|n| self.get(&format!("{name}.{n}")))
-            .collect()
+        (1..).map_while(|n| self.get(&format!("{name}.{n}"))).collect()
     }
 
     /// The tags that the call sets or removes, wherever its action puts them.
     pub fn tags(&self) -> Tags {
         let lists = ["TagSpecification.1.Tag", "Tag", "Tags"];
         let pairs = lists.into_iter().flat_map(|list| self.tag_list(list));
-        pairs
-            .map(|(key, value)| (key.to_owned(), value.unwrap_or_default().to_owned()))
-            .collect()
+        pairs.map(|(key, value)| (key.to_owned(), value.unwrap_or_default().to_owned())).collect()
     }
 
     /// The name and values of each EC2 filter.
     pub fn filters(&self) -> Vec<(&str, Vec<&str>)> {
         let filter = |n| {
-            Some((
-                self.get(&format!("Filter.{n}.Name"))?,
-                self.list(&format!("Filter.{n}.Value")),
-            ))
+            Some((self.get(&format!("Filter.{n}.Name"))?, self.list(&format!("Filter.{n}.Value"))))
         };
         (1..).map_while(filter).collect()
     }
@@ -53,39 +46,29 @@ impl Params {
 
     /// Every name and value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     pub(crate) fn from_form(form: &[u8]) -> Self {
-        Self(Arc::new(
-            form_urlencoded::parse(form).into_owned().collect(),
-        ))
+        Self(Arc::new(form_urlencoded::parse(form).into_owned().collect()))
     }
 
     pub(crate) fn from_json(json: &[u8]) -> Option<Self> {
         let mut flat = BTreeMap::new();
         let members: BTreeMap<String, Value> = serde_json::from_slice(json).ok()?;
-        members
-            .into_iter()
-            .for_each(|(name, value)| flatten(name, value, &mut flat));
+        members.into_iter().for_each(|(name, value)| flatten(name, value, &mut flat));
         Some(Self(Arc::new(flat)))
     }
 
     pub(crate) fn tag_list(&self, name: &str) -> Vec<(&str, Option<&str>)> {
         let tag = |n| {
-            Some((
-                self.get(&format!("{name}.{n}.Key"))?,
-                self.get(&format!("{name}.{n}.Value")),
-            ))
+            Some((self.get(&format!("{name}.{n}.Key"))?, self.get(&format!("{name}.{n}.Value"))))
         };
         (1..).map_while(tag).collect()
     }
 
     pub(crate) fn flag(&self, name: &str) -> bool {
-        self.get(name)
-            .is_some_and(|value| value.eq_ignore_ascii_case("true"))
+        self.get(name).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
     /// A number, if it is given; anything else is refused with `code`.

@@ -8,12 +8,9 @@ impl Xml {
         namespace: Option<&str>,
         content: impl FnOnce(&mut Self),
     ) -> String {
-        let namespace = namespace
-            .map(|uri| format!(" xmlns=\"{uri}\""))
-            .unwrap_or_default();
-        let mut xml = Self(format!(
-            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<{root}{namespace}>"
-        ));
+        let namespace = namespace.map(|uri| format!(" xmlns=\"{uri}\"")).unwrap_or_default();
+        let mut xml =
+            Self(format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<{root}{namespace}>"));
         content(&mut xml);
         xml.0.extend(["</", root, ">"]);
         xml.0
@@ -28,10 +25,7 @@ impl Xml {
 
     pub fn text(&mut self, name: &str, value: impl ToString) -> &mut Self {
         let mut text = value.to_string();
-        if text
-            .bytes()
-            .any(|byte| matches!(byte, b'&' | b'<' | b'>' | b'\r'))
-        {
+        if text.bytes().any(|byte| matches!(byte, b'&' | b'<' | b'>' | b'\r')) {
             text = text
                 .replace('&', "&amp;")
                 .replace('<', "&lt;")

@@ -6,38 +6,20 @@ use crate::support::*;
 
 async fn attach(aws: &Aws, volume: &str, instance: &str, device: &str) -> String {
     code(
-        aws.ec2
-            .attach_volume()
-            .volume_id(volume)
-            .instance_id(instance)
-            .device(device)
-            .send()
-            .await,
+        aws.ec2.attach_volume().volume_id(volume).instance_id(instance).device(device).send().await,
     )
 }
 
 #[tokio::test]
 async fn an_attachment_shows_on_the_instance_before_the_volume() {
     let aws = Aws::new();
-    let (volume, instance) = (
-        aws.add_volume(Volume::default()),
-        aws.add_instance(Instance::default()),
-    );
-    let attachment = async || {
-        aws.describe(&volume).await.unwrap().attachments()[0]
-            .state()
-            .unwrap()
-            .to_string()
-    };
+    let (volume, instance) =
+        (aws.add_volume(Volume::default()), aws.add_instance(Instance::default()));
+    let attachment =
+        async || aws.describe(&volume).await.unwrap().attachments()[0].state().unwrap().to_string();
     assert_eq!(attach(&aws, &volume, &instance, "/dev/xvdaa").await, "ok");
     assert_eq!(aws.state(&volume).await, "available");
-    let reply = aws
-        .ec2
-        .describe_instances()
-        .instance_ids(&instance)
-        .send()
-        .await
-        .unwrap();
+    let reply = aws.ec2.describe_instances().instance_ids(&instance).send().await.unwrap();
     let mapping = &reply.reservations()[0].instances()[0].block_device_mappings()[0];
     assert_eq!(
         (mapping.device_name(), mapping.ebs().unwrap().volume_id()),
@@ -45,25 +27,13 @@ async fn an_attachment_shows_on_the_instance_before_the_volume() {
     );
 
     aws.advance(SECOND);
-    assert_eq!(
-        [aws.state(&volume).await, attachment().await],
-        ["in-use", "attaching"]
-    );
+    assert_eq!([aws.state(&volume).await, attachment().await], ["in-use", "attaching"]);
     aws.advance(SECOND);
     assert_eq!(attachment().await, "attached");
-    assert_eq!(
-        code(aws.ec2.delete_volume().volume_id(&volume).send().await),
-        "VolumeInUse"
-    );
+    assert_eq!(code(aws.ec2.delete_volume().volume_id(&volume).send().await), "VolumeInUse");
 
-    let detach = aws
-        .ec2
-        .detach_volume()
-        .volume_id(&volume)
-        .instance_id(&instance);
-    let elsewhere = detach
-        .clone()
-        .instance_id(aws.add_instance(Instance::default()));
+    let detach = aws.ec2.detach_volume().volume_id(&volume).instance_id(&instance);
+    let elsewhere = detach.clone().instance_id(aws.add_instance(Instance::default()));
     assert_eq!(code(elsewhere.send().await), "InvalidAttachment.NotFound");
     detach.clone().send().await.unwrap();
     assert_eq!(attachment().await, "detaching");
@@ -75,24 +45,13 @@ async fn an_attachment_shows_on_the_instance_before_the_volume() {
 #[tokio::test]
 async fn conflicting_attachments_are_refused() {
     let aws = Aws::new();
-    let small = aws.add_instance(Instance {
-        attachment_limit: 2,
-        ..Instance::default()
-    });
+    let small = aws.add_instance(Instance { attachment_limit: 2, ..Instance::default() });
     let other = aws.add_instance(Instance::default());
-    let far = aws.add_instance(Instance {
-        zone: "us-east-1b".into(),
-        ..Instance::default()
-    });
-    let dead = aws.add_instance(Instance {
-        state: InstanceState::Terminated,
-        ..Instance::default()
-    });
+    let far = aws.add_instance(Instance { zone: "us-east-1b".into(), ..Instance::default() });
+    let dead =
+        aws.add_instance(Instance { state: InstanceState::Terminated, ..Instance::default() });
     let [first, second] = [(); 2].map(|()| aws.add_volume(Volume::default()));
-    let shared = aws.add_volume(Volume {
-        multi_attach: true,
-        ..Volume::default()
-    });
+    let shared = aws.add_volume(Volume { multi_attach: true, ..Volume::default() });
     for (volume, instance, device, expected) in [
         (&first, &*small, "/dev/xvdb", "ok"),
         (&first, &other, "/dev/xvdb", "VolumeInUse"),
@@ -100,12 +59,7 @@ async fn conflicting_attachments_are_refused() {
         (&second, &small, "/dev/nvme1n1", "InvalidParameterValue"),
         (&second, &far, "/dev/xvdb", "InvalidVolume.ZoneMismatch"),
         (&second, &dead, "/dev/xvdb", "IncorrectState"),
-        (
-            &second,
-            "i-00000000",
-            "/dev/xvdb",
-            "InvalidInstanceID.NotFound",
-        ),
+        (&second, "i-00000000", "/dev/xvdb", "InvalidInstanceID.NotFound"),
         (&shared, &small, "/dev/xvdc", "ok"),
         (&shared, &other, "/dev/xvdc", "ok"),
         (&shared, &other, "/dev/xvdd", "VolumeInUse"),
@@ -122,21 +76,14 @@ async fn conflicting_attachments_are_refused() {
 #[tokio::test]
 async fn a_stuck_attachment_can_be_detached_for_good() {
     let aws = Aws::new();
-    let (volume, instance) = (
-        aws.add_volume(Volume::default()),
-        aws.add_instance(Instance::default()),
-    );
+    let (volume, instance) =
+        (aws.add_volume(Volume::default()), aws.add_instance(Instance::default()));
     let state = || aws.volume(&volume).unwrap().attachments[0].state;
     aws.hold(Stage::Attaching);
     attach(&aws, &volume, &instance, "/dev/sdf").await;
     aws.advance(MINUTE);
     assert_eq!(state(), AttachmentState::Attaching);
-    aws.ec2
-        .detach_volume()
-        .volume_id(&volume)
-        .send()
-        .await
-        .unwrap();
+    aws.ec2.detach_volume().volume_id(&volume).send().await.unwrap();
     aws.release(Stage::Attaching);
     assert_eq!(state(), AttachmentState::Detaching);
 }

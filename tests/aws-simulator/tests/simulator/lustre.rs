@@ -22,9 +22,8 @@ fn persistent(generation: u8, throughput: i32) -> Builder {
 }
 
 fn metadata(mode: &str, iops: Option<i32>) -> Builder {
-    let metadata = CreateFileSystemLustreMetadataConfiguration::builder()
-        .mode(mode.into())
-        .set_iops(iops);
+    let metadata =
+        CreateFileSystemLustreMetadataConfiguration::builder().mode(mode.into()).set_iops(iops);
     persistent(2, 1000).metadata_configuration(metadata.build())
 }
 
@@ -44,116 +43,34 @@ async fn sizes_and_combinations_are_checked() {
         (scratch(2).per_unit_storage_throughput(50), "SSD", 1200, BAD),
         (persistent(1, 200), "SSD", 1200, "ok"),
         (persistent(2, 200), "SSD", 1200, THROUGHPUT),
-        (
-            persistent(2, 125).set_per_unit_storage_throughput(None),
-            "SSD",
-            1200,
-            THROUGHPUT,
-        ),
+        (persistent(2, 125).set_per_unit_storage_throughput(None), "SSD", 1200, THROUGHPUT),
         (persistent(2, 125), "INTELLIGENT_TIERING", 1200, BAD),
         (hdd(12), "HDD", 6000, "ok"),
         (hdd(12), "HDD", 1800, BAD),
         (hdd(40), "HDD", 1800, "ok"),
         (persistent(1, 12), "HDD", 6000, BAD),
-        (
-            linked(scratch(2)).export_path("s3://bucket/out"),
-            "SSD",
-            1200,
-            "ok",
-        ),
-        (
-            linked(scratch(2)).export_path("s3://other"),
-            "SSD",
-            1200,
-            "InvalidExportPath",
-        ),
-        (
-            linked(persistent(2, 125)),
-            "SSD",
-            1200,
-            "IncompatibleParameterError",
-        ),
-        (
-            scratch(2).import_path("bucket"),
-            "SSD",
-            1200,
-            "InvalidImportPath",
-        ),
-        (
-            scratch(2).auto_import_policy("NEW".into()),
-            "SSD",
-            1200,
-            BAD,
-        ),
-        (
-            persistent(1, 50).automatic_backup_retention_days(90),
-            "SSD",
-            1200,
-            "ok",
-        ),
-        (
-            persistent(1, 50).automatic_backup_retention_days(91),
-            "SSD",
-            1200,
-            BAD,
-        ),
-        (
-            persistent(1, 50).daily_automatic_backup_start_time("24:00"),
-            "SSD",
-            1200,
-            BAD,
-        ),
-        (
-            linked(persistent(1, 50)).automatic_backup_retention_days(1),
-            "SSD",
-            1200,
-            BAD,
-        ),
-        (
-            scratch(2).automatic_backup_retention_days(1),
-            "SSD",
-            1200,
-            BAD,
-        ),
-        (
-            scratch(2).weekly_maintenance_start_time("7:23:59"),
-            "SSD",
-            1200,
-            "ok",
-        ),
-        (
-            scratch(2).weekly_maintenance_start_time("8:00:00"),
-            "SSD",
-            1200,
-            BAD,
-        ),
-        (
-            scratch(2).data_compression_type("lz4".into()),
-            "SSD",
-            1200,
-            BAD,
-        ),
-        (
-            metadata("USER_PROVISIONED", Some(24_000)),
-            "SSD",
-            1200,
-            "ok",
-        ),
+        (linked(scratch(2)).export_path("s3://bucket/out"), "SSD", 1200, "ok"),
+        (linked(scratch(2)).export_path("s3://other"), "SSD", 1200, "InvalidExportPath"),
+        (linked(persistent(2, 125)), "SSD", 1200, "IncompatibleParameterError"),
+        (scratch(2).import_path("bucket"), "SSD", 1200, "InvalidImportPath"),
+        (scratch(2).auto_import_policy("NEW".into()), "SSD", 1200, BAD),
+        (persistent(1, 50).automatic_backup_retention_days(90), "SSD", 1200, "ok"),
+        (persistent(1, 50).automatic_backup_retention_days(91), "SSD", 1200, BAD),
+        (persistent(1, 50).daily_automatic_backup_start_time("24:00"), "SSD", 1200, BAD),
+        (linked(persistent(1, 50)).automatic_backup_retention_days(1), "SSD", 1200, BAD),
+        (scratch(2).automatic_backup_retention_days(1), "SSD", 1200, BAD),
+        (scratch(2).weekly_maintenance_start_time("7:23:59"), "SSD", 1200, "ok"),
+        (scratch(2).weekly_maintenance_start_time("8:00:00"), "SSD", 1200, BAD),
+        (scratch(2).data_compression_type("lz4".into()), "SSD", 1200, BAD),
+        (metadata("USER_PROVISIONED", Some(24_000)), "SSD", 1200, "ok"),
         (metadata("USER_PROVISIONED", Some(2000)), "SSD", 1200, BAD),
         (metadata("AUTOMATIC", Some(1500)), "SSD", 1200, BAD),
         (persistent(2, 1000).efa_enabled(true), "SSD", 4800, BAD),
     ] {
         let lustre = lustre.build();
-        let request = aws
-            .create_file_system()
-            .storage_type(storage.into())
-            .storage_capacity(gib);
+        let request = aws.create_file_system().storage_type(storage.into()).storage_capacity(gib);
         let outcome = request.lustre_configuration(lustre.clone()).send().await;
-        assert_eq!(
-            code(outcome),
-            expected,
-            "{gib} GiB of {storage}, {lustre:?}"
-        );
+        assert_eq!(code(outcome), expected, "{gib} GiB of {storage}, {lustre:?}");
     }
     for (steps, aws) in Aws::either_way(Switch::FsxEfaSteps) {
         let request = aws
@@ -172,23 +89,11 @@ async fn the_version_depends_on_the_deployment() {
         (persistent(2, 125), "2.12", "2.10"),
         (metadata("AUTOMATIC", None), "2.15", "2.12"),
     ] {
-        let request = aws
-            .create_file_system()
-            .lustre_configuration(lustre.build());
+        let request = aws.create_file_system().lustre_configuration(lustre.build());
         let fs = request.clone().send().await.unwrap().file_system.unwrap();
         assert_eq!(fs.file_system_type_version(), Some(default));
-        assert_eq!(
-            fs.lustre_configuration()
-                .unwrap()
-                .mount_name()
-                .unwrap()
-                .len(),
-            8
-        );
-        assert_eq!(
-            code(request.file_system_type_version(too_old).send().await),
-            BAD
-        );
+        assert_eq!(fs.lustre_configuration().unwrap().mount_name().unwrap().len(), 8);
+        assert_eq!(code(request.file_system_type_version(too_old).send().await), BAD);
     }
 }
 
@@ -204,17 +109,9 @@ async fn networks_keys_tokens_and_tags_are_checked() {
         (base().subnet_ids("subnet-00000000"), BAD),
         (base().security_group_ids(""), BAD),
         (base().security_group_ids(" sg-11111111"), BAD),
-        (
-            base().security_group_ids("sg-00000000"),
-            "InvalidNetworkSettings",
-        ),
+        (base().security_group_ids("sg-00000000"), "InvalidNetworkSettings"),
         (base().kms_key_id("sound"), BAD),
-        (
-            base()
-                .lustre_configuration(persistent(1, 50).build())
-                .kms_key_id("broken"),
-            BAD,
-        ),
+        (base().lustre_configuration(persistent(1, 50).build()).kms_key_id("broken"), BAD),
         (base().client_request_token("x".repeat(64)), BAD),
         (base().tags(tag("a", "1")).tags(tag("a", "2")), BAD),
         (base().tags(tag("a", "why?")), BAD),
@@ -224,10 +121,5 @@ async fn networks_keys_tokens_and_tags_are_checked() {
     }
     assert_eq!(aws.file_systems_ever(), []);
     aws.restore_network("sg-00000000");
-    base()
-        .security_group_ids("sg-00000000")
-        .tags(tag("é _.:/=+-@", ""))
-        .send()
-        .await
-        .unwrap();
+    base().security_group_ids("sg-00000000").tags(tag("é _.:/=+-@", "")).send().await.unwrap();
 }

@@ -40,16 +40,9 @@ fn get(endpoint: &str, path: &str, key: &str) -> String {
 fn the_program_prints_its_environment_and_serves_its_status() {
     let flags =
         "--time-scale 0 --switch gp3-raises-low-iops --rate CreateVolume=1:1 --file-systems 3";
-    let mut running = Running(
-        program()
-            .args(flags.split(' '))
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap(),
-    );
-    let lines = BufReader::new(running.0.stdout.as_mut().unwrap())
-        .lines()
-        .map(Result::unwrap);
+    let mut running =
+        Running(program().args(flags.split(' ')).stdout(Stdio::piped()).spawn().unwrap());
+    let lines = BufReader::new(running.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
     let env: HashMap<_, _> = lines
         .map_while(|line| {
             line.strip_prefix("export ")?
@@ -88,9 +81,6 @@ fn the_program_says_why_it_cannot_start() {
     ] {
         let output = program().args([flag, value]).output().unwrap();
         assert!(!output.status.success());
-        assert!(
-            String::from_utf8_lossy(&output.stderr).contains(cause),
-            "{output:?}"
-        );
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
     }
 }

@@ -58,11 +58,7 @@ impl Aws {
     }
 
     pub fn create_volume(&self) -> CreateVolumeFluentBuilder {
-        self.ec2
-            .create_volume()
-            .availability_zone("us-east-1a")
-            .volume_type("gp3".into())
-            .size(10)
+        self.ec2.create_volume().availability_zone("us-east-1a").volume_type("gp3".into()).size(10)
     }
 
     pub async fn describe(&self, id: &str) -> Result<Volume, String> {
@@ -74,9 +70,7 @@ impl Aws {
 
     /// A volume's state, or the code of the error that asking for it draws.
     pub async fn state(&self, id: &str) -> String {
-        self.describe(id)
-            .await
-            .map_or_else(|code| code, |volume| volume.state.unwrap().to_string())
+        self.describe(id).await.map_or_else(|code| code, |volume| volume.state.unwrap().to_string())
     }
 
     pub fn create_file_system(&self) -> CreateFileSystemFluentBuilder {
@@ -89,13 +83,7 @@ impl Aws {
 }
 
 pub fn keys(account: &Account) -> Credentials {
-    Credentials::new(
-        account.access_key(),
-        account.secret_key(),
-        None,
-        None,
-        "test",
-    )
+    Credentials::new(account.access_key(), account.secret_key(), None, None, "test")
 }
 
 /// Built by hand, so that nothing is read from the environment.
@@ -113,10 +101,7 @@ pub fn sdk_config(account: &Account, credentials: impl ProvideCredentials + 'sta
 
 /// `ok`, the error's code, or `no reply`.
 pub fn code<T>(outcome: Result<T, impl ProvideErrorMetadata>) -> String {
-    outcome.map_or_else(
-        |error| error.code().unwrap_or("no reply").to_owned(),
-        |_| "ok".to_owned(),
-    )
+    outcome.map_or_else(|error| error.code().unwrap_or("no reply").to_owned(), |_| "ok".to_owned())
 }
 
 pub fn message(outcome: Result<impl Debug, impl ProvideErrorMetadata>) -> String {
@@ -147,7 +132,5 @@ pub async fn until(condition: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     };
-    tokio::time::timeout(MINUTE, wait)
-        .await
-        .expect("the condition never held");
+    tokio::time::timeout(MINUTE, wait).await.expect("the condition never held");
 }

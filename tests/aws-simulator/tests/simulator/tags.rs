@@ -37,12 +37,8 @@ async fn tags_are_deleted_by_key_by_value_or_all_at_once() {
 async fn one_unknown_id_fails_the_call() {
     for (partial, aws) in Aws::either_way(Switch::PartialTagging) {
         let id = aws.add_volume(Volume::default());
-        let request = aws
-            .ec2
-            .create_tags()
-            .resources(&id)
-            .resources(UNKNOWN_VOLUME)
-            .tags(tag("a", "1"));
+        let request =
+            aws.ec2.create_tags().resources(&id).resources(UNKNOWN_VOLUME).tags(tag("a", "1"));
         assert!(message(request.send().await).contains(UNKNOWN_VOLUME));
         assert_eq!(aws.volume(&id).unwrap().tag("a").is_some(), partial);
     }
@@ -65,24 +61,12 @@ async fn a_young_volume_may_be_unknown_to_mutations() {
 #[tokio::test]
 async fn tags_have_limits() {
     let aws = Aws::new();
-    let base = aws
-        .ec2
-        .create_tags()
-        .resources(aws.add_volume(Volume::default()));
+    let base = aws.ec2.create_tags().resources(aws.add_volume(Volume::default()));
     let fifty = (0..50).map(|n| tag(&n.to_string(), "")).collect();
     for (request, expected) in [
-        (
-            base.clone().tags(tag(&"k".repeat(129), "")),
-            "InvalidParameterValue",
-        ),
-        (
-            base.clone().tags(tag("k", &"v".repeat(257))),
-            "InvalidParameterValue",
-        ),
-        (
-            base.clone().resources("nonsense").tags(tag("k", "")),
-            "InvalidID",
-        ),
+        (base.clone().tags(tag(&"k".repeat(129), "")), "InvalidParameterValue"),
+        (base.clone().tags(tag("k", &"v".repeat(257))), "InvalidParameterValue"),
+        (base.clone().resources("nonsense").tags(tag("k", "")), "InvalidID"),
         (base.clone().set_tags(Some(fifty)), "ok"),
         (base.clone().tags(tag("49", "changed")), "ok"),
         (base.tags(tag("50", "")), "TagLimitExceeded"),
