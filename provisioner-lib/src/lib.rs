@@ -1,5 +1,75 @@
 //! A framework for Kubernetes external volume provisioners.
+//!
+//! Implement the three methods of [`Provisioner`] for your storage and hand it to a
+//! [`Controller`], which watches claims, works out topology, writes PVs and events, retries,
+//! elects a leader and serves metrics. It journals each request before the backend sees it, so a
+//! crash neither leaks nor duplicates a volume.
+//!
+//! ```no_run
+//! use provisioner_lib::{
+//!     Abandoned, Controller, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Volume,
+//!     k8s_openapi::api::core::v1::NFSVolumeSource, shutdown_signal,
+//! };
+//!
+//! /// Gives every claim the same export, so there is never anything to remove.
+//! struct SharedExport;
+//!
+//! impl Provisioner for SharedExport {
+//!     async fn provision(&self, _: &ProvisionRequest) -> Result<Volume, Error> {
+//!         let (server, path) = ("filer".into(), "/shared".into());
+//!         Ok(Volume::new(NFSVolumeSource { server, path, read_only: None }))
+//!     }
+//!
+//!     async fn delete(&self, _: &ProvisionedVolume) -> Result<(), Error> {
+//!         Ok(())
+//!     }
+//!
+//!     async fn abandon(&self, _: &ProvisionRequest) -> Result<Abandoned, Error> {
+//!         Ok(Abandoned::Absent)
+//!     }
+//! }
+//!
+//! # async fn run() -> Result<(), provisioner_lib::RunError> {
+//! Controller::builder("example.com/shared", SharedExport)
+//!     .metrics_port(8080)
+//!     .run(shutdown_signal())
+//!     .await
+//! # }
+//! ```
+//!
+//! [`Options`] holds the common flags, and [`cloud`] has helpers that keep a burst of claims from
+//! throttling a cloud account.
+//!
+//! # Features
+//!
+//! - `k8s-latest` (default) selects the newest Kubernetes version of `k8s_openapi`.
+//! - `aws` adds the module `aws`: credentials, error classes and paced calls, with no service SDK.
 
 #[cfg(feature = "aws")]
 pub mod aws;
+mod backoff;
 pub mod cloud;
+mod cluster;
+mod controller;
+mod election;
+mod events;
+mod keys;
+mod logging;
+mod metrics;
+mod options;
+mod provisioner;
+pub mod quantity;
+mod shutdown;
+mod text;
+
+pub use controller::{Builder, Controller, RunError};
+pub use logging::{LogFormat, LogOptions};
+pub use options::{Options, parse_duration};
+pub use provisioner::{
+    Abandoned, AttributesClass, Capabilities, Checkpoint, Claim, Class, DataSource, Error,
+    ErrorKind, Node, ProvisionRequest, ProvisionedVolume, Provisioner, ReclaimPolicy, Secret,
+    Topology, Volume, VolumeMode, VolumeSource,
+};
+pub use shutdown::shutdown_signal;
+// The crates whose types appear in this one's API.
+pub use {k8s_openapi, kube, prometheus};

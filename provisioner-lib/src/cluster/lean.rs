@@ -1,0 +1,87 @@
+//! Objects decoded in part. `managedFields` alone is often half of an object, and a watch decodes
+//! every change in the cluster.
+
+use std::{collections::BTreeMap, fmt::Debug, marker::PhantomData};
+
+use k8s_openapi::{
+    Metadata, Resource,
+    apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta, Time},
+};
+use serde::{Deserialize, Deserializer, de::IgnoredAny};
+
+/// A `K` with only as much of its spec and status as the two types read.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(bound = "Spec: Deserialize<'de> + Default, Status: Deserialize<'de> + Default")]
+pub struct Lean<K, Spec = IgnoredAny, Status = IgnoredAny> {
+    #[serde(deserialize_with = "lean_metadata")]
+    pub metadata: ObjectMeta,
+    #[serde(default)]
+    pub spec: Spec,
+    #[serde(default)]
+    pub status: Status,
+    #[serde(skip)]
+    kind: PhantomData<K>,
+}
+
+impl<K: Resource, Spec, Status> Resource for Lean<K, Spec, Status> {
+    const API_VERSION: &'static str = K::API_VERSION;
+    const GROUP: &'static str = K::GROUP;
+    const KIND: &'static str = K::KIND;
+    const VERSION: &'static str = K::VERSION;
+    const URL_PATH_SEGMENT: &'static str = K::URL_PATH_SEGMENT;
+    type Scope = K::Scope;
+}
+
+impl<K: Resource, Spec, Status> Metadata for Lean<K, Spec, Status> {
+    type Ty = ObjectMeta;
+
+    fn metadata(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn metadata_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
+    }
+}
+
+fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Fields {
+        name: Option<String>,
+        namespace: Option<String>,
+        uid: Option<String>,
+        resource_version: Option<String>,
+        creation_timestamp: Option<Time>,
+        deletion_timestamp: Option<Time>,
+        labels: Option<BTreeMap<String, String>>,
+        annotations: Option<BTreeMap<String, String>>,
+        finalizers: Option<Vec<String>>,
+        managed_fields: Option<Vec<Writer>>,
+    }
+
+    #[derive(Deserialize)]
+    struct Writer {
+        manager: Option<String>,
+        time: Option<Time>,
+    }
+
+    let fields = Fields::deserialize(deserializer)?;
+    let entry =
+        |Writer { manager, time }| ManagedFieldsEntry { manager, time, ..Default::default() };
+    Ok(ObjectMeta {
+        name: fields.name,
+        namespace: fields.namespace,
+        uid: fields.uid,
+        resource_version: fields.resource_version,
+        creation_timestamp: fields.creation_timestamp,
+        deletion_timestamp: fields.deletion_timestamp,
+        labels: fields.labels,
+        annotations: fields.annotations,
+        finalizers: fields.finalizers,
+        managed_fields: fields
+            .managed_fields
+            .map(|writers| writers.into_iter().map(entry).collect()),
+        ..Default::default()
+    })
+}

@@ -1,0 +1,263 @@
+//! Requests to the API server, each with a deadline, a bound on concurrency and an error that
+//! says what was being done.
+
+mod connect;
+mod lean;
+mod permissions;
+mod watch;
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta};
+use kube::{
+    Client, Resource,
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+    core::{Request, request},
+};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+
+use crate::text;
+pub use connect::load_config;
+pub use lean::Lean;
+pub use permissions::Permission;
+
+/// Marks our writes in `managedFields`, which is how a later leader knows a PV for one of ours.
+pub const FIELD_MANAGER: &str = "provisioner-lib";
+
+/// A page of whole objects is most of the memory that a listing takes.
+const PAGE_SIZE: u32 = 250;
+
+pub trait Object: Resource<DynamicType = ()> + DeserializeOwned {}
+impl<K: Resource<DynamicType = ()> + DeserializeOwned> Object for K {}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("cannot {action}: {cause}")]
+pub struct ApiError {
+    action: String,
+    cause: String,
+    status: Option<u16>,
+}
+
+impl ApiError {
+    pub fn new(action: String, error: &kube::Error) -> Self {
+        match error {
+            kube::Error::Api(status) => {
+                Self { action, cause: status.message.clone(), status: Some(status.code) }
+            }
+            kube::Error::Service(cause) => {
+                Self { action, cause: text::with_causes(&**cause), status: None }
+            }
+            _ => Self { action, cause: text::with_causes(error), status: None },
+        }
+    }
+
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.status == Some(403)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.status == Some(404)
+    }
+
+    /// A stale precondition, or a name that is taken.
+    pub fn is_conflict(&self) -> bool {
+        self.status == Some(409)
+    }
+
+    /// Whether the request certainly had no effect.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.status, Some(400..=407 | 409..=499))
+    }
+}
+
+/// Treats an object that has gone as one that needs nothing more.
+pub fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: Client,
+    /// Each request in flight takes a connection, and kube sets no limit of its own.
+    slots: Arc<Semaphore>,
+    timeout: Duration,
+}
+
+impl Cluster {
+    pub fn new(client: Client, concurrency: usize, timeout: Duration) -> Self {
+        let slots = Arc::new(Semaphore::new(concurrency.min(Semaphore::MAX_PERMITS)));
+        Self { client, slots, timeout }
+    }
+
+    /// A handle whose requests neither wait behind this one's nor hold them up.
+    pub fn separate(&self, concurrency: usize) -> Self {
+        Self::new(self.client.clone(), concurrency, self.timeout)
+    }
+
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
+    pub async fn get<K: Object>(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<K>, ApiError> {
+        // Names come from claims too, and no object has one that could steer the URL.
+        if !text::is_dns_subdomain(name) {
+            return Ok(None);
+        }
+        let request = path::<K>(namespace).get(name, &GetParams::default());
+        unless_gone(self.send::<K, K>("get", name, request).await)
+    }
+
+    /// Hands each object to `visit`, holding one page at a time.
+    pub async fn list<K: Object>(
+        &self,
+        namespace: Option<&str>,
+        labels: Option<&str>,
+        mut visit: impl FnMut(K),
+    ) -> Result<(), ApiError> {
+        #[derive(Deserialize)]
+        struct Page<K> {
+            metadata: ListMeta,
+            items: Option<Vec<K>>,
+        }
+        let mut params = ListParams::default().limit(PAGE_SIZE);
+        params.label_selector = labels.map(Into::into);
+        loop {
+            let page: Page<K> =
+                self.send::<K, _>("list", "", path::<K>(namespace).list(&params)).await?;
+            page.items.into_iter().flatten().for_each(&mut visit);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Creates the object, and reads as much of the reply as `Reply` wants.
+    pub async fn create<K: Object + Serialize, Reply: DeserializeOwned>(
+        &self,
+        object: &K,
+    ) -> Result<Reply, ApiError> {
+        let (path, name) = locate::<K>(object.meta());
+        self.send::<K, _>("create", name, body(object).and_then(|body| path.create(&post(), body)))
+            .await
+    }
+
+    /// Replaces the object if its `resourceVersion` is still the current one.
+    pub async fn replace<K: Object + Serialize, Reply: DeserializeOwned>(
+        &self,
+        object: &K,
+    ) -> Result<Reply, ApiError> {
+        let (path, name) = locate::<K>(object.meta());
+        self.send::<K, _>(
+            "update",
+            name,
+            body(object).and_then(|body| path.replace(name, &post(), body)),
+        )
+        .await
+    }
+
+    pub async fn patch<K: Object>(
+        &self,
+        object: &ObjectMeta,
+        patch: Patch<Value>,
+    ) -> Result<(), ApiError> {
+        let (path, name) = locate::<K>(object);
+        let params =
+            PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        self.send::<K, IgnoredAny>("patch", name, path.patch(name, &params, &patch)).await.map(drop)
+    }
+
+    /// Adds or removes a finalizer, on condition that the object is still as it was read.
+    pub async fn set_finalizer<K: Object>(
+        &self,
+        object: &ObjectMeta,
+        finalizer: &str,
+        present: bool,
+    ) -> Result<(), ApiError> {
+        if has_finalizer(object, finalizer) == present {
+            return Ok(());
+        }
+        let others = object
+            .finalizers
+            .iter()
+            .flatten()
+            .map(String::as_str)
+            .filter(|other| *other != finalizer);
+        let finalizers: Vec<&str> = others.chain(present.then_some(finalizer)).collect();
+        let patch = json!({"metadata": {"resourceVersion": object.resource_version, "finalizers": finalizers}});
+        self.patch::<K>(object, Patch::Merge(patch)).await
+    }
+
+    pub async fn delete<K: Object>(
+        &self,
+        object: &ObjectMeta,
+        preconditions: Preconditions,
+    ) -> Result<(), ApiError> {
+        let (path, name) = locate::<K>(object);
+        let request = path.delete(name, &DeleteParams::default().preconditions(preconditions));
+        unless_gone(self.send::<K, IgnoredAny>("delete", name, request).await).map(drop)
+    }
+
+    async fn send<K: Object, Reply: DeserializeOwned>(
+        &self,
+        verb: &str,
+        name: &str,
+        request: Result<http::Request<Vec<u8>>, request::Error>,
+    ) -> Result<Reply, ApiError> {
+        let action = || format!("{verb} {} {name}", K::plural(&())).trim_end().to_owned();
+        let failed = |error| ApiError::new(action(), &error);
+        let request = request.map_err(|error| failed(kube::Error::BuildRequest(error)))?;
+        let _slot = self.slots.acquire().await;
+        // Boxed, so that the thousand operations waiting for a slot don't each carry its state.
+        let reply =
+            Box::pin(tokio::time::timeout(self.timeout, self.client.request_text(request))).await;
+        let Ok(reply) = reply else {
+            let cause = format!("no answer from the API server in {:?}", self.timeout);
+            return Err(ApiError { action: action(), cause, status: None });
+        };
+        // Decoded here because kube logs a body that it cannot decode, and that may be a Secret.
+        serde_json::from_str(&reply.map_err(failed)?)
+            .map_err(|error| failed(kube::Error::SerdeError(error)))
+    }
+}
+
+pub fn has_finalizer(object: &ObjectMeta, finalizer: &str) -> bool {
+    object.finalizers.iter().flatten().any(|other| other == finalizer)
+}
+
+/// An annotation's value. An empty one counts as none.
+pub fn annotation<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+    object.annotations.as_ref()?.get(key).map(String::as_str).filter(|value| !value.is_empty())
+}
+
+fn path<K: Object>(namespace: Option<&str>) -> Request {
+    Request::new(K::url_path(&(), namespace))
+}
+
+fn locate<K: Object>(object: &ObjectMeta) -> (Request, &str) {
+    (path::<K>(object.namespace.as_deref()), object.name.as_deref().unwrap_or_default())
+}
+
+fn post() -> PostParams {
+    PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
+}
+
+fn body(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {
+    serde_json::to_vec(object).map_err(request::Error::SerializeBody)
+}

@@ -1,0 +1,81 @@
+//! Asking at start-up for every permission that will be needed later.
+
+use std::fmt;
+
+use futures::future::try_join_all;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+
+use super::{ApiError, Cluster, Object};
+
+pub struct Permission {
+    verb: &'static str,
+    group: String,
+    resource: String,
+    namespace: Option<String>,
+    name: Option<String>,
+}
+
+impl Permission {
+    /// The verbs on every `K` in the cluster.
+    pub fn on<K: Object>(verbs: &'static [&'static str]) -> impl Iterator<Item = Self> {
+        verbs.iter().map(|verb| Self {
+            verb,
+            group: K::group(&()).into(),
+            resource: K::plural(&()).into(),
+            namespace: None,
+            name: None,
+        })
+    }
+
+    #[must_use]
+    pub fn within(self, namespace: &str) -> Self {
+        Self { namespace: Some(namespace.into()), ..self }
+    }
+
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+}
+
+impl fmt::Display for Permission {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} {}", self.verb, self.resource)?;
+        if !self.group.is_empty() {
+            write!(formatter, ".{}", self.group)?;
+        }
+        self.namespace
+            .iter()
+            .try_for_each(|namespace| write!(formatter, " in namespace {namespace}"))
+    }
+}
+
+impl Cluster {
+    /// Those of the permissions that this client lacks.
+    pub async fn missing(&self, needed: Vec<Permission>) -> Result<Vec<Permission>, ApiError> {
+        let reviews = needed.into_iter().map(|permission| async move {
+            Ok((!self.allows(&permission).await?).then_some(permission))
+        });
+        Ok(try_join_all(reviews).await?.into_iter().flatten().collect())
+    }
+
+    async fn allows(&self, permission: &Permission) -> Result<bool, ApiError> {
+        let attributes = ResourceAttributes {
+            verb: Some(permission.verb.into()),
+            group: Some(permission.group.clone()),
+            resource: Some(permission.resource.clone()),
+            namespace: permission.namespace.clone(),
+            name: permission.name.clone(),
+            ..Default::default()
+        };
+        let spec = SelfSubjectAccessReviewSpec {
+            resource_attributes: Some(attributes),
+            ..Default::default()
+        };
+        let review: SelfSubjectAccessReview =
+            self.create(&SelfSubjectAccessReview { spec, ..Default::default() }).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
+    }
+}

@@ -1,0 +1,245 @@
+//! From a live claim to the request for its volume.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::{
+    core::v1::{Node as NodeObject, PersistentVolumeClaim, PersistentVolumeClaimSpec},
+    storage::v1::VolumeAttributesClass,
+};
+
+use super::{Demand, Labels, Provisioning, topology};
+use crate::{
+    AttributesClass, Class, DataSource, Node, Topology, VolumeMode,
+    cluster::Lean,
+    controller::{
+        failure::{Failure, Reason},
+        queue::Cause,
+        sources::{Kind, Origin, Source},
+    },
+    events::Severity,
+    keys,
+    provisioner::{Intent, TopologyKeys},
+};
+
+impl Provisioning<'_> {
+    pub(super) async fn plan(
+        &mut self,
+        claim: &PersistentVolumeClaim,
+        demand: &Demand,
+    ) -> Result<Intent, Failure> {
+        let leader = self.leader;
+        let spec = claim.spec.clone().unwrap_or_default();
+        let class = self.class(demand).await?;
+        let source = match Origin::of(&claim.metadata, &spec) {
+            Origin::Empty => None,
+            Origin::Copy(source) => Some(source),
+            Origin::Populator(kind) => {
+                let message = format!("Leaving the claim to the volume populator for {kind}");
+                leader.events.emit(&self.subject, Severity::Normal, "Provisioning", &message);
+                return Err(Reason::NotMine.because(message));
+            }
+        };
+        self.describe(&class, demand.node.as_deref(), source.as_ref());
+
+        let mut intent = Intent::new(class, claim)?;
+        if let Some(feature) = self.unsupported(&intent, &spec, source.as_ref()) {
+            return Err(Reason::Unsupported
+                .because(format!("{} does not support {feature}", leader.names.own)));
+        }
+        if leader.capabilities.claim_metadata {
+            intent.include_claim_metadata(claim);
+        }
+        (intent.node, intent.topologies) = match &demand.node {
+            Some(node) => self.place_on(node, &intent.class).await?,
+            None => (None, self.place_anywhere(&intent)?),
+        };
+        intent.attributes = self.attributes_class(&spec).await?;
+        intent.source = self.data_source(source, &intent).await?;
+        Ok(intent)
+    }
+
+    async fn class(&self, demand: &Demand) -> Result<Arc<Class>, Failure> {
+        let name = &demand.class;
+        self.ticket.depend_on(Cause::Class(name.clone()));
+        match self.leader.class(name).await? {
+            None => {
+                Err(Reason::Blocked.because(format!("the StorageClass {name:?} does not exist")))
+            }
+            // The claim's owner can write the hand-off annotation, so only the class counts.
+            Some(None) => Err(Reason::NotMine.because("the class names another provisioner")),
+            Some(Some(class)) if class.waits_for_consumer && demand.node.is_none() => {
+                Err(Reason::NotMine.because("no node is selected yet"))
+            }
+            Some(Some(class)) => Ok(class),
+        }
+    }
+
+    fn unsupported(
+        &self,
+        intent: &Intent,
+        spec: &PersistentVolumeClaimSpec,
+        source: Option<&Source>,
+    ) -> Option<&str> {
+        let able = &self.leader.capabilities;
+        let kind = source.map(|source| source.kind);
+        let selects = spec.selector.as_ref().is_some_and(|selector| {
+            selector.match_labels.iter().flatten().count()
+                + selector.match_expressions.iter().flatten().count()
+                > 0
+        });
+        let needs = [
+            (selects, "claims with a selector"),
+            (
+                intent.claim.volume_mode == VolumeMode::Block && !able.block_mode,
+                "volumeMode: Block",
+            ),
+            (kind == Some(Kind::Claim) && !able.clones, "cloning a claim (dataSource)"),
+            (
+                kind == Some(Kind::Snapshot) && !able.snapshots,
+                "restoring a VolumeSnapshot (dataSource)",
+            ),
+            (
+                source.is_some_and(|source| source.namespace != intent.claim.namespace),
+                "a data source in another namespace",
+            ),
+            (
+                attributes_class_name(spec).is_some() && !able.attributes_classes,
+                "a VolumeAttributesClass",
+            ),
+        ];
+        needs.into_iter().find_map(|(is_lacking, feature)| is_lacking.then_some(feature))
+    }
+
+    /// The node's labels, or `None` once a live read agrees that it is gone.
+    pub(super) async fn node_labels(&self, name: &str) -> Result<Option<Labels>, Failure> {
+        self.ticket.depend_on(Cause::Node(name.into()));
+        if let Some(labels) = self.leader.caches.nodes.get(name) {
+            return Ok(Some(labels));
+        }
+        let node: Option<Lean<NodeObject>> = self.leader.cluster.get(None, name).await?;
+        Ok(node.map(|node| Labels::new(&node.metadata.labels.unwrap_or_default())))
+    }
+
+    async fn place_on(
+        &self,
+        name: &str,
+        class: &Class,
+    ) -> Result<(Option<Node>, Vec<Topology>), Failure> {
+        let leader = self.leader;
+        let fault = |reason: Reason, problem: &str| {
+            reason.because(format!("the selected node {name} {problem}"))
+        };
+        let labels = self
+            .node_labels(name)
+            .await?
+            .ok_or_else(|| fault(Reason::Reschedule, "does not exist"))?;
+        let keys = match &leader.capabilities.topology {
+            TopologyKeys::None => None,
+            TopologyKeys::Fixed(keys) => Some(keys.as_slice().into()),
+            TopologyKeys::FromCsiNode => {
+                Some(leader.caches.topology_keys.get(name).ok_or_else(|| {
+                    fault(
+                        Reason::Blocked,
+                        &format!(
+                            "has no topology from {} in its CSINode; is the node plugin running?",
+                            leader.driver()
+                        ),
+                    )
+                })?)
+            }
+        };
+        let topology = keys.map(|keys| {
+            labels
+                .topology(&keys)
+                .map_err(|key| fault(Reason::Blocked, &format!("has no label {key}")))
+        });
+        let topology = topology.transpose()?;
+        if !labels.fit(&class.allowed_topologies) {
+            return Err(fault(Reason::Blocked, "does not fit the class's allowedTopologies"));
+        }
+
+        let mut node = Node { name: name.into(), ..Node::default() };
+        if leader.capabilities.node_labels {
+            node.labels = labels.to_map();
+        }
+        if leader.capabilities.node_annotations {
+            let object: Option<Lean<NodeObject>> = leader.cluster.get(None, name).await?;
+            node.annotations =
+                keys::own_annotations(object.and_then(|node| node.metadata.annotations));
+        }
+        Ok((Some(node), topology.into_iter().collect()))
+    }
+
+    fn place_anywhere(&self, intent: &Intent) -> Result<Vec<Topology>, Failure> {
+        if self.leader.capabilities.topology == TopologyKeys::None {
+            return Ok(Vec::new());
+        }
+        let mut candidates = topology::expand(&intent.class.allowed_topologies);
+        if candidates.is_empty() {
+            // Only a claim that found none waits on nodes; others would retry at each new node.
+            candidates = self.node_topologies().or_else(|_| {
+                self.ticket.depend_on(Cause::AnyNode);
+                self.node_topologies()
+            })?;
+        }
+        Ok(topology::spread(candidates, &intent.claim.name))
+    }
+
+    fn node_topologies(&self) -> Result<Vec<Topology>, Failure> {
+        let leader = self.leader;
+        let fault = |problem| {
+            Reason::Blocked.because(format!("{problem}, and the class has no allowedTopologies"))
+        };
+        let keys = match &leader.capabilities.topology {
+            TopologyKeys::Fixed(keys) => keys.as_slice().into(),
+            _ => {
+                // The fewest keys are those that the most nodes have.
+                let registered = leader.caches.topology_keys.select(|_, keys| Some(keys.clone()));
+                let keys = registered.into_iter().min_by_key(|keys| keys.len());
+                keys.ok_or_else(|| {
+                    fault(format!("no CSINode has a topology from {}", leader.driver()))
+                })?
+            }
+        };
+        let topologies = leader.caches.nodes.select(|_, labels| labels.topology(&keys).ok());
+        if topologies.is_empty() {
+            return Err(fault(format!("no node has the labels {}", keys.join(", "))));
+        }
+        Ok(topologies)
+    }
+
+    async fn attributes_class(
+        &self,
+        spec: &PersistentVolumeClaimSpec,
+    ) -> Result<Option<AttributesClass>, Failure> {
+        let Some(name) = attributes_class_name(spec) else { return Ok(None) };
+        let fault = |reason: Reason, problem: &str| {
+            reason.because(format!("the VolumeAttributesClass {name} {problem}"))
+        };
+        let class: Option<VolumeAttributesClass> = self.leader.cluster.get(None, name).await?;
+        let class = class.ok_or_else(|| fault(Reason::Blocked, "does not exist"))?;
+        if class.driver_name != self.leader.driver() {
+            return Err(fault(
+                Reason::Invalid,
+                &format!("is for {}, not for {}", class.driver_name, self.leader.driver()),
+            ));
+        }
+        Ok(Some(AttributesClass {
+            name: name.into(),
+            parameters: class.parameters.unwrap_or_default(),
+        }))
+    }
+
+    async fn data_source(
+        &self,
+        source: Option<Source>,
+        intent: &Intent,
+    ) -> Result<Option<DataSource>, Failure> {
+        let Some(source) = source else { return Ok(None) };
+        source.resolve(self.leader, &intent.claim).await.map(Some)
+    }
+}
+
+fn attributes_class_name(spec: &PersistentVolumeClaimSpec) -> Option<&str> {
+    spec.volume_attributes_class_name.as_deref().filter(|name| !name.is_empty())
+}

@@ -1,0 +1,101 @@
+//! Why an attempt did not succeed, and what follows from that.
+
+use std::{fmt, time::Duration};
+
+use super::queue::Next;
+use crate::{Error, ErrorKind, cluster::ApiError, events::Severity};
+
+/// Nothing announces the end of these waits, so they are polled, at least this often.
+const WAIT_POLL: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The backend or the framework refuses the request as it stands.
+    Invalid,
+    /// The claim needs something that the backend has not opted in to.
+    Unsupported,
+    Backend,
+    Unknown,
+    Timeout,
+    Panic,
+    Kubernetes,
+    Journal,
+    Secret,
+    /// An object that the claim needs is missing or unfit, which is no fault of ours.
+    Blocked,
+    /// The ordinary course of things, such as a snapshot that is still being taken.
+    Waiting,
+    Reschedule,
+    NotMine,
+}
+
+pub struct Handling {
+    /// The `reason` label, for real failures only.
+    pub counted_as: Option<&'static str>,
+    pub event: Option<Severity>,
+    pub next: Next,
+}
+
+impl Reason {
+    pub fn because(self, message: impl fmt::Display) -> Failure {
+        Failure { reason: self, message: message.to_string() }
+    }
+
+    pub fn handling(self) -> Handling {
+        let failure = |label, next| Handling {
+            counted_as: Some(label),
+            event: Some(Severity::Warning),
+            next,
+        };
+        let pause = |event, next| Handling { counted_as: None, event, next };
+        match self {
+            Self::Invalid => failure("invalid", Next::Slow),
+            Self::Unsupported => failure("unsupported", Next::Slow),
+            Self::Backend => failure("backend", Next::Backoff),
+            Self::Unknown => failure("unknown", Next::Backoff),
+            Self::Timeout => failure("timeout", Next::Backoff),
+            Self::Panic => failure("panic", Next::Backoff),
+            Self::Kubernetes => failure("kubernetes", Next::Backoff),
+            Self::Journal => failure("journal", Next::Backoff),
+            Self::Secret => failure("secret", Next::Backoff),
+            Self::Blocked | Self::Reschedule => pause(Some(Severity::Warning), Next::Backoff),
+            Self::Waiting => pause(Some(Severity::Normal), Next::BackoffUpTo(WAIT_POLL)),
+            Self::NotMine => pause(None, Next::Slow),
+        }
+    }
+
+    pub fn may_have_made_something(self) -> bool {
+        matches!(self, Self::Unknown | Self::Timeout | Self::Panic)
+    }
+
+    /// Whether replaying the same request is pointless.
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Invalid | Self::Reschedule | Self::NotMine)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let reason = match error.kind() {
+            ErrorKind::Invalid => Reason::Invalid,
+            ErrorKind::Retry => Reason::Backend,
+            ErrorKind::Wait => Reason::Waiting,
+            ErrorKind::Reschedule => Reason::Reschedule,
+            ErrorKind::Unknown => Reason::Unknown,
+            ErrorKind::NotMine => Reason::NotMine,
+        };
+        reason.because(error)
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Reason::Kubernetes.because(error)
+    }
+}

@@ -1,0 +1,289 @@
+//! One ConfigMap of the journal: what it should hold, and how far the API server has caught up.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::ResourceExt;
+use tokio::{sync::watch, time::Instant};
+
+use super::{FORMAT, FORMAT_LABEL, Record};
+use crate::cluster::ApiError;
+
+/// Each write sends the whole segment, so it stays small. The byte limit also leaves room for
+/// checkpoints below a ConfigMap's 1 MiB.
+const MAX_ENTRIES: usize = 64;
+const MAX_BYTES: usize = 256 * 1024;
+
+pub struct Item {
+    pub json: String,
+    /// `None` if it cannot be read. It is then kept as it is.
+    pub record: Option<Record>,
+}
+
+impl Item {
+    pub fn new(record: Record) -> Self {
+        Self { json: serde_json::json!(record).to_string(), record: Some(record) }
+    }
+
+    pub fn is_open(&self) -> bool {
+        matches!(self.record, Some(Record::Open(_)))
+    }
+}
+
+#[derive(Default)]
+pub struct Progress {
+    /// Changes up to this number are stored.
+    pub durable: u64,
+    pub trouble: Option<ApiError>,
+}
+
+/// Completes when one change is stored.
+#[must_use]
+pub struct Commit(pub(super) Option<(watch::Receiver<Progress>, u64)>);
+
+impl Commit {
+    pub async fn durable(self) {
+        self.durable_reporting(|_| {}).await;
+    }
+
+    /// A write is retried until it succeeds. `report` hears of each failure on the way.
+    pub async fn durable_reporting(self, mut report: impl FnMut(&ApiError)) {
+        let Some((mut progress, change)) = self.0 else { return };
+        let stored = progress.wait_for(|progress| {
+            progress.trouble.iter().filter(|_| progress.durable < change).for_each(&mut report);
+            progress.durable >= change
+        });
+        if stored.await.is_err() {
+            // The term is over, and so is the caller's right to go on.
+            std::future::pending().await
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Segment {
+    pub items: BTreeMap<String, Item>,
+    /// Keys whose latest change is not yet stored, with that change's number.
+    unsaved: BTreeMap<String, u64>,
+    changes: u64,
+    pub progress: watch::Sender<Progress>,
+    /// The ConfigMap's metadata, if it exists.
+    stored: Option<ObjectMeta>,
+    /// Written by a release with another format, so never written by this one.
+    is_foreign: bool,
+    /// The newest resourceVersion that the watch has shown.
+    watched_version: u64,
+    /// After a failed write it is unknown what is stored.
+    is_in_doubt: bool,
+    pub due: Option<Instant>,
+    pub is_syncing: bool,
+    pub failures: u32,
+}
+
+pub enum Write {
+    Nothing,
+    Create(ConfigMap),
+    Replace(ConfigMap),
+    Delete(ObjectMeta),
+}
+
+impl Segment {
+    pub fn has_room_for(&self, item: &Item) -> bool {
+        let bytes: usize = self.items.values().chain([item]).map(|item| item.json.len()).sum();
+        !self.is_foreign && self.items.len() < MAX_ENTRIES && bytes <= MAX_BYTES
+    }
+
+    pub fn set(&mut self, key: &str, item: Option<Item>, patience: Duration) -> Commit {
+        match item {
+            Some(item) => self.items.insert(key.into(), item),
+            None => self.items.remove(key),
+        };
+        self.touch(key, patience);
+        Commit(Some((self.progress.subscribe(), self.changes)))
+    }
+
+    fn touch(&mut self, key: &str, patience: Duration) {
+        self.changes += 1;
+        self.unsaved.insert(key.into(), self.changes);
+        self.schedule(patience);
+    }
+
+    /// Asks for a sync within `patience`, unless a backoff is running.
+    pub fn schedule(&mut self, patience: Duration) {
+        let due = Instant::now() + patience;
+        self.due =
+            Some(self.due.map_or(due, |set| if self.failures > 0 { set } else { set.min(due) }));
+    }
+
+    /// Notes a change that the watch has shown, which may well be one of our own.
+    pub fn watched(&mut self, version: Option<&str>) {
+        match version.and_then(|version| version.parse().ok()) {
+            Some(version) => self.watched_version = self.watched_version.max(version),
+            None => self.is_in_doubt = true,
+        }
+        if self.needs_reading() && !self.is_syncing {
+            self.schedule(Duration::ZERO);
+        }
+    }
+
+    pub fn doubt(&mut self) {
+        self.is_in_doubt = true;
+    }
+
+    pub fn needs_reading(&self) -> bool {
+        let version =
+            self.stored.as_ref().and_then(|stored| stored.resource_version.as_ref()?.parse().ok());
+        self.is_in_doubt || self.watched_version > version.unwrap_or(0)
+    }
+
+    /// Takes in what a read found, and returns the keys of entries that are new to us.
+    ///
+    /// Open entries are this leader's to change, so they are written back. The rest are an
+    /// operator's: one that has gone was dismissed.
+    pub fn absorb(&mut self, found: Option<ConfigMap>) -> Vec<String> {
+        self.is_foreign = found
+            .as_ref()
+            .is_some_and(|map| map.labels().get(FORMAT_LABEL) != Some(&FORMAT.to_string()));
+        (self.is_in_doubt, self.watched_version) = (false, 0);
+        let (stored, data) = found.map(|map| (map.metadata, map.data.unwrap_or_default())).unzip();
+        let mut data = data.unwrap_or_default();
+        self.stored = stored;
+        for (key, item) in std::mem::take(&mut self.items) {
+            let is_unchanged = data.get(&key) == Some(&item.json);
+            if !is_unchanged && item.is_open() {
+                self.touch(&key, Duration::ZERO);
+            }
+            if is_unchanged || self.unsaved.contains_key(&key) {
+                self.items.insert(key, item);
+            }
+        }
+        data.retain(|key, _| !self.items.contains_key(key) && !self.unsaved.contains_key(key));
+        let new_keys = data.keys().cloned().collect();
+        for (key, json) in data {
+            let record = serde_json::from_str(&json).ok().filter(|_| !self.is_foreign);
+            self.items.insert(key, Item { json, record });
+        }
+        if self.items.is_empty() {
+            self.schedule(Duration::ZERO);
+        }
+        new_keys
+    }
+
+    /// The write that would store every change so far, and the number of the last of them.
+    pub fn next_write(&self, blank: impl FnOnce() -> ObjectMeta) -> (Write, u64) {
+        let map = |metadata| {
+            let data = self.items.iter().map(|(key, item)| (key.clone(), item.json.clone()));
+            ConfigMap { metadata, data: Some(data.collect()), ..Default::default() }
+        };
+        let write = match self.stored.clone() {
+            Some(_) if self.is_foreign && self.unsaved.is_empty() => Write::Nothing,
+            Some(stored) if self.items.is_empty() => Write::Delete(stored),
+            _ if self.items.is_empty() || self.unsaved.is_empty() => Write::Nothing,
+            Some(stored) => Write::Replace(map(ObjectMeta { managed_fields: None, ..stored })),
+            None => Write::Create(map(blank())),
+        };
+        (write, self.changes)
+    }
+
+    pub fn store(&mut self, stored: Option<ObjectMeta>) {
+        if stored.is_none() {
+            self.watched_version = 0;
+        }
+        self.stored = stored;
+    }
+
+    pub fn mark_durable(&mut self, change: u64) {
+        self.unsaved.retain(|_, number| *number > change);
+        self.progress.send_replace(Progress { durable: change, trouble: None });
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.stored.is_none()
+            && self.items.is_empty()
+            && self.unsaved.is_empty()
+            && !self.needs_reading()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn fixture(index: usize) -> Item {
+        let records: Vec<Record> = serde_json::from_str(include_str!("format-1.json")).unwrap();
+        Item::new(records[index].clone())
+    }
+
+    fn open() -> Item {
+        fixture(0)
+    }
+
+    fn unresolved() -> Item {
+        fixture(1)
+    }
+
+    fn stored(format: u32, data: serde_json::Value) -> Option<ConfigMap> {
+        let metadata =
+            json!({"resourceVersion": "7", "labels": {FORMAT_LABEL: format.to_string()}});
+        serde_json::from_value(json!({"metadata": metadata, "data": data})).unwrap()
+    }
+
+    fn keys_to_write(segment: &Segment) -> Option<Vec<String>> {
+        match segment.next_write(ObjectMeta::default).0 {
+            Write::Nothing => None,
+            Write::Delete(_) => Some(Vec::new()),
+            Write::Create(map) | Write::Replace(map) => {
+                Some(map.data.unwrap().into_keys().collect())
+            }
+        }
+    }
+
+    #[test]
+    fn an_operator_can_dismiss_only_what_is_unresolved() {
+        let mut segment = Segment::default();
+        segment.absorb(stored(1, json!({"open": open().json, "unresolved": unresolved().json})));
+        assert_eq!(keys_to_write(&segment), None);
+        segment.absorb(None);
+        assert_eq!(keys_to_write(&segment).unwrap(), ["open"]);
+    }
+
+    #[test]
+    fn reading_back_loses_no_unsaved_change() {
+        let mut segment = Segment::default();
+        segment.absorb(stored(1, json!({"cleared": open().json})));
+        drop(segment.set("cleared", None, Duration::ZERO));
+        drop(segment.set("added", Some(unresolved()), Duration::ZERO));
+        let new = segment.absorb(stored(1, json!({"cleared": open().json, "late": open().json})));
+        assert_eq!(new, ["late"]);
+        assert_eq!(keys_to_write(&segment).unwrap(), ["added", "late"]);
+    }
+
+    #[test]
+    fn what_cannot_be_read_is_kept() {
+        let mut segment = Segment::default();
+        segment.absorb(stored(1, json!({"garbled": "{", "open": open().json})));
+        drop(segment.set("open", None, Duration::ZERO));
+        assert_eq!(keys_to_write(&segment).unwrap(), ["garbled"]);
+    }
+
+    #[test]
+    fn another_format_is_neither_acted_on_nor_written() {
+        let mut segment = Segment::default();
+        segment.absorb(stored(2, json!({"open": open().json})));
+        assert!(!segment.items["open"].is_open() && !segment.has_room_for(&open()));
+        segment.absorb(stored(2, json!({})));
+        assert_eq!(keys_to_write(&segment), None);
+    }
+
+    #[test]
+    fn our_own_write_is_not_read_back() {
+        let mut segment = Segment::default();
+        segment.absorb(stored(1, json!({"open": open().json})));
+        segment.watched(Some("7"));
+        assert!(!segment.needs_reading());
+        segment.watched(Some("10"));
+        assert!(segment.needs_reading());
+    }
+}

@@ -1,0 +1,154 @@
+//! The controller: watches feed a queue, and the leader runs its jobs against the backend.
+
+mod backend;
+mod builder;
+mod caches;
+mod claims;
+mod context;
+mod failure;
+mod gauges;
+mod journal;
+mod leader;
+mod queue;
+mod sources;
+mod storage;
+mod volumes;
+
+use std::{sync::Arc, time::Duration};
+
+use prometheus::Registry;
+use tokio::{task::JoinSet, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Provisioner,
+    election::{Elector, Term},
+    metrics::Server,
+};
+pub use builder::Builder;
+use context::Context;
+
+/// The `role` label of the election's metrics.
+const PROVISION_ROLE: &str = "provision";
+/// How long shutdown waits for queued events, after the Lease has been released.
+const EVENT_FLUSH: Duration = Duration::from_secs(2);
+
+/// Why a controller could not start or go on. The message names the flag, server or permission.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum RunError {
+    /// An option has a value that cannot work.
+    #[error("{0}")]
+    Options(String),
+    /// The metrics port is taken, or the registry refuses a metric.
+    #[error("{0}")]
+    Metrics(String),
+    /// No cluster is configured, or its API server cannot be used.
+    #[error("{0}")]
+    Cluster(String),
+    /// RBAC does not allow these, each given as a verb and a resource.
+    #[error("missing Kubernetes permissions: {}", .0.join(", "))]
+    Permissions(Vec<String>),
+    /// Earlier holders of the Lease kept their journal somewhere else.
+    #[error("{0}")]
+    JournalMismatch(String),
+}
+
+impl RunError {
+    fn registry(error: prometheus::Error) -> Self {
+        Self::Metrics(format!("cannot register the metrics: {error}"))
+    }
+}
+
+/// Provisions and deletes volumes through a [`Provisioner`].
+pub struct Controller {
+    context: Arc<Context>,
+    elector: Option<Elector>,
+    server: Option<Server>,
+    registry: Registry,
+    event_writers: JoinSet<()>,
+}
+
+impl Controller {
+    /// Begins a controller for the StorageClasses whose provisioner is `name`.
+    pub fn builder(name: impl Into<String>, provisioner: impl Provisioner) -> Builder {
+        Builder::new(name.into(), provisioner)
+    }
+
+    /// Works, or stands by, until `shutdown` completes. It then gives running operations
+    /// `--shutdown-timeout` to finish and releases the Lease.
+    ///
+    /// Losing the API server or the Lease is no error: it stops work until they are back.
+    /// Dropping this future stops everything at once, which is as safe as a crash.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
+        let Self { context, mut elector, server, registry, event_writers } = self;
+        tracing::info!(
+            provisioner = context.names.own,
+            version = env!("CARGO_PKG_VERSION"),
+            "starting"
+        );
+        let mut background = JoinSet::new();
+        if let Some(server) = server {
+            let caches = context.caches.clone();
+            background.spawn(server.serve(
+                context.options.metrics_path.clone(),
+                registry,
+                move || caches.are_loaded(),
+            ));
+        }
+        let watcher = context.clone();
+        background.spawn(async move { watcher.watch_cluster().await });
+
+        let stop = CancellationToken::new();
+        let outcome = tokio::select! {
+            outcome = serve_terms(&context, elector.as_mut(), &stop) => outcome,
+            never = async {
+                shutdown.await;
+                tracing::info!("shutting down");
+                stop.cancel();
+                std::future::pending().await
+            } => never,
+        };
+        if let Some(elector) = &mut elector {
+            elector.release().await;
+        }
+        background.shutdown().await;
+        drop(context);
+        let _ = timeout(EVENT_FLUSH, event_writers.join_all()).await;
+        outcome
+    }
+}
+
+async fn serve_terms(
+    context: &Arc<Context>,
+    mut elector: Option<&mut Elector>,
+    stop: &CancellationToken,
+) -> Result<(), RunError> {
+    let is_leader = context.metrics.leader.with_label_values(&[PROVISION_ROLE]);
+    loop {
+        let campaign = async {
+            // A replica that cannot see the cluster must not keep the Lease from one that can.
+            context.caches.loaded().await;
+            match &mut elector {
+                Some(elector) => elector.campaign().await,
+                None => Ok(Term::unelected()),
+            }
+        };
+        let Some(term) = stop.run_until_cancelled(campaign).await else { return Ok(()) };
+        let term = term.map_err(|mismatch| RunError::JournalMismatch(mismatch.to_string()))?;
+        tracing::info!("leading");
+        is_leader.set(1);
+        let lost = async {
+            match &mut elector {
+                Some(elector) => elector.hold(&term).await,
+                None => std::future::pending().await,
+            }
+        };
+        tokio::select! {
+            () = lost => tracing::warn!("lost the Lease; all work has stopped until it is ours again"),
+            () = leader::lead(context, &term, stop) => {}
+        }
+        term.end();
+        is_leader.set(0);
+    }
+}

@@ -1,0 +1,129 @@
+//! Which storage a PV names, and whether any PV names a given one.
+
+use std::{collections::HashSet, sync::Arc};
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeSpec};
+
+use super::failure::{Failure, Reason};
+use crate::{
+    cloud::{Batcher, BatcherOptions},
+    cluster::{ApiError, Cluster, Lean},
+};
+
+/// The handle, id or path that tells a PV's storage from any other.
+///
+/// It leaves out drivers and servers, whose names have aliases. Mistaking two volumes for one
+/// only keeps storage, while the opposite mistake would delete it.
+pub fn storage_id(spec: &PersistentVolumeSpec) -> Option<&str> {
+    macro_rules! first {
+        ($($source:ident . $field:ident),*) => {
+            None$(.or(spec.$source.as_ref().map(|source| source.$field.as_str())))*
+        };
+    }
+    // In-tree EBS ids may be URLs, as in `aws://us-east-1a/vol-1`.
+    let ebs =
+        spec.aws_elastic_block_store.as_ref().and_then(|ebs| ebs.volume_id.rsplit('/').next());
+    let id = first!(
+        csi.volume_handle,
+        host_path.path,
+        local.path,
+        nfs.path,
+        glusterfs.path,
+        rbd.image,
+        iscsi.iqn,
+        cinder.volume_id,
+        gce_persistent_disk.pd_name,
+        azure_disk.disk_uri,
+        azure_file.share_name,
+        vsphere_volume.volume_path,
+        portworx_volume.volume_id,
+        photon_persistent_disk.pd_id,
+        quobyte.volume
+    );
+    id.or(ebs).or(spec.cephfs.as_ref().and_then(|cephfs| cephfs.path.as_deref()))
+}
+
+/// Whether the storage `held` is `storage` itself, or a path inside it.
+pub fn is_within(held: &str, storage: &str) -> bool {
+    let mut held = held.split('/').filter(|part| !part.is_empty());
+    storage.split('/').filter(|part| !part.is_empty()).all(|part| held.next() == Some(part))
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Question {
+    Holds(String),
+    Mentions(String),
+}
+
+/// Answers from live listings of every PV. Questions are rare, but come in bursts after a crash,
+/// so those asked together share a listing.
+pub struct Holders(Batcher<(), Question, Arc<HashSet<Question>>, ApiError>);
+
+impl Holders {
+    pub fn new(cluster: Cluster) -> Self {
+        Self(Batcher::new(BatcherOptions::new(1000), move |(), questions| {
+            let cluster = cluster.clone();
+            async move { Ok(Arc::new(affirmed(&cluster, questions).await?)) }
+        }))
+    }
+
+    pub async fn hold(&self, storage: &str) -> Result<bool, Failure> {
+        self.ask(Question::Holds(storage.into())).await
+    }
+
+    /// Whether some PV's storage is named after this volume, as most backends name theirs.
+    pub async fn mention(&self, volume: &str) -> Result<bool, Failure> {
+        self.ask(Question::Mentions(volume.into())).await
+    }
+
+    async fn ask(&self, question: Question) -> Result<bool, Failure> {
+        let affirmed = self.0.submit((), question.clone()).await;
+        Ok(affirmed.map_err(|error| Reason::Kubernetes.because(error))?.contains(&question))
+    }
+}
+
+async fn affirmed(
+    cluster: &Cluster,
+    questions: Vec<Question>,
+) -> Result<HashSet<Question>, ApiError> {
+    let mut affirmed = HashSet::new();
+    let visit = |pv: Lean<PersistentVolume, Box<PersistentVolumeSpec>>| {
+        let Some(held) = storage_id(&pv.spec) else { return };
+        let is_affirmed = |question: &&Question| match question {
+            Question::Holds(storage) => is_within(held, storage),
+            Question::Mentions(volume) => held.contains(volume),
+        };
+        affirmed.extend(questions.iter().filter(is_affirmed).cloned());
+    };
+    cluster.list(None, None, visit).await?;
+    Ok(affirmed)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_same_storage_has_one_id_in_any_form() {
+        for (source, id) in [
+            (json!({"csi": {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}}), Some("vol-1")),
+            (
+                json!({"awsElasticBlockStore": {"volumeID": "aws://us-east-1a/vol-1"}}),
+                Some("vol-1"),
+            ),
+            (json!({"hostPath": {"path": "/data/a"}}), Some("/data/a")),
+            (json!({"nfs": {"server": "filer", "path": "/data/a"}}), Some("/data/a")),
+            (json!({"flexVolume": {"driver": "opaque"}}), None),
+        ] {
+            assert_eq!(storage_id(&serde_json::from_value(source).unwrap()), id);
+        }
+    }
+
+    #[test]
+    fn a_directory_is_held_by_a_pv_inside_it_but_not_beside_or_above() {
+        assert!(is_within("/data//a/", "/data/a") && is_within("/data/a/b", "/data/a"));
+        assert!(!is_within("/data/ab", "/data/a") && !is_within("/data", "/data/a"));
+    }
+}

@@ -1,0 +1,196 @@
+//! What a PV's state calls for.
+
+use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use serde::Deserialize;
+
+use crate::{
+    cluster::{annotation, has_finalizer},
+    controller::context::Names,
+    keys,
+};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LeanSpec {
+    persistent_volume_reclaim_policy: Option<String>,
+    claim_ref: Option<ClaimRef>,
+    csi: Option<Csi>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct ClaimRef {
+    uid: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Csi {
+    driver: String,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct LeanStatus {
+    pub phase: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Bound,
+    Released,
+    Failed,
+    /// Pending or Available, or on its way there.
+    Unbound,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VolumeSummary {
+    is_ours: bool,
+    phase: Phase,
+    policy_is_delete: bool,
+    is_terminating: bool,
+    has_finalizer: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    AddFinalizer,
+    RemoveFinalizer,
+    Delete,
+    /// The PV is being deleted under policy Delete, but may never become Released.
+    LetGo,
+}
+
+impl VolumeSummary {
+    pub fn new(names: &Names, metadata: &ObjectMeta, spec: &LeanSpec, phase: Option<&str>) -> Self {
+        let migrated_to = annotation(metadata, keys::MIGRATED_TO);
+        let owners = match (annotation(metadata, keys::PROVISIONED_BY), &spec.csi) {
+            (Some(provisioner), _) => [Some(provisioner), migrated_to],
+            (None, Some(csi)) => [Some(csi.driver.as_str()), None],
+            (None, None) => [migrated_to, None],
+        };
+        // An operator rescues a Released PV by clearing this, and the phase follows later.
+        let has_had_claim = spec
+            .claim_ref
+            .as_ref()
+            .and_then(|claim| claim.uid.as_ref())
+            .is_some_and(|uid| !uid.is_empty());
+        Self {
+            is_ours: owners.into_iter().flatten().any(|owner| names.contains(owner)),
+            phase: match phase {
+                Some("Bound") => Phase::Bound,
+                Some("Released") if has_had_claim => Phase::Released,
+                Some("Failed") => Phase::Failed,
+                _ => Phase::Unbound,
+            },
+            policy_is_delete: spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete"),
+            is_terminating: metadata.deletion_timestamp.is_some(),
+            has_finalizer: has_finalizer(metadata, keys::VOLUME_FINALIZER),
+        }
+    }
+
+    pub fn of(names: &Names, pv: &PersistentVolume) -> Self {
+        let spec = pv.spec.as_ref().map(|spec| LeanSpec {
+            persistent_volume_reclaim_policy: spec.persistent_volume_reclaim_policy.clone(),
+            claim_ref: spec.claim_ref.as_ref().map(|claim| ClaimRef { uid: claim.uid.clone() }),
+            csi: spec.csi.as_ref().map(|csi| Csi { driver: csi.driver.clone() }),
+        });
+        let phase = pv.status.as_ref().and_then(|status| status.phase.as_deref());
+        Self::new(names, &pv.metadata, &spec.unwrap_or_default(), phase)
+    }
+
+    /// Another's PV matters only until it is bound, as it may have the name that a claim needs.
+    pub fn is_worth_keeping(&self) -> bool {
+        self.is_ours || self.phase != Phase::Bound
+    }
+
+    pub fn needs_work(&self) -> bool {
+        self.step().is_some()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.phase == Phase::Failed
+    }
+
+    pub fn step(&self) -> Option<Step> {
+        if !self.is_ours {
+            return None;
+        }
+        if !self.policy_is_delete {
+            return self.has_finalizer.then_some(Step::RemoveFinalizer);
+        }
+        match (self.phase, self.is_terminating, self.has_finalizer) {
+            // It has been reclaimed already, or an operator took the finalizer off to keep it.
+            (_, true, false) => None,
+            (Phase::Bound | Phase::Released, false, false) => Some(Step::AddFinalizer),
+            (Phase::Released, _, true) => Some(Step::Delete),
+            (Phase::Unbound | Phase::Failed, true, true) => Some(Step::LetGo),
+            (Phase::Bound, _, true) | (Phase::Unbound | Phase::Failed, false, _) => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn step(change: impl FnOnce(&mut Value)) -> Option<Step> {
+        let mut pv = json!({
+            "metadata": {"annotations": {keys::PROVISIONED_BY: "us"}, "finalizers": [keys::VOLUME_FINALIZER]},
+            "spec": {"persistentVolumeReclaimPolicy": "Delete", "claimRef": {"uid": "1"}},
+            "status": {"phase": "Released"},
+        });
+        change(&mut pv);
+        let names = Names { own: "us".into(), additional: vec!["old-us".into()] };
+        VolumeSummary::of(&names, &serde_json::from_value(pv).unwrap()).step()
+    }
+
+    #[test]
+    fn only_a_released_pv_under_policy_delete_is_deleted() {
+        assert_eq!(step(|_| {}), Some(Step::Delete));
+        for phase in ["Pending", "Available", "Bound", "Failed"] {
+            assert_eq!(step(|pv| pv["status"]["phase"] = phase.into()), None);
+        }
+        for policy in ["Retain", "Recycle"] {
+            assert_eq!(
+                step(|pv| pv["spec"]["persistentVolumeReclaimPolicy"] = policy.into()),
+                Some(Step::RemoveFinalizer)
+            );
+        }
+        assert_eq!(step(|pv| pv["spec"]["claimRef"] = Value::Null), None);
+    }
+
+    #[test]
+    fn ownership_follows_the_go_library() {
+        for (annotations, driver, is_ours) in [
+            (json!({keys::PROVISIONED_BY: "old-us"}), None, true),
+            (json!({keys::PROVISIONED_BY: "in-tree", keys::MIGRATED_TO: "us"}), None, true),
+            (json!({keys::PROVISIONED_BY: "them"}), Some("us"), false),
+            (json!({}), Some("us"), true),
+            (json!({keys::MIGRATED_TO: "us"}), Some("them"), false),
+            (json!({keys::MIGRATED_TO: "us"}), None, true),
+            (json!({}), None, false),
+        ] {
+            let step = step(|pv| {
+                pv["metadata"]["annotations"] = annotations.clone();
+                pv["spec"]["csi"] =
+                    driver.map(|driver| json!({"driver": driver, "volumeHandle": "h"})).into();
+            });
+            assert_eq!(step.is_some(), is_ours, "{annotations} {driver:?}");
+        }
+    }
+
+    #[test]
+    fn a_terminating_pv_is_ours_to_reclaim_only_while_it_has_our_finalizer() {
+        let terminating = |phase: &str, finalizers: Value| {
+            step(|pv| {
+                pv["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z".into();
+                pv["metadata"]["finalizers"] = finalizers;
+                pv["status"]["phase"] = phase.into();
+            })
+        };
+        assert_eq!(terminating("Released", json!([keys::VOLUME_FINALIZER])), Some(Step::Delete));
+        assert_eq!(terminating("Released", json!(["other"])), None);
+        assert_eq!(terminating("Available", json!([keys::VOLUME_FINALIZER])), Some(Step::LetGo));
+    }
+}

@@ -1,0 +1,112 @@
+//! The HTTP server for metrics and probes.
+
+use std::{collections::VecDeque, convert::Infallible, io, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body_util::Full;
+use hyper::{
+    body::{Body, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use prometheus::{Registry, TextEncoder};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::task::AbortOnDropHandle;
+
+/// A scraper or kubelet sends its whole request at once, and it is small.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_REQUEST_BYTES: usize = 16 * 1024;
+/// Prometheus's default scrape timeout; it also ends a client that stops reading.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// Beyond this the oldest is closed, so idle connections cannot lock a probe out.
+const MAX_CONNECTIONS: usize = 128;
+
+pub struct Server {
+    listener: TcpListener,
+}
+
+struct Routes {
+    metrics_path: String,
+    registry: Registry,
+    is_ready: Box<dyn Fn() -> bool + Send + Sync>,
+}
+
+impl Server {
+    pub async fn bind(address: &str, port: u16) -> io::Result<Self> {
+        let listener = TcpListener::bind((address.trim_matches(['[', ']']), port)).await?;
+        Ok(Self { listener })
+    }
+
+    pub async fn serve(
+        self,
+        metrics_path: String,
+        registry: Registry,
+        is_ready: impl Fn() -> bool + Send + Sync + 'static,
+    ) {
+        let routes = Arc::new(Routes { metrics_path, registry, is_ready: Box::new(is_ready) });
+        let mut connections = VecDeque::<AbortOnDropHandle<()>>::new();
+        loop {
+            match self.listener.accept().await {
+                Ok((stream, _)) => {
+                    connections.retain(|connection| !connection.is_finished());
+                    if connections.len() >= MAX_CONNECTIONS {
+                        connections.pop_front();
+                    }
+                    connections.push_back(AbortOnDropHandle::new(tokio::spawn(answer(
+                        stream,
+                        routes.clone(),
+                    ))));
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "the metrics server cannot accept a connection");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+        }
+    }
+}
+
+async fn answer(stream: TcpStream, routes: Arc<Routes>) {
+    let service =
+        service_fn(|request| std::future::ready(Ok::<_, Infallible>(routes.respond(&request))));
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HEADER_TIMEOUT)
+        .max_buf_size(MAX_REQUEST_BYTES)
+        .keep_alive(false)
+        .serve_connection(TokioIo::new(stream), service);
+    if let Ok(Err(error)) = tokio::time::timeout(CONNECTION_TIMEOUT, connection).await {
+        tracing::debug!(%error, "a metrics connection failed");
+    }
+}
+
+impl Routes {
+    fn respond(&self, request: &Request<Incoming>) -> Response<Full<Bytes>> {
+        let (status, body) = match request.uri().path() {
+            _ if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 => {
+                (StatusCode::PAYLOAD_TOO_LARGE, "request too large\n".into())
+            }
+            _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
+                (StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served\n".into())
+            }
+            "/readyz" if !(self.is_ready)() => {
+                (StatusCode::SERVICE_UNAVAILABLE, "caches are loading\n".into())
+            }
+            "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
+            path if path == self.metrics_path => {
+                match TextEncoder::new().encode_to_string(&self.registry.gather()) {
+                    Ok(page) => (StatusCode::OK, page),
+                    Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
+                }
+            }
+            _ => (StatusCode::NOT_FOUND, "not found\n".into()),
+        };
+        let mut response = Response::new(Full::from(body));
+        *response.status_mut() = status;
+        let text = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
+        response.headers_mut().insert(header::CONTENT_TYPE, text);
+        response
+    }
+}

@@ -1,0 +1,244 @@
+//! The flags that every provisioner shares.
+
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+
+use clap::{ArgAction, Args, FromArgMatches, builder::BoolishValueParser};
+
+use crate::{logging::LogOptions, text};
+
+/// Settings for a [`Controller`](crate::Controller): flatten them into your own flags, or start
+/// from [`Options::default`] and set fields.
+///
+/// An argument's id is its field's name, so [`clap::Command::mut_arg`] can change a default.
+///
+/// ```
+/// use clap::Parser;
+///
+/// #[derive(Parser)]
+/// struct Flags {
+///     #[arg(long)]
+///     server: String,
+///     #[command(flatten)]
+///     controller: provisioner_lib::Options,
+/// }
+///
+/// let flags = Flags::parse_from(["nfs", "--server=filer", "--retry-interval-max=1m30s"]);
+/// assert_eq!(flags.controller.retry_interval_max.as_secs(), 90);
+/// ```
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+#[group(id = "provisioner-lib")]
+#[non_exhaustive]
+pub struct Options {
+    /// Name that StorageClasses give as their provisioner, in place of the program's own
+    #[arg(long, value_name = "NAME")]
+    pub provisioner_name: Option<String>,
+
+    /// Kubeconfig to use; otherwise those in KUBECONFIG, or else the pod's service account
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// Most provisions in flight, and separately most deletions; each costs a future, not a thread
+    #[arg(long, value_name = "N", default_value = "1000", visible_alias = "concurrency")]
+    pub worker_threads: NonZeroUsize,
+
+    /// Delay before the first retry; it doubles with each failure
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_duration)]
+    pub retry_interval_start: Duration,
+
+    /// Longest delay between retries
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    pub retry_interval_max: Duration,
+
+    /// Limit on one backend call, not counting waits in a rate limiter; 0 for none
+    #[arg(long, value_name = "DURATION", default_value = "0", value_parser = parse_duration)]
+    pub timeout: Duration,
+
+    /// How long running operations may take to finish at shutdown
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = parse_duration)]
+    pub shutdown_timeout: Duration,
+
+    /// Limit on one Kubernetes API request
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
+    pub kube_api_timeout: Duration,
+
+    /// Most Kubernetes API requests in flight, apart from watches, events, the journal and the Lease
+    #[arg(long, value_name = "N", default_value = "32")]
+    pub kube_api_concurrency: NonZeroUsize,
+
+    /// Namespace of the journal's ConfigMaps; by default the pod's, else the kubeconfig's
+    #[arg(long, value_name = "NAMESPACE")]
+    pub journal_namespace: Option<String>,
+
+    /// What sets this journal apart from others in its namespace; by default the provisioner's name
+    #[arg(long, value_name = "NAME")]
+    pub journal_scope: Option<String>,
+
+    /// Work only while holding a Lease; without it, this instance must run alone
+    #[arg(
+        long,
+        value_name = "BOOL",
+        default_value = "true",
+        default_missing_value = "true",
+        num_args = 0..=1,
+        require_equals = true,
+        action = ArgAction::Set,
+        value_parser = BoolishValueParser::new(),
+        hide_possible_values = true
+    )]
+    pub leader_election: bool,
+
+    /// Namespace of the Lease; if unset, the pod's, else the kubeconfig's
+    #[arg(long, value_name = "NAMESPACE")]
+    pub leader_election_namespace: Option<String>,
+
+    /// Name of the Lease; by default derived from the provisioner's name
+    #[arg(long, value_name = "NAME")]
+    pub leader_election_lease_name: Option<String>,
+
+    /// How long a standby waits for a silent leader
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_duration)]
+    pub leader_election_lease_duration: Duration,
+
+    /// How long a leader that cannot renew the Lease goes on working
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = parse_duration)]
+    pub leader_election_renew_deadline: Duration,
+
+    /// Time between attempts to take or renew the Lease
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = parse_duration)]
+    pub leader_election_retry_period: Duration,
+
+    /// Port for metrics, /healthz and /readyz; 0 opens no socket
+    #[arg(long, value_name = "PORT", default_value = "0")]
+    pub metrics_port: u16,
+
+    /// Address that the metrics server listens on
+    #[arg(long, value_name = "ADDRESS", default_value = "0.0.0.0")]
+    pub metrics_address: String,
+
+    /// Path of the metrics page
+    #[arg(long, value_name = "PATH", default_value = "/metrics")]
+    pub metrics_path: String,
+
+    /// Log level and format. They take effect through [`LogOptions::init`].
+    #[command(flatten)]
+    pub logging: LogOptions,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let matches =
+            Self::augment_args(clap::Command::new("defaults")).try_get_matches_from(["defaults"]);
+        matches
+            .and_then(|matches| Self::from_arg_matches(&matches))
+            .expect("every flag has a valid default")
+    }
+}
+
+impl Options {
+    /// Checks what no single flag's parser can, and what a program may have set by hand.
+    pub(crate) fn validate(&self) -> Result<(), String> {
+        let ensure = |holds: bool, rule: &str| if holds { Ok(()) } else { Err(rule.to_owned()) };
+        ensure(!self.retry_interval_start.is_zero(), "--retry-interval-start must be above 0")?;
+        ensure(
+            self.retry_interval_start <= self.retry_interval_max,
+            "--retry-interval-max must be at least --retry-interval-start",
+        )?;
+        ensure(!self.kube_api_timeout.is_zero(), "--kube-api-timeout must be above 0")?;
+        ensure(
+            !self.leader_election_retry_period.is_zero(),
+            "--leader-election-retry-period must be above 0",
+        )?;
+        ensure(
+            self.leader_election_retry_period < self.leader_election_renew_deadline,
+            "--leader-election-renew-deadline must be longer than --leader-election-retry-period",
+        )?;
+        ensure(
+            self.leader_election_renew_deadline < self.leader_election_lease_duration,
+            "--leader-election-lease-duration must be longer than --leader-election-renew-deadline",
+        )?;
+        ensure(
+            self.metrics_path.starts_with('/')
+                && !["/healthz", "/readyz"].contains(&&*self.metrics_path),
+            "--metrics-path must start with / and be neither /healthz nor /readyz",
+        )?;
+        for (flag, namespace) in [
+            ("--journal-namespace", &self.journal_namespace),
+            ("--leader-election-namespace", &self.leader_election_namespace),
+        ] {
+            if let Some(namespace) = namespace.as_ref().filter(|name| !text::is_dns_label(name)) {
+                return Err(format!("{flag}: {namespace:?} is not a valid namespace"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads a duration in Go's syntax, such as `1m30s` or `250ms`. Use it as the `value_parser` of
+/// your own flags.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    // kube's parser reads "" as zero, and its conversion drops the sign.
+    match text.parse::<kube::core::Duration>() {
+        Ok(duration) if duration.is_negative() => Err("a duration cannot be negative".into()),
+        Ok(duration) if !text.is_empty() => Ok(duration.into()),
+        _ => Err("expected a duration with a unit, such as 500ms, 30s or 1m30s".into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        options: Options,
+    }
+
+    fn parse(line: &str) -> Result<Options, String> {
+        let words = ["test"].into_iter().chain(line.split_whitespace());
+        let options = Flags::try_parse_from(words).map_err(|error| error.to_string())?.options;
+        options.validate().map(|()| options)
+    }
+
+    #[test]
+    fn by_default_there_is_an_election_and_no_socket() {
+        let options = Options::default();
+        assert_eq!((options.leader_election, options.metrics_port), (true, 0));
+        assert_eq!(options.validate(), Ok(()));
+    }
+
+    #[test]
+    fn a_boolean_is_written_as_in_go() {
+        assert!(parse("--leader-election").unwrap().leader_election);
+        assert!(parse("--leader-election=True").unwrap().leader_election);
+        assert!(!parse("--leader-election=false").unwrap().leader_election);
+    }
+
+    #[test]
+    fn a_bad_value_names_its_flag() {
+        for line in [
+            "--timeout=",
+            "--timeout=-1s",
+            "--timeout=30",
+            "--timeout=99999999999999999999999h",
+            "--worker-threads=0",
+            "--metrics-port=70000",
+            "--metrics-path=metrics",
+            "--metrics-path=/readyz",
+            "--retry-interval-start=0",
+            "--retry-interval-max=1ms",
+            "--leader-election=maybe",
+            "--leader-election-lease-duration=10s",
+            "--leader-election-retry-period=10s",
+            "--journal-namespace=Kube_System",
+            "--log-level=loud",
+            "--logging-format=xml",
+        ] {
+            let flag = line.split_once('=').unwrap().0;
+            assert!(parse(line).expect_err(line).contains(flag), "{line}");
+        }
+    }
+}

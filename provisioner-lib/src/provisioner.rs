@@ -1,0 +1,96 @@
+//! What a backend implements, and what it is handed.
+
+mod capabilities;
+mod class;
+mod error;
+mod host;
+mod request;
+mod reserved;
+mod volume;
+
+pub use capabilities::Capabilities;
+pub(crate) use capabilities::TopologyKeys;
+pub use class::{Class, ReclaimPolicy, Secret};
+pub use error::{Error, ErrorKind};
+pub(crate) use host::{Host, RequestHost};
+pub(crate) use request::Intent;
+pub use request::{
+    AttributesClass, Checkpoint, Claim, DataSource, Node, ProvisionRequest, Topology, VolumeMode,
+};
+pub(crate) use reserved::{CsiSettings, SecretUse};
+pub use volume::{ProvisionedVolume, Volume, VolumeSource};
+
+/// A storage backend.
+///
+/// # What the framework guarantees
+///
+/// - Methods run on the leader only, and one at a time for any one volume.
+/// - A request is in the journal before [`provision`](Self::provision) first sees it. While
+///   something may exist for it, every retry gets the same request, also after a restart.
+/// - A method may take an hour. Its panic or its endless wait touches no other volume.
+///
+/// # What it asks
+///
+/// - Every method is idempotent.
+/// - Any future may be dropped at an `await`: on losing the Lease, at shutdown, or on `--timeout`.
+/// - No method blocks its thread. Use [`tokio::task::spawn_blocking`] for work that does.
+pub trait Provisioner: Send + Sync + 'static {
+    /// Makes the storage for a claim, or finds what an earlier call made for the same request.
+    ///
+    /// The [`ErrorKind`] must be truthful about whether this call may have left something behind.
+    fn provision(
+        &self,
+        request: &ProvisionRequest,
+    ) -> impl Future<Output = Result<Volume, Error>> + Send;
+
+    /// Removes the storage that the PV's source names. Storage that is already gone is a success.
+    ///
+    /// Go by the source, not by the PV's name: this also removes a duplicate, whose name it
+    /// shares with a volume in use.
+    fn delete(&self, volume: &ProvisionedVolume) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// Removes what an unfinished [`provision`](Self::provision) left, and only what is provably
+    /// this request's. Ask [`ProvisionRequest::is_held`] about anything found before removing it.
+    fn abandon(
+        &self,
+        request: &ProvisionRequest,
+    ) -> impl Future<Output = Result<Abandoned, Error>> + Send;
+
+    /// What the backend can do beyond empty file-system volumes. Read once, at start-up.
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
+    /// A veto on a claim, asked before anything is journaled. A refusal is silent, and the
+    /// question is put again when the claim changes or `--retry-interval-max` has passed.
+    fn should_provision(&self, request: &ProvisionRequest) -> impl Future<Output = bool> + Send {
+        let _ = request;
+        async { true }
+    }
+
+    /// A veto on deleting a Released PV, which then stays as it is. It is asked again when the
+    /// PV's phase or policy changes or `--retry-interval-max` has passed.
+    fn should_delete(&self, volume: &ProvisionedVolume) -> impl Future<Output = bool> + Send {
+        let _ = volume;
+        async { true }
+    }
+
+    /// Background work, such as polling an inventory. It starts with each term as leader, is
+    /// dropped when the term ends, and is started again if it panics.
+    fn while_leading(&self) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+}
+
+/// What [`Provisioner::abandon`] found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Abandoned {
+    /// The request's storage existed and is now removed.
+    Removed,
+    /// There is none. This is believed once [`Capabilities::visibility_lag`] has passed.
+    Absent,
+    /// Something may exist that is not safe to remove, for the reason given. The journal entry
+    /// becomes unresolved and waits for an operator.
+    CannotTell(String),
+}

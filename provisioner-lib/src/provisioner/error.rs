@@ -1,0 +1,99 @@
+use std::fmt;
+
+/// Why a backend call failed. The message goes into an event, so keep secrets out of it.
+///
+/// `?` turns any other error into [`ErrorKind::Unknown`], which is always safe. For that to be
+/// possible this type does not itself implement [`std::error::Error`].
+///
+/// ```
+/// use provisioner_lib::{Error, ErrorKind};
+///
+/// fn replicas(text: &str) -> Result<u8, Error> {
+///     text.parse().map_err(|_| Error::invalid(format!("replicas: {text:?} is not a number")))
+/// }
+/// assert_eq!(replicas("many").unwrap_err().kind(), ErrorKind::Invalid);
+/// assert_eq!(Error::from(std::io::Error::other("disk on fire")).kind(), ErrorKind::Unknown);
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+/// What the framework must know about a failed call.
+///
+/// All but [`Unknown`](Self::Unknown) promise that *this* call left nothing behind. The framework
+/// remembers whether an earlier one may have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The request cannot work as it stands. It is retried slowly, or when the class changes.
+    Invalid,
+    /// A passing fault. It is retried with backoff.
+    Retry,
+    /// Not a fault: something else must happen first. It is retried with backoff, with a Normal
+    /// event, and is not counted as a failure.
+    Wait,
+    /// Another node may do better, so the scheduler is asked to choose again. Without a selected
+    /// node this is [`Retry`](Self::Retry).
+    Reschedule,
+    /// Something may exist. The same request is replayed until it succeeds or is abandoned.
+    Unknown,
+    /// Another instance is responsible. Nothing is reported.
+    NotMine,
+}
+
+impl Error {
+    /// An error of the given kind.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        let message = message.to_string();
+        Self { kind, message }
+    }
+
+    /// See [`ErrorKind::Invalid`].
+    pub fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// See [`ErrorKind::Retry`].
+    pub fn retry(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Retry, message)
+    }
+
+    /// See [`ErrorKind::Wait`].
+    pub fn wait(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Wait, message)
+    }
+
+    /// See [`ErrorKind::Reschedule`].
+    pub fn reschedule(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Reschedule, message)
+    }
+
+    /// See [`ErrorKind::Unknown`].
+    pub fn unknown(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Unknown, message)
+    }
+
+    /// See [`ErrorKind::NotMine`].
+    pub fn not_mine(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::NotMine, message)
+    }
+
+    /// What the error means for retries and clean-up.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.message)
+    }
+}
+
+impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Error {
+    fn from(error: E) -> Self {
+        Self::unknown(crate::text::with_causes(&*error.into()))
+    }
+}

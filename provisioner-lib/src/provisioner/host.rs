@@ -1,0 +1,42 @@
+//! How a request calls back into the controller that made it.
+
+use futures::future::BoxFuture;
+
+use super::{Checkpoint, Error};
+use crate::events::Severity;
+
+pub(crate) trait Host: Send + Sync {
+    fn confirm(&self) -> BoxFuture<'_, Result<(), Error>>;
+    fn report(&self, severity: Severity, reason: &str, message: &str);
+}
+
+pub(crate) trait RequestHost: Host {
+    fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>>;
+    fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
+    fn withdrawn(&self) -> BoxFuture<'_, ()>;
+}
+
+/// The host of a request that was made without a cluster.
+pub(super) struct Offline;
+
+impl Host for Offline {
+    fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn report(&self, _: Severity, _: &str, _: &str) {}
+}
+
+impl RequestHost for Offline {
+    fn save(&self, _: Checkpoint) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
+
+    fn is_held<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<bool, Error>> {
+        Box::pin(async { Ok(false) })
+    }
+
+    fn withdrawn(&self) -> BoxFuture<'_, ()> {
+        Box::pin(std::future::pending())
+    }
+}

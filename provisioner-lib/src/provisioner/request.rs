@@ -1,0 +1,325 @@
+//! What a backend is told about a claim.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use k8s_openapi::api::{core::v1::PersistentVolumeClaim, storage::v1::StorageClass};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Class, CsiSettings, Error, RequestHost, Secret, host::Offline};
+use crate::{
+    events::{Severity, Subject},
+    keys, quantity,
+};
+
+/// A place in the cluster, such as a zone: node labels and their values.
+pub type Topology = BTreeMap<String, String>;
+
+/// The claim that a volume is for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Claim {
+    /// The claim's namespace.
+    pub namespace: String,
+    /// The claim's name, which its owner chose.
+    pub name: String,
+    /// The claim's UID.
+    pub uid: String,
+    /// The least size that will do, in bytes.
+    pub bytes: u64,
+    /// The greatest size that will do, if the claim sets a limit.
+    pub limit_bytes: Option<u64>,
+    /// Access modes as Kubernetes spells them, such as `ReadWriteOnce`.
+    pub access_modes: Vec<String>,
+    /// File system or raw block device.
+    pub volume_mode: VolumeMode,
+    /// Empty without [`claim_metadata`](crate::Capabilities::claim_metadata). The claim's owner
+    /// writes these: never let them decide which existing storage is used.
+    pub untrusted_labels: BTreeMap<String, String>,
+    /// As [`untrusted_labels`](Self::untrusted_labels).
+    pub untrusted_annotations: BTreeMap<String, String>,
+}
+
+impl Claim {
+    pub(crate) fn subject(&self) -> Subject {
+        Subject::claim(&self.namespace, &self.name, &self.uid)
+    }
+}
+
+/// How a pod sees a volume.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum VolumeMode {
+    /// As a mounted directory.
+    #[default]
+    Filesystem,
+    /// As a raw device.
+    Block,
+}
+
+impl VolumeMode {
+    pub(crate) fn from_spec(mode: Option<&str>) -> Self {
+        if mode == Some("Block") { Self::Block } else { Self::Filesystem }
+    }
+}
+
+/// The node that the scheduler chose for the claim's pod.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Node {
+    /// The node's name.
+    pub name: String,
+    /// Empty without [`node_labels`](crate::Capabilities::node_labels).
+    pub labels: BTreeMap<String, String>,
+    /// Empty without [`node_annotations`](crate::Capabilities::node_annotations).
+    pub annotations: BTreeMap<String, String>,
+}
+
+/// What the new volume must contain. It has been checked to be ready, of this driver, no larger
+/// than the request, and in the claim's own namespace.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind")]
+#[non_exhaustive]
+pub enum DataSource {
+    /// The contents of a VolumeSnapshot.
+    #[non_exhaustive]
+    Snapshot {
+        /// The VolumeSnapshot's name.
+        name: String,
+        /// The backend's id for the snapshot.
+        handle: String,
+    },
+    /// A copy of another claim's volume.
+    #[non_exhaustive]
+    Clone {
+        /// The other claim's name.
+        name: String,
+        /// The backend's id for that volume: its CSI handle, or its path.
+        handle: String,
+    },
+}
+
+/// The VolumeAttributesClass that a claim names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AttributesClass {
+    /// The class's name.
+    pub name: String,
+    /// Its parameters.
+    pub parameters: BTreeMap<String, String>,
+}
+
+/// A little progress that a backend keeps in the journal, beside the request.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+#[non_exhaustive]
+pub struct Checkpoint {
+    /// The CSI handle or path of the storage, once known. Operators see it in unresolved entries,
+    /// and the framework uses it to recognise a PV that another controller made for the storage.
+    pub storage_id: Option<String>,
+    /// Anything else, in the backend's own format. No secrets.
+    pub data: Option<String>,
+}
+
+/// A request as the journal keeps it. Its serialised form is a stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Intent {
+    pub volume_name: String,
+    pub generation: u32,
+    pub claim: Claim,
+    pub class: Arc<Class>,
+    pub csi: CsiSettings,
+    pub node: Option<Node>,
+    pub topologies: Vec<Topology>,
+    pub source: Option<DataSource>,
+    pub attributes: Option<AttributesClass>,
+}
+
+impl Intent {
+    /// The part that follows from the claim and class alone.
+    pub fn new(class: Arc<Class>, claim: &PersistentVolumeClaim) -> Result<Self, Error> {
+        let spec = claim.spec.clone().unwrap_or_default();
+        let resources = spec.resources.unwrap_or_default();
+        let storage = |amounts: Option<BTreeMap<String, _>>| {
+            let amount = amounts.unwrap_or_default().remove("storage");
+            amount.as_ref().map(quantity::to_bytes).transpose().map_err(Error::invalid)
+        };
+        let uid = claim.metadata.uid.clone().unwrap_or_default();
+        let volume_name = keys::volume_name(&uid);
+        Ok(Self {
+            csi: class.csi_settings(&volume_name, &claim.metadata)?,
+            volume_name,
+            claim: Claim {
+                namespace: claim.metadata.namespace.clone().unwrap_or_default(),
+                name: claim.metadata.name.clone().unwrap_or_default(),
+                uid,
+                bytes: storage(resources.requests)?
+                    .ok_or_else(|| Error::invalid("the claim requests no storage"))?,
+                limit_bytes: storage(resources.limits)?,
+                access_modes: spec.access_modes.unwrap_or_default(),
+                volume_mode: VolumeMode::from_spec(spec.volume_mode.as_deref()),
+                ..Claim::default()
+            },
+            class,
+            ..Self::default()
+        })
+    }
+
+    pub fn include_claim_metadata(&mut self, claim: &PersistentVolumeClaim) {
+        self.claim.untrusted_labels = claim.metadata.labels.clone().unwrap_or_default();
+        self.claim.untrusted_annotations =
+            keys::own_annotations(claim.metadata.annotations.clone());
+    }
+}
+
+/// One volume to make, as [`provision`](crate::Provisioner::provision) and
+/// [`abandon`](crate::Provisioner::abandon) get it.
+pub struct ProvisionRequest {
+    pub(crate) intent: Arc<Intent>,
+    pub(crate) is_replay: bool,
+    pub(crate) secret: Option<Secret>,
+    pub(crate) checkpoint: Mutex<Checkpoint>,
+    pub(crate) host: Arc<dyn RequestHost>,
+}
+
+impl ProvisionRequest {
+    /// The most bytes that a [`Checkpoint`] may hold.
+    pub const CHECKPOINT_LIMIT: usize = 4096;
+
+    /// A request with no cluster behind it, for a backend's unit tests. It has no node, source or
+    /// secret; checkpoints stay in memory, events are dropped and no storage is held.
+    pub fn offline(class: StorageClass, claim: &PersistentVolumeClaim) -> Result<Self, Error> {
+        let mut intent = Intent::new(Arc::new(class.into()), claim)?;
+        intent.include_claim_metadata(claim);
+        Ok(Self {
+            intent: Arc::new(intent),
+            is_replay: false,
+            secret: None,
+            checkpoint: Mutex::default(),
+            host: Arc::new(Offline),
+        })
+    }
+
+    /// The name of the PV to be, `pvc-<claim UID>`. No other claim ever has it, so it is the
+    /// right thing to name or tag storage by.
+    pub fn volume_name(&self) -> &str {
+        &self.intent.volume_name
+    }
+
+    /// Counts earlier requests for this claim that ended without a PV after they saved a
+    /// checkpoint or may have made something. Mix it into idempotency tokens. Between requests it
+    /// is kept in memory only, so after a restart a spent token can come up again.
+    pub fn generation(&self) -> u32 {
+        self.intent.generation
+    }
+
+    /// Whether an earlier call with this request may have made something.
+    pub fn is_replay(&self) -> bool {
+        self.is_replay
+    }
+
+    /// The claim.
+    pub fn claim(&self) -> &Claim {
+        &self.intent.claim
+    }
+
+    /// The class, as it was when the request was first made.
+    pub fn class(&self) -> &Class {
+        &self.intent.class
+    }
+
+    /// The file system that the class asks for. The framework writes it into a CSI source that
+    /// names none.
+    pub fn fs_type(&self) -> Option<&str> {
+        self.intent.csi.fs_type.as_deref()
+    }
+
+    /// The selected node, if any.
+    pub fn node(&self) -> Option<&Node> {
+        self.intent.node.as_ref()
+    }
+
+    /// Where the volume may be made, best first: the selected node's topology alone, or else up to
+    /// 64 that the class allows, in an order that spreads a StatefulSet's claims. Empty unless the
+    /// backend has [`topology_keys`](crate::Capabilities::topology_keys) or
+    /// [`csi_topology`](crate::Capabilities::csi_topology).
+    pub fn topologies(&self) -> &[Topology] {
+        &self.intent.topologies
+    }
+
+    /// What the volume must contain. Only ever a kind that the backend opted in to.
+    pub fn source(&self) -> Option<&DataSource> {
+        self.intent.source.as_ref()
+    }
+
+    /// The claim's VolumeAttributesClass, if the backend opted in.
+    pub fn attributes_class(&self) -> Option<&AttributesClass> {
+        self.intent.attributes.as_ref()
+    }
+
+    /// The provisioner secret, if the class names one.
+    pub fn secret(&self) -> Option<&Secret> {
+        self.secret.as_ref()
+    }
+
+    /// The checkpoint as last saved, by this call or an earlier one with the same request.
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.checkpoint.lock().clone()
+    }
+
+    /// Changes the checkpoint, and returns once that is durable.
+    ///
+    /// Fails, as [`Unknown`](crate::ErrorKind::Unknown), beyond [`Self::CHECKPOINT_LIMIT`].
+    pub async fn save_checkpoint(&self, change: impl FnOnce(&mut Checkpoint)) -> Result<(), Error> {
+        let mut checkpoint = self.checkpoint();
+        change(&mut checkpoint);
+        let size: usize =
+            checkpoint.storage_id.iter().chain(&checkpoint.data).map(String::len).sum();
+        if size > Self::CHECKPOINT_LIMIT {
+            return Err(Error::unknown(format!("a checkpoint of {size} bytes is too large")));
+        }
+        self.host.save(checkpoint.clone()).await?;
+        *self.checkpoint.lock() = checkpoint;
+        Ok(())
+    }
+
+    /// Checks that this process still leads and, during `provision`, that the claim still wants
+    /// the volume. Call it after a long wait, just before changing anything.
+    ///
+    /// The error promises that nothing was made, so pass it on only if that is true.
+    pub async fn confirm(&self) -> Result<(), Error> {
+        self.host.confirm().await
+    }
+
+    /// Completes when the claim no longer wants this volume. A `provision` that waits for long
+    /// can race it, and return [`Error::unknown`] to have the request abandoned at once.
+    pub async fn withdrawn(&self) {
+        self.host.withdrawn().await;
+    }
+
+    /// Whether any PV, of any name, has this CSI handle or in-tree volume id, or a path at or
+    /// below this one. The answer comes from a listing begun after the question.
+    pub async fn is_held(&self, storage_id: &str) -> Result<bool, Error> {
+        self.host.is_held(storage_id).await
+    }
+
+    /// Puts a Normal event on the claim, in the background.
+    pub fn inform(&self, reason: &str, message: &str) {
+        self.host.report(Severity::Normal, reason, message);
+    }
+
+    /// Puts a Warning event on the claim, in the background.
+    pub fn warn(&self, reason: &str, message: &str) {
+        self.host.report(Severity::Warning, reason, message);
+    }
+}
+
+impl fmt::Debug for ProvisionRequest {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("ProvisionRequest").field(&self.intent).finish()
+    }
+}

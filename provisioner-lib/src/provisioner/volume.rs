@@ -1,0 +1,158 @@
+//! The storage that a backend makes, and gets back to delete.
+
+use std::{collections::BTreeMap, fmt, sync::Arc};
+
+use k8s_openapi::api::core::v1::{self as core, PersistentVolume, PersistentVolumeSpec};
+
+use super::{Class, Error, Host, Secret, Topology, host::Offline};
+use crate::events::Severity;
+
+/// Any source that a PV can have. Convert one of `k8s_openapi`'s, such as
+/// [`CSIPersistentVolumeSource`](core::CSIPersistentVolumeSource), with `into`.
+#[derive(Clone, Debug)]
+pub struct VolumeSource(pub(crate) Box<PersistentVolumeSpec>);
+
+macro_rules! sources {
+    ($($field:ident: $source:ident,)*) => {$(
+        impl From<core::$source> for VolumeSource {
+            fn from(source: core::$source) -> Self {
+                Self(Box::new(PersistentVolumeSpec { $field: Some(source), ..Default::default() }))
+            }
+        }
+    )*};
+}
+
+sources! {
+    aws_elastic_block_store: AWSElasticBlockStoreVolumeSource,
+    azure_disk: AzureDiskVolumeSource,
+    azure_file: AzureFilePersistentVolumeSource,
+    cephfs: CephFSPersistentVolumeSource,
+    cinder: CinderPersistentVolumeSource,
+    csi: CSIPersistentVolumeSource,
+    fc: FCVolumeSource,
+    flex_volume: FlexPersistentVolumeSource,
+    flocker: FlockerVolumeSource,
+    gce_persistent_disk: GCEPersistentDiskVolumeSource,
+    glusterfs: GlusterfsPersistentVolumeSource,
+    host_path: HostPathVolumeSource,
+    iscsi: ISCSIPersistentVolumeSource,
+    local: LocalVolumeSource,
+    nfs: NFSVolumeSource,
+    photon_persistent_disk: PhotonPersistentDiskVolumeSource,
+    portworx_volume: PortworxVolumeSource,
+    quobyte: QuobyteVolumeSource,
+    rbd: RBDPersistentVolumeSource,
+    scale_io: ScaleIOPersistentVolumeSource,
+    storageos: StorageOSPersistentVolumeSource,
+    vsphere_volume: VsphereVirtualDiskVolumeSource,
+}
+
+/// Storage that now exists. The framework builds the rest of the PV around it.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Volume {
+    pub(crate) source: VolumeSource,
+    pub(crate) bytes: Option<u64>,
+    pub(crate) topologies: Vec<Topology>,
+    pub(crate) labels: BTreeMap<String, String>,
+    pub(crate) annotations: BTreeMap<String, String>,
+}
+
+impl Volume {
+    /// A volume of the requested size that every node can reach.
+    pub fn new(source: impl Into<VolumeSource>) -> Self {
+        Self {
+            source: source.into(),
+            bytes: None,
+            topologies: Vec::new(),
+            labels: BTreeMap::new(),
+            annotations: BTreeMap::new(),
+        }
+    }
+
+    /// The real size. One below the request could never bind, so it is abandoned.
+    pub fn bytes(mut self, bytes: u64) -> Self {
+        self.bytes = Some(bytes);
+        self
+    }
+
+    /// Confines the volume to nodes with all of these labels. Each call adds an alternative.
+    pub fn reachable_from(
+        mut self,
+        topology: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let labels = topology.into_iter().map(|(key, value)| (key.into(), value.into()));
+        self.topologies.push(labels.collect());
+        self
+    }
+
+    /// Adds a label to the PV.
+    pub fn label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Adds an annotation to the PV. The framework's own annotations take precedence.
+    pub fn annotation(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.annotations.insert(key.into(), value.into());
+        self
+    }
+}
+
+/// A volume to delete.
+pub struct ProvisionedVolume {
+    pub(crate) pv: PersistentVolume,
+    pub(crate) class: Option<Arc<Class>>,
+    pub(crate) secret: Option<Secret>,
+    pub(crate) host: Arc<dyn Host>,
+}
+
+impl ProvisionedVolume {
+    /// A volume with no cluster behind it, for a backend's unit tests.
+    pub fn offline(pv: PersistentVolume, class: Option<Class>) -> Self {
+        Self { pv, class: class.map(Arc::new), secret: None, host: Arc::new(Offline) }
+    }
+
+    /// The PV's name.
+    pub fn name(&self) -> &str {
+        self.pv.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    /// The whole PV, as a live read just showed it. It may have been written by another release,
+    /// another implementation or an administrator, so check its source.
+    pub fn pv(&self) -> &PersistentVolume {
+        &self.pv
+    }
+
+    /// The PV's class, if that still exists and names this provisioner.
+    pub fn class(&self) -> Option<&Class> {
+        self.class.as_deref()
+    }
+
+    /// The provisioner secret that the volume was made with, if any.
+    pub fn secret(&self) -> Option<&Secret> {
+        self.secret.as_ref()
+    }
+
+    /// Checks that this process still leads and, by a live read, that the storage is still to be
+    /// deleted. Call it after a long wait, just before deleting.
+    pub async fn confirm(&self) -> Result<(), Error> {
+        self.host.confirm().await
+    }
+
+    /// Puts a Normal event on the PV, in the background.
+    pub fn inform(&self, reason: &str, message: &str) {
+        self.host.report(Severity::Normal, reason, message);
+    }
+
+    /// Puts a Warning event on the PV, in the background.
+    pub fn warn(&self, reason: &str, message: &str) {
+        self.host.report(Severity::Warning, reason, message);
+    }
+}
+
+impl fmt::Debug for ProvisionedVolume {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("ProvisionedVolume").field(&self.pv).finish()
+    }
+}
