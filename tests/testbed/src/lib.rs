@@ -1,1 +1,28 @@
-//! A throwaway Kubernetes control plane on loopback.
+//! A throwaway Kubernetes control plane on loopback, and what tests need to drive it.
+//!
+//! A [`ControlPlane`] is real etcd, kube-apiserver, kube-controller-manager and kube-scheduler,
+//! with no kubelet. A [`Sandbox`] is one test's namespace on it, and a [`Replica`] is a
+//! provisioner process. Everything ends when it is dropped, or when this process dies.
+//!
+//! Apart from starting the control plane, failures panic: they are a test's failures.
+
+mod control_plane;
+mod kind;
+mod metrics;
+mod objects;
+mod process;
+mod proxy;
+mod replica;
+mod sandbox;
+mod tools;
+mod wait;
+
+pub use control_plane::ControlPlane;
+pub use kind::Kind;
+pub use metrics::{Metrics, http_get};
+pub use objects::merged;
+pub use process::{Process, Scratch, free_port};
+pub use proxy::{Link, Proxy};
+pub use replica::Replica;
+pub use sandbox::Sandbox;
+pub use wait::{eventually, until};

@@ -1,0 +1,221 @@
+//! etcd and the Kubernetes control plane as child processes.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{Arc, Weak},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Result, bail, ensure};
+use kube::{Client, Config, config::Kubeconfig};
+use serde_json::json;
+
+use crate::{Process, Scratch, free_port, tools};
+
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+const CONTROLLERS: &str = "persistentvolume-binder,pvc-protection,pv-protection,attachdetach,\
+                           persistentvolume-expander,volumeattributesclass-protection-controller";
+/// With its default of 20 a second, the controller manager would be what every test measures.
+const API_RATE: [&str; 2] = ["--kube-api-qps=5000", "--kube-api-burst=5000"];
+
+/// A running control plane. It listens on loopback only and reads no kubeconfig of the user's.
+pub struct ControlPlane {
+    processes: Vec<(&'static str, Process)>,
+    scratch: Scratch,
+    tools: PathBuf,
+    port: u16,
+    token: String,
+}
+
+impl ControlPlane {
+    /// Starts one, installing its programs if need be.
+    pub async fn start() -> Result<Arc<Self>> {
+        let tools = tokio::task::spawn_blocking(tools::folder).await??;
+        let token = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
+        let mut plane = Self {
+            processes: Vec::new(),
+            scratch: Scratch::new()?,
+            tools,
+            port: free_port(),
+            token,
+        };
+        plane.write_credentials()?;
+        let etcd = plane.start_etcd()?;
+        plane.start_api_server(&etcd)?;
+        plane.wait_until_ready().await?;
+        let common = [
+            "--kubeconfig=kubeconfig",
+            "--secure-port=0",
+            "--leader-elect=false",
+            API_RATE[0],
+            API_RATE[1],
+        ];
+        let manager = [&format!("--controllers={CONTROLLERS}"), "--flex-volume-plugin-dir=plugins"];
+        plane.spawn("kube-controller-manager", &[&common[..], &manager].concat())?;
+        plane.spawn("kube-scheduler", &common)?;
+        Ok(Arc::new(plane))
+    }
+
+    /// The one that this process's tests share. It ends with the last of its users.
+    pub async fn shared() -> Result<Arc<Self>> {
+        static SHARED: tokio::sync::Mutex<Weak<ControlPlane>> =
+            tokio::sync::Mutex::const_new(Weak::new());
+        let mut shared = SHARED.lock().await;
+        let plane = match shared.upgrade() {
+            Some(plane) => plane,
+            None => Self::start().await?,
+        };
+        *shared = Arc::downgrade(&plane);
+        Ok(plane)
+    }
+
+    /// The API server's port on 127.0.0.1.
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// An administrator's kubeconfig.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.scratch.path().join("kubeconfig")
+    }
+
+    /// Writes a kubeconfig that reaches the API server through `port`, as `user` if one is given.
+    pub fn write_kubeconfig(
+        &self,
+        path: &Path,
+        port: u16,
+        namespace: &str,
+        user: Option<&str>,
+    ) -> Result<()> {
+        let authority = self.scratch.path().join("server.crt");
+        let config = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "testbed",
+            "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "admin", "namespace": namespace}}],
+            "clusters": [{"name": "testbed", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": authority}}],
+            "users": [{"name": "admin", "user": crate::merged(json!({"token": self.token}), json!({"as": user}))}],
+        });
+        Ok(fs::write(path, config.to_string())?)
+    }
+
+    /// An administrator's client configuration.
+    pub async fn config(&self) -> Result<Config> {
+        let mut config = Config::from_custom_kubeconfig(
+            Kubeconfig::read_from(self.kubeconfig())?,
+            &Default::default(),
+        )
+        .await?;
+        config.proxy_url = None;
+        Ok(config)
+    }
+
+    /// The path of `kubectl`.
+    pub fn kubectl_path(&self) -> PathBuf {
+        self.tools.join("kubectl")
+    }
+
+    /// `kubectl`, as the administrator.
+    pub fn kubectl(&self) -> Command {
+        self.command("kubectl")
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(self.tools.join(program));
+        command.env_clear().env("HOME", self.scratch.path()).env("KUBECONFIG", self.kubeconfig());
+        command
+    }
+
+    fn spawn(&mut self, program: &'static str, arguments: &[&str]) -> Result<()> {
+        let log = self.scratch.path().join(format!("{program}.log"));
+        let process = Process::start(
+            self.command(program).current_dir(self.scratch.path()).args(arguments),
+            log,
+        )?;
+        self.processes.push((program, process));
+        Ok(())
+    }
+
+    fn write_credentials(&self) -> Result<()> {
+        let folder = self.scratch.path();
+        let server = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        fs::write(folder.join("server.crt"), server.cert.pem())?;
+        fs::write(folder.join("server.key"), server.signing_key.serialize_pem())?;
+        let accounts = rcgen::KeyPair::generate()?;
+        fs::write(folder.join("accounts.key"), accounts.serialize_pem())?;
+        fs::write(folder.join("accounts.pub"), accounts.public_key_pem())?;
+        fs::write(
+            folder.join("tokens.csv"),
+            format!("{},admin,admin,system:masters\n", self.token),
+        )?;
+        self.write_kubeconfig(&self.kubeconfig(), self.port, "default", None)
+    }
+
+    fn start_etcd(&mut self) -> Result<String> {
+        let [client, peer] =
+            [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        self.spawn(
+            "etcd",
+            &[
+                "--data-dir=etcd",
+                "--unsafe-no-fsync",
+                &format!("--listen-client-urls={client}"),
+                &format!("--advertise-client-urls={client}"),
+                &format!("--listen-peer-urls={peer}"),
+                &format!("--initial-advertise-peer-urls={peer}"),
+                &format!("--initial-cluster=default={peer}"),
+            ],
+        )?;
+        Ok(client)
+    }
+
+    fn start_api_server(&mut self, etcd: &str) -> Result<()> {
+        self.spawn(
+            "kube-apiserver",
+            &[
+                &format!("--etcd-servers={etcd}"),
+                &format!("--secure-port={}", self.port),
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.0.0.0/24",
+                "--tls-cert-file=server.crt",
+                "--tls-private-key-file=server.key",
+                "--token-auth-file=tokens.csv",
+                "--authorization-mode=RBAC",
+                "--service-account-issuer=https://127.0.0.1",
+                "--service-account-key-file=accounts.pub",
+                "--service-account-signing-key-file=accounts.key",
+                // No controller here would make default service accounts or untaint nodes.
+                "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            ],
+        )
+    }
+
+    async fn wait_until_ready(&mut self) -> Result<()> {
+        let mut config = self.config().await?;
+        config.default_retry = false;
+        let client = Client::try_from(config)?;
+        let start = Instant::now();
+        loop {
+            let request = http::Request::get("/readyz").body(Vec::new())?;
+            let answer =
+                tokio::time::timeout(Duration::from_secs(5), client.request_text(request)).await;
+            if matches!(answer, Ok(Ok(_))) {
+                return Ok(());
+            }
+            for (program, process) in &mut self.processes {
+                if let Some(status) = process.status() {
+                    bail!("{program} ended with {status}:\n{}", process.log_tail());
+                }
+            }
+            ensure!(
+                start.elapsed() < START_TIMEOUT,
+                "the API server did not become ready: {answer:?}"
+            );
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+}

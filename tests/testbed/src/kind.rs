@@ -1,0 +1,51 @@
+//! The kinds of object that tests handle.
+
+/// A kind of Kubernetes object.
+#[derive(Clone, Copy, Debug)]
+pub struct Kind {
+    pub(crate) api_version: &'static str,
+    pub(crate) name: &'static str,
+    pub(crate) plural: &'static str,
+    pub(crate) is_namespaced: bool,
+}
+
+macro_rules! kinds {
+    ($($constant:ident = $api_version:literal $name:literal $plural:literal $is_namespaced:literal,)*) => {
+        impl Kind {$(
+            #[doc = concat!("`", $name, "`")]
+            pub const $constant: Self =
+                Self { api_version: $api_version, name: $name, plural: $plural, is_namespaced: $is_namespaced };
+        )*}
+    };
+}
+
+kinds! {
+    ATTACHMENT = "storage.k8s.io/v1" "VolumeAttachment" "volumeattachments" false,
+    ATTRIBUTES_CLASS = "storage.k8s.io/v1" "VolumeAttributesClass" "volumeattributesclasses" false,
+    CLAIM = "v1" "PersistentVolumeClaim" "persistentvolumeclaims" true,
+    CLASS = "storage.k8s.io/v1" "StorageClass" "storageclasses" false,
+    CLUSTER_ROLE = "rbac.authorization.k8s.io/v1" "ClusterRole" "clusterroles" false,
+    CLUSTER_ROLE_BINDING = "rbac.authorization.k8s.io/v1" "ClusterRoleBinding" "clusterrolebindings" false,
+    CONFIG_MAP = "v1" "ConfigMap" "configmaps" true,
+    CSI_DRIVER = "storage.k8s.io/v1" "CSIDriver" "csidrivers" false,
+    CSI_NODE = "storage.k8s.io/v1" "CSINode" "csinodes" false,
+    DEFINITION = "apiextensions.k8s.io/v1" "CustomResourceDefinition" "customresourcedefinitions" false,
+    EVENT = "v1" "Event" "events" true,
+    LEASE = "coordination.k8s.io/v1" "Lease" "leases" true,
+    NAMESPACE = "v1" "Namespace" "namespaces" false,
+    NODE = "v1" "Node" "nodes" false,
+    POD = "v1" "Pod" "pods" true,
+    SECRET = "v1" "Secret" "secrets" true,
+    SNAPSHOT = "snapshot.storage.k8s.io/v1" "VolumeSnapshot" "volumesnapshots" true,
+    SNAPSHOT_CONTENT = "snapshot.storage.k8s.io/v1" "VolumeSnapshotContent" "volumesnapshotcontents" false,
+    VOLUME = "v1" "PersistentVolume" "persistentvolumes" false,
+}
+
+impl Kind {
+    pub(crate) fn path(self, namespace: &str) -> String {
+        let root = if self.api_version.contains('/') { "apis" } else { "api" };
+        let scope =
+            if self.is_namespaced { format!("namespaces/{namespace}/") } else { String::new() };
+        format!("/{root}/{}/{scope}{}", self.api_version, self.plural)
+    }
+}

@@ -1,0 +1,222 @@
+//! The storage objects that most tests need. Each maker takes a merge patch of its differences.
+
+use futures::{StreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::{Kind, Sandbox, eventually, until};
+
+/// `base` with a JSON merge patch applied.
+pub fn merged(base: Value, patch: Value) -> Value {
+    let Value::Object(patch) = patch else { return patch };
+    let mut base = if let Value::Object(base) = base { base } else { Default::default() };
+    for (key, value) in patch {
+        let old = base.remove(&key).unwrap_or_default();
+        if !value.is_null() {
+            base.insert(key, merged(old, value));
+        }
+    }
+    base.into()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl Sandbox {
+    /// Creates a StorageClass.
+    pub async fn class(&self, name: &str, provisioner: &str, patch: Value) {
+        self.create(Kind::CLASS, name, merged(json!({"provisioner": provisioner}), patch)).await;
+    }
+
+    /// Creates a ReadWriteOnce claim for 1Gi, and returns the name that its PV will have.
+    pub async fn claim(&self, name: &str, class: &str, patch: Value) -> String {
+        let spec = json!({"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        let claim = self.create(Kind::CLAIM, name, merged(json!({"spec": spec}), patch)).await;
+        format!("pvc-{}", text(&claim["metadata"]["uid"]))
+    }
+
+    /// Creates the claims `claim-0`, `claim-1` and so on, and returns their PVs' names.
+    pub async fn claims(&self, count: usize, class: &str, patch: Value) -> Vec<String> {
+        let create =
+            async |index| self.claim(&format!("claim-{index}"), class, patch.clone()).await;
+        stream::iter(0..count).map(&create).buffered(16).collect().await
+    }
+
+    /// Deletes every claim, and waits until they are gone.
+    pub async fn remove_claims(&self) {
+        let delete =
+            async |claim: Value| self.delete(Kind::CLAIM, text(&claim["metadata"]["name"])).await;
+        stream::iter(self.list(Kind::CLAIM).await).for_each_concurrent(16, &delete).await;
+        until("the claims to go", async || self.list(Kind::CLAIM).await.is_empty()).await;
+    }
+
+    /// Waits until a claim is Bound, and returns its PV.
+    pub async fn bound(&self, claim: &str) -> Value {
+        let claim = self
+            .wait_for(Kind::CLAIM, claim, "Bound", |claim| claim["status"]["phase"] == "Bound")
+            .await;
+        self.get(Kind::VOLUME, text(&claim["spec"]["volumeName"]))
+            .await
+            .expect("a bound claim's PV")
+    }
+
+    /// Waits until there are `count` claims, all Bound.
+    pub async fn all_bound(&self, count: usize) {
+        until(&format!("{count} Bound claims"), async || {
+            let claims = self.list(Kind::CLAIM).await;
+            claims.len() == count && claims.iter().all(|claim| claim["status"]["phase"] == "Bound")
+        })
+        .await;
+    }
+
+    /// Creates a Ready node that takes pods.
+    pub async fn node(&self, name: &str, labels: Value) {
+        let room = json!({"cpu": "64", "memory": "256Gi", "pods": "2000"});
+        let node = json!({
+            "metadata": {
+                "labels": merged(json!({"kubernetes.io/hostname": name, "sandbox": self.name()}), labels),
+                "annotations": {"volumes.kubernetes.io/controller-managed-attach-detach": "true"},
+            },
+            "status": {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]},
+        });
+        self.create(Kind::NODE, name, node).await;
+    }
+
+    /// Registers a CSI driver on a node, as its node plugin would.
+    pub async fn csi_node(&self, node: &str, driver: &str, node_id: &str, topology_keys: &[&str]) {
+        let driver = json!({"name": driver, "nodeID": node_id, "topologyKeys": topology_keys});
+        self.create(Kind::CSI_NODE, node, json!({"spec": {"drivers": [driver]}})).await;
+    }
+
+    /// Creates a pod that uses a claim, and may be scheduled on this sandbox's nodes.
+    pub async fn pod(&self, name: &str, claim: &str, patch: Value) {
+        let spec = json!({
+            "nodeSelector": {"sandbox": self.name()},
+            "containers": [{"name": "app", "image": "none"}],
+            "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}],
+        });
+        self.create(Kind::POD, name, merged(json!({"spec": spec}), patch)).await;
+    }
+
+    /// Waits until the scheduler has placed a pod, and returns its node's name.
+    pub async fn scheduled(&self, pod: &str) -> String {
+        let pod = self
+            .wait_for(Kind::POD, pod, "a node", |pod| pod["spec"]["nodeName"].is_string())
+            .await;
+        text(&pod["spec"]["nodeName"]).into()
+    }
+
+    /// Creates a ready VolumeSnapshot and its content, as the snapshot controller would leave them.
+    pub async fn snapshot(&self, name: &str, driver: &str, handle: &str, size: &str) {
+        self.define_snapshots().await;
+        let content = format!("{}-{name}", self.name());
+        let status = json!({"boundVolumeSnapshotContentName": content, "readyToUse": true, "restoreSize": size});
+        let snapshot = self.create(Kind::SNAPSHOT, name, json!({"status": status})).await;
+        let reference =
+            json!({"namespace": self.name(), "name": name, "uid": snapshot["metadata"]["uid"]});
+        let spec = json!({"driver": driver, "volumeSnapshotRef": reference, "sourceVolumeMode": "Filesystem"});
+        self.create(
+            Kind::SNAPSHOT_CONTENT,
+            &content,
+            json!({"spec": spec, "status": {"snapshotHandle": handle}}),
+        )
+        .await;
+    }
+
+    /// Installs the snapshot resources, without schemas or a status subresource.
+    async fn define_snapshots(&self) {
+        for kind in [Kind::SNAPSHOT, Kind::SNAPSHOT_CONTENT] {
+            let name = format!("{}.snapshot.storage.k8s.io", kind.plural);
+            let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+            let definition = json!({
+                "metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}},
+                "spec": {
+                    "group": "snapshot.storage.k8s.io",
+                    "names": {"kind": kind.name, "plural": kind.plural},
+                    "scope": if kind.is_namespaced { "Namespaced" } else { "Cluster" },
+                    "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+                },
+            });
+            if let Err(error) = self.try_create(Kind::DEFINITION, &name, definition).await {
+                assert!(
+                    matches!(&error, kube::Error::Api(status) if status.is_already_exists()),
+                    "{error}"
+                );
+            }
+            let is_established = |condition: &Value| {
+                condition["type"] == "Established" && condition["status"] == "True"
+            };
+            let is_served = |definition: &Value| {
+                definition["status"]["conditions"]
+                    .as_array()
+                    .is_some_and(|all| all.iter().any(is_established))
+            };
+            self.wait_for(Kind::DEFINITION, &name, "Established", is_served).await;
+        }
+    }
+
+    /// The events of a claim or pod in this namespace, or of a PV.
+    pub async fn events(&self, object: &str) -> Vec<Value> {
+        let query = format!("fieldSelector=involvedObject.name={object}");
+        [
+            self.select(Kind::EVENT, &query).await,
+            self.within("default").select(Kind::EVENT, &query).await,
+        ]
+        .concat()
+    }
+
+    /// Waits for an event with this reason whose message contains `words`.
+    pub async fn event(&self, object: &str, reason: &str, words: &str) -> Value {
+        let matches =
+            |event: &Value| event["reason"] == reason && text(&event["message"]).contains(words);
+        let what = format!("a {reason} event on {object} that says {words:?}");
+        eventually(&what, async || self.events(object).await.into_iter().find(matches)).await
+    }
+
+    /// The messages of the Warning events on this namespace's claims.
+    pub async fn warnings(&self) -> Vec<String> {
+        let events = self
+            .select(
+                Kind::EVENT,
+                "fieldSelector=type=Warning,involvedObject.kind=PersistentVolumeClaim",
+            )
+            .await;
+        events.iter().map(|event| text(&event["message"]).into()).collect()
+    }
+
+    /// The entries of the journals in this namespace.
+    pub async fn journal(&self) -> Vec<Value> {
+        let segments = self.select(Kind::CONFIG_MAP, "labelSelector=provisioner-lib/journal").await;
+        let entries = segments
+            .iter()
+            .filter_map(|segment| segment["data"].as_object())
+            .flat_map(|data| data.values());
+        entries
+            .map(|entry| serde_json::from_str(text(entry)).unwrap_or_else(|_| entry.clone()))
+            .collect()
+    }
+
+    /// Waits until this namespace has no journal ConfigMap.
+    pub async fn journal_emptied(&self) {
+        until("an empty journal", async || {
+            self.select(Kind::CONFIG_MAP, "labelSelector=provisioner-lib/journal").await.is_empty()
+        })
+        .await;
+    }
+
+    /// Spares the next leader the wait for a dead one's Lease.
+    pub async fn shorten_lease(&self, name: &str) {
+        self.patch(Kind::LEASE, name, json!({"spec": {"leaseDurationSeconds": 1}})).await;
+    }
+
+    /// Takes a Lease as client-go would, for `seconds`.
+    pub async fn take_lease(&self, name: &str, holder: &str, seconds: u32) {
+        let Some(lease) = self.get(Kind::LEASE, name).await else {
+            let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "leaseTransitions": 0});
+            return drop(self.create(Kind::LEASE, name, json!({"spec": spec})).await);
+        };
+        let transitions = lease["spec"]["leaseTransitions"].as_i64().unwrap_or_default() + 1;
+        let spec = json!({"holderIdentity": holder, "leaseDurationSeconds": seconds, "leaseTransitions": transitions});
+        self.patch(Kind::LEASE, name, json!({"spec": spec})).await;
+    }
+}
