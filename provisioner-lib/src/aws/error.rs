@@ -10,7 +10,7 @@ use aws_smithy_runtime_api::client::{
 use aws_smithy_types::error::metadata::{ErrorMetadata, ProvideErrorMetadata};
 
 use super::{Action, Class, class::is_throttle};
-use crate::cloud::BatchError;
+use crate::{ErrorKind, cloud::BatchError};
 
 /// A failed call. It displays as `Action: Code: message`, in AWS's own words.
 #[derive(Clone, Debug)]
@@ -78,6 +78,24 @@ impl Error {
     /// Whether AWS may have carried this call out all the same. It says nothing of earlier calls.
     pub fn may_have_taken_effect(&self) -> bool {
         self.may_have_taken_effect
+    }
+
+    /// What a backend returns for this failure, provided that it has made nothing before the call.
+    ///
+    /// It is [`Unknown`](ErrorKind::Unknown) if the call may have taken effect or its token was
+    /// used before. Only a refusal of the request itself is [`Invalid`](ErrorKind::Invalid): a
+    /// quota or a policy is mended without the class changing.
+    pub fn into_backend_error(self) -> crate::Error {
+        let kind = match self.class {
+            _ if self.may_have_taken_effect => ErrorKind::Unknown,
+            Class::TokenMismatch => ErrorKind::Unknown,
+            Class::Capacity => ErrorKind::Reschedule,
+            Class::Invalid => ErrorKind::Invalid,
+            Class::Transient | Class::Busy | Class::Quota | Class::NotFound | Class::Denied => {
+                ErrorKind::Retry
+            }
+        };
+        crate::Error::new(kind, self)
     }
 
     /// Tells a batcher or waiter who is to blame for the failure of a call about `ids`.

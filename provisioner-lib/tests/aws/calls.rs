@@ -2,6 +2,7 @@ use std::future::ready;
 
 use futures::future::join_all;
 use provisioner_lib::{
+    ErrorKind,
     aws::Class,
     cloud::{Batcher, BatcherOptions},
 };
@@ -72,6 +73,21 @@ async fn an_error_has_its_class_and_the_words_of_aws_and_is_not_retried() {
     backend.assert_metric(
         r#"provisioner_aws_errors_total{action="GetCallerIdentity",class="busy",code="VolumeInUse"} 1"#,
     );
+}
+
+#[tokio::test]
+async fn a_backend_error_is_unknown_whenever_something_may_exist() {
+    let (server, backend) = start(&[]).await;
+    for (fault, kind) in [
+        (Fault::Disconnect, ErrorKind::Unknown),
+        (Fault::Error(400, "IdempotentParameterMismatch", ""), ErrorKind::Unknown),
+        (Fault::Error(500, "InsufficientVolumeCapacity", ""), ErrorKind::Reschedule),
+        (Fault::Error(400, "InvalidParameterValue", ""), ErrorKind::Invalid),
+        (Fault::Error(403, "UnauthorizedOperation", ""), ErrorKind::Retry),
+    ] {
+        server.fail([fault]);
+        assert_eq!(backend.who().await.unwrap_err().into_backend_error().kind(), kind);
+    }
 }
 
 #[tokio::test]
