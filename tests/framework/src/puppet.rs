@@ -1,0 +1,197 @@
+//! A provisioner that asks the test what to do. Its storage lives in the test's process, and so
+//! survives `kill -9` as a cloud's would.
+//!
+//! Each call is a connection: the call goes out as a line of JSON, and orders come back until one
+//! of them ends it.
+
+use std::{process::ExitCode, time::Duration};
+
+use clap::Parser;
+use provisioner_lib::{
+    Abandoned, Capabilities, Controller, Error, Options, ProvisionRequest, ProvisionedVolume,
+    Provisioner, Secret, Volume, k8s_openapi::api::core::v1::CSIPersistentVolumeSource,
+    parse_duration, shutdown_signal,
+};
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpStream,
+};
+
+#[derive(Parser)]
+struct Flags {
+    #[command(flatten)]
+    puppet: Puppet,
+    #[arg(long)]
+    additional_name: Option<String>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+struct Puppet {
+    #[arg(long)]
+    test_port: u16,
+    #[arg(long)]
+    driver: String,
+    #[arg(long, value_delimiter = ',')]
+    able: Vec<String>,
+    #[arg(long, default_value = "0", value_parser = parse_duration)]
+    lag: Duration,
+}
+
+/// What a call was handed.
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    Request(&'a ProvisionRequest),
+    Volume(&'a ProvisionedVolume),
+}
+
+impl Subject<'_> {
+    fn describe(self) -> Value {
+        match self {
+            Self::Request(request) => json!({
+                "volume": request.volume_name(),
+                "generation": request.generation(),
+                "isReplay": request.is_replay(),
+                "claim": request.claim(),
+                "class": request.class(),
+                "node": request.node(),
+                "topologies": request.topologies(),
+                "source": request.source(),
+                "attributes": request.attributes_class(),
+                "checkpoint": request.checkpoint(),
+                "secret": request.secret().map(Secret::expose),
+            }),
+            Self::Volume(volume) => json!({
+                "volume": volume.name(),
+                "pv": volume.pv(),
+                "class": volume.class(),
+                "secret": volume.secret().map(Secret::expose),
+            }),
+        }
+    }
+}
+
+impl Puppet {
+    async fn call(&self, method: &str, subject: Subject<'_>) -> Result<Value, Error> {
+        let mut test = BufReader::new(TcpStream::connect(("127.0.0.1", self.test_port)).await?);
+        let mut message = subject.describe();
+        message["method"] = method.into();
+        message["process"] = std::process::id().into();
+        loop {
+            test.write_all(format!("{message}\n").as_bytes()).await?;
+            let mut line = String::new();
+            test.read_line(&mut line).await?;
+            let (order, argument): (String, Value) = serde_json::from_str(&line)?;
+            let text = argument.as_str().unwrap_or_default();
+            message = match (order.as_str(), subject) {
+                ("return", _) => return Ok(argument),
+                ("fail", _) => return Err(error(text)),
+                ("confirm", Subject::Request(request)) => json!(request.confirm().await?),
+                ("confirm", Subject::Volume(volume)) => json!(volume.confirm().await?),
+                ("is_held", Subject::Request(request)) => json!(request.is_held(text).await?),
+                ("withdrawn", Subject::Request(request)) => json!(request.withdrawn().await),
+                ("checkpoint", Subject::Request(request)) => {
+                    json!(
+                        request
+                            .save_checkpoint(|checkpoint| checkpoint.storage_id = Some(text.into()))
+                            .await?
+                    )
+                }
+                _ => panic!("ordered to {order}"),
+            };
+        }
+    }
+
+    fn is_able(&self, ability: &str) -> bool {
+        self.able.iter().any(|able| able == ability)
+    }
+
+    async fn agrees(&self, method: &str, subject: Subject<'_>) -> bool {
+        !self.is_able("veto") || self.call(method, subject).await.is_ok()
+    }
+}
+
+fn error(kind: &str) -> Error {
+    let message = format!("the puppet says {kind}");
+    match kind {
+        "invalid" => Error::invalid(message),
+        "retry" => Error::retry(message),
+        "wait" => Error::wait(message),
+        "reschedule" => Error::reschedule(message),
+        "not mine" => Error::not_mine(message),
+        _ => Error::unknown(message),
+    }
+}
+
+impl Provisioner for Puppet {
+    async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Error> {
+        let made = self.call("provision", Subject::Request(request)).await?;
+        let volume_handle = made["id"].as_str().unwrap_or_default().into();
+        let source = CSIPersistentVolumeSource {
+            driver: self.driver.clone(),
+            volume_handle,
+            ..Default::default()
+        };
+        let volume = Volume::new(source)
+            .bytes(made["bytes"].as_u64().unwrap_or(request.claim().bytes))
+            .label("made-by", made["label"].as_str().unwrap_or("puppet"))
+            .annotation("pv.kubernetes.io/provisioned-by", "overruled");
+        Ok(request.topologies().iter().take(1).fold(volume, Volume::reachable_from))
+    }
+
+    async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
+        self.call("delete", Subject::Volume(volume)).await.map(drop)
+    }
+
+    async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Error> {
+        Ok(
+            match self
+                .call("abandon", Subject::Request(request))
+                .await?
+                .as_str()
+                .unwrap_or_default()
+            {
+                "removed" => Abandoned::Removed,
+                "absent" => Abandoned::Absent,
+                reason => Abandoned::CannotTell(reason.into()),
+            },
+        )
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let plain = Capabilities::default().visibility_lag(self.lag);
+        self.able.iter().fold(plain, |able, ability| match ability.as_str() {
+            "block" => able.block_mode(),
+            "sources" => able.snapshots().clones(),
+            "attributes" => able.attributes_classes(),
+            "metadata" => able.claim_metadata().node_labels().node_annotations(),
+            "zones" => able.topology_keys([format!("{}/zone", self.driver)]),
+            "csi" => able.csi_driver(&self.driver).csi_topology(),
+            _ => able,
+        })
+    }
+
+    async fn should_provision(&self, request: &ProvisionRequest) -> bool {
+        self.agrees("should_provision", Subject::Request(request)).await
+    }
+
+    async fn should_delete(&self, volume: &ProvisionedVolume) -> bool {
+        self.agrees("should_delete", Subject::Volume(volume)).await
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Flags { puppet, additional_name, options } = Flags::parse();
+    options.logging.init();
+    let builder = Controller::builder(puppet.driver.clone(), puppet).options(options);
+    let builder =
+        additional_name.into_iter().fold(builder, |builder, name| builder.additional_name(name));
+    if let Err(error) = builder.run(shutdown_signal()).await {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}

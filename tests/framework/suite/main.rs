@@ -1,0 +1,17 @@
+//! The library on a real control plane.
+//!
+//! Tests share one. To show that something does not happen, a test waits for a later claim to go
+//! through the same provisioner, and then counts calls.
+
+mod backend;
+mod crashes;
+mod deleting;
+mod election;
+mod metrics;
+mod provisioning;
+mod retries;
+mod scene;
+mod secrets;
+mod sources;
+mod topology;
+mod unfinished;
