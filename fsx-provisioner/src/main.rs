@@ -1,3 +1,49 @@
 //! Provisions Amazon FSx for Lustre file systems.
+//!
+//! [`parameters`], [`capacity`] and [`tags`] turn a class and a claim into a request, and call
+//! nothing. [`fsx`] makes one account's calls. [`provision`] and [`remove`] decide which to make,
+//! and [`backend`] offers them to the framework.
 
-fn main() {}
+mod backend;
+mod capacity;
+mod file_system;
+mod flags;
+mod fsx;
+mod parameters;
+mod provision;
+mod remove;
+mod tags;
+
+use std::{error::Error, process::ExitCode};
+
+use clap::Parser;
+use provisioner_lib::{Controller, aws, prometheus::Registry, shutdown_signal};
+
+use crate::{backend::Lustre, flags::Flags, fsx::Fsx};
+
+/// The stock CSI driver, whose node plugin mounts our volumes under any provisioner name.
+const DRIVER: &str = "fsx.csi.aws.com";
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    match serve(Flags::parse()).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn serve(flags: Flags) -> Result<(), Box<dyn Error>> {
+    let Flags { extra_tags, timing, aws, controller } = flags;
+    controller.logging.init();
+    let registry = Registry::new();
+    let metrics = aws::Metrics::register(&registry)?;
+    let helpers = metrics.cloud().clone();
+    let connect = move |account| Fsx::new(account, timing, &helpers);
+    let accounts = aws::Accounts::load(&aws, aws::fsx::ACTIONS, &metrics, connect).await?;
+    let backend = Lustre::new(accounts, extra_tags.unwrap_or_default());
+    let controller = Controller::builder(DRIVER, backend).options(controller).registry(registry);
+    Ok(controller.run(shutdown_signal()).await?)
+}

@@ -1,0 +1,68 @@
+//! FSx for Lustre as the framework sees it.
+
+use std::sync::Arc;
+
+use provisioner_lib::{
+    Abandoned, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Secret,
+    Volume,
+    aws::{Accounts, Tags},
+};
+
+use crate::{DRIVER, fsx::Fsx, parameters::is_id, provision::Provision, remove::remove};
+
+pub struct Lustre {
+    accounts: Accounts<Fsx>,
+    extra_tags: Tags,
+}
+
+impl Lustre {
+    pub fn new(accounts: Accounts<Fsx>, extra_tags: Tags) -> Self {
+        Self { accounts, extra_tags }
+    }
+
+    async fn account(&self, secret: Option<&Secret>) -> Result<Arc<Fsx>, Error> {
+        let Some(secret) = secret else { return Ok(self.accounts.default_account()) };
+        // Not `invalid`, which would give up a file system in the making over a slip in a secret.
+        self.accounts.for_secret(secret.expose()).await.map_err(Error::retry)
+    }
+}
+
+impl Provisioner for Lustre {
+    async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Error> {
+        let fsx = self.account(request.secret()).await?;
+        Provision::new(&fsx, request).run(&self.extra_tags).await
+    }
+
+    async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
+        let id = file_system_id(volume)?;
+        let fsx = self.account(volume.secret()).await?;
+        let announce = || volume.inform("DeletingFileSystem", &format!("Deleting {id}"));
+        remove(&fsx, id, || volume.confirm(), announce).await.map(drop)
+    }
+
+    async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Error> {
+        let fsx = self.account(request.secret()).await?;
+        Provision::new(&fsx, request).abandon().await
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        let lag = self.accounts.default_account().timing.visibility_lag;
+        Capabilities::default().csi_driver(DRIVER).node_labels().visibility_lag(lag)
+    }
+
+    async fn while_leading(&self) {
+        match self.accounts.run_each(Fsx::keep_inventory).await {}
+    }
+}
+
+/// A malformed id must get no further: it would fail every describe that it shared.
+fn file_system_id(volume: &ProvisionedVolume) -> Result<&str, Error> {
+    let source = volume.pv().spec.as_ref().and_then(|spec| spec.csi.as_ref());
+    match source.filter(|csi| csi.driver == DRIVER).map(|csi| csi.volume_handle.as_str()) {
+        Some(id) if is_id("fs", id) => Ok(id),
+        Some(handle) => {
+            Err(Error::invalid(format!("the volumeHandle {handle:?} is not a file system's id")))
+        }
+        None => Err(Error::invalid(format!("the PV is not a volume of the CSI driver {DRIVER}"))),
+    }
+}

@@ -1,0 +1,62 @@
+//! The command line.
+
+use std::time::Duration;
+
+use clap::{Args, Parser};
+use provisioner_lib::{
+    Options,
+    aws::{self, Tags},
+    parse_duration,
+};
+
+use crate::{DRIVER, tags};
+
+/// Provisions an Amazon FSx for Lustre file system for each claim, in place of the stock CSI
+/// driver's controller or, under another name, beside it.
+#[derive(Parser)]
+#[command(
+    version,
+    mut_arg("provisioner_name", |arg| {
+        arg.default_value(DRIVER).help("Name that StorageClasses give as their provisioner")
+    }),
+    // Where the stock controller has its Lease, so that the two never work at once.
+    mut_arg("leader_election_namespace", |arg| {
+        arg.default_value("kube-system").help("Namespace of the Lease")
+    })
+)]
+pub struct Flags {
+    #[command(flatten)]
+    pub controller: Options,
+
+    /// Tags for every new file system; a class's extraTags override them
+    #[arg(long, value_name = "KEY=VALUE,...", value_parser = tags::parse, help_heading = "FSx")]
+    pub extra_tags: Option<Tags>,
+
+    #[command(flatten)]
+    pub timing: Timing,
+
+    #[command(flatten)]
+    pub aws: aws::Args,
+}
+
+/// How often FSx is asked, and how far its answers may trail the truth.
+#[derive(Args, Clone, Copy)]
+#[command(about = None, long_about = None)]
+pub struct Timing {
+    /// Time between describes of the file systems that are being created or deleted, 50 to a call
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_interval, help_heading = "FSx")]
+    pub poll_interval: Duration,
+
+    /// Time between the leader's listings of the account's file systems
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_interval, help_heading = "FSx")]
+    pub inventory_interval: Duration,
+
+    /// How long a file system that may be new must be missing before it counts as absent
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_interval, help_heading = "FSx")]
+    pub visibility_lag: Duration,
+}
+
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = parse_duration(text)?;
+    if interval.is_zero() { Err("it must be above 0".into()) } else { Ok(interval) }
+}

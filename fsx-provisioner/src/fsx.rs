@@ -1,0 +1,115 @@
+//! One account's FSx: its client, and the two pollers through which all describes go.
+
+use std::{collections::HashMap, convert::Infallible, sync::Arc};
+
+use aws_sdk_fsx::Client;
+use provisioner_lib::{
+    Error,
+    aws::{self, Account, Class, fsx::DESCRIBE_FILE_SYSTEMS},
+    cloud::{self, BatchError, Inventory, InventoryOptions, Waiter, WaiterOptions},
+};
+
+use crate::{file_system::FileSystem, flags::Timing};
+
+/// The most that DescribeFileSystems takes.
+const IDS_PER_DESCRIBE: usize = 50;
+const METRICS_NAME: &str = "file_systems";
+
+pub type Watch = cloud::Watch<String, FileSystem, aws::Error>;
+
+pub struct Fsx {
+    pub api: Arc<Api>,
+    pub timing: Timing,
+    /// By volume name. FSx has no filter by tag, so without it each claim would list the account.
+    pub inventory: Inventory<FileSystem, aws::Error>,
+    waiter: Waiter<String, FileSystem, aws::Error>,
+}
+
+impl Fsx {
+    pub fn new(account: Account, timing: Timing, metrics: &cloud::Metrics) -> Self {
+        let api = Arc::new(Api { client: Client::new(account.config()), account });
+        // Half, so that a doubt is settled before AWS may forget a token, after five minutes.
+        let listing =
+            InventoryOptions::new(timing.inventory_interval).lag(timing.visibility_lag / 2);
+        let polling = WaiterOptions::new(timing.poll_interval).batch_size(IDS_PER_DESCRIBE);
+        let poller = api.clone();
+        Self {
+            api,
+            timing,
+            inventory: Inventory::new(listing.metrics(metrics, METRICS_NAME)),
+            waiter: Waiter::batched(polling.metrics(metrics, METRICS_NAME), move |ids| {
+                poller.clone().find(ids)
+            }),
+        }
+    }
+
+    pub fn keep_inventory(&self) -> impl Future<Output = Infallible> + use<> {
+        let api = self.api.clone();
+        self.inventory.run(move || api.clone().list())
+    }
+
+    /// The file systems that are tagged with a volume's name, the fittest first.
+    pub async fn tagged(&self, volume_name: &str) -> Result<Vec<FileSystem>, Error> {
+        let mut found = self.inventory.lookup(volume_name).await.map_err(cannot_list)?;
+        found.sort_by(|a, b| a.state.cmp(&b.state));
+        Ok(found)
+    }
+
+    /// Waits for a listing that begins after now, which callers share.
+    pub async fn list_afresh(&self) -> Result<(), Error> {
+        self.inventory.refresh().await.map_err(cannot_list)
+    }
+
+    pub fn watch(&self, id: &str) -> Watch {
+        self.waiter.watch(id.into())
+    }
+
+    /// An id that FSx doesn't show yet would spoil the batch, and nothing ends so soon anyway.
+    pub fn watch_after_change(&self, id: &str) -> Watch {
+        self.watch(id).after(self.timing.poll_interval)
+    }
+}
+
+fn cannot_list(error: cloud::CallError<aws::Error>) -> Error {
+    Error::retry(format!("cannot tell whether the claim already has a file system: {error}"))
+}
+
+pub struct Api {
+    pub account: Account,
+    pub client: Client,
+}
+
+impl Api {
+    async fn list(self: Arc<Self>) -> Result<Vec<FileSystem>, aws::Error> {
+        let mut listing = self.describe(None).await.inspect_err(|error| {
+            tracing::warn!(%error, "cannot list the account's file systems");
+        })?;
+        listing.retain(FileSystem::is_for_a_claim);
+        Ok(listing)
+    }
+
+    async fn find(
+        self: Arc<Self>,
+        ids: Vec<String>,
+    ) -> Result<HashMap<String, FileSystem>, BatchError<String, aws::Error>> {
+        match self.describe(Some(&ids)).await {
+            Ok(found) => Ok(found.into_iter().map(|fs| (fs.id.clone(), fs)).collect()),
+            Err(error) if error.class() == Class::NotFound && ids.len() == 1 => Ok(HashMap::new()),
+            Err(error) => Err(error.blame(&ids)),
+        }
+    }
+
+    /// Every page, since even a describe by ids may come in several.
+    async fn describe(&self, ids: Option<&[String]>) -> Result<Vec<FileSystem>, aws::Error> {
+        let mut call = self.client.describe_file_systems().set_file_system_ids(ids.map(Into::into));
+        let mut found = Vec::new();
+        loop {
+            let page = self.account.call(DESCRIBE_FILE_SYSTEMS, || call.clone().send()).await?;
+            found.extend(page.file_systems.into_iter().flatten().filter_map(FileSystem::from_aws));
+            match page.next_token {
+                Some(token) if !token.is_empty() => call = call.next_token(token),
+                _ => return Ok(found),
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Getting a request one file system, and never two.
+//!
+//! The token alone is not enough: AWS may forget it after five minutes. The tag alone is not
+//! enough either: a listing may miss a new file system. Each covers the other's gap.
+
+use provisioner_lib::{
+    Error,
+    aws::{self, Class, Tags, fsx::CREATE_FILE_SYSTEM},
+};
+use tokio::time::sleep;
+
+use super::{
+    Provision,
+    order::{Order, order},
+};
+use crate::{capacity::GIB, file_system::FileSystem, fsx::Api};
+
+impl Provision<'_> {
+    /// Finds or creates the file system, and tells the claim's owner.
+    pub(super) async fn obtain(&mut self, extra_tags: &Tags) -> Result<FileSystem, Error> {
+        let (fs, verb) = match self.adopt().await? {
+            Some(fs) => (fs, "Resuming the creation of"),
+            None => (self.create(order(self.request, extra_tags)?).await?, "Creating"),
+        };
+        let message = format!("{verb} file system {}, which takes several minutes", fs.id);
+        self.request.inform("CreatingFileSystem", &message);
+        let asked = self.request.claim().bytes;
+        if let Some(gib) = fs.gib.filter(|gib| gib * GIB > asked) {
+            let asked = (asked as f64 / GIB as f64 * 100.0).floor() / 100.0;
+            let message = format!(
+                "The claim asks for {asked} GiB, but the next size that FSx offers is {gib} GiB, \
+                 and all of that is billed"
+            );
+            self.request.inform("CapacityRoundedUp", &message);
+        }
+        Ok(fs)
+    }
+
+    /// What an earlier call made, or the stock controller before we took over.
+    async fn adopt(&self) -> Result<Option<FileSystem>, Error> {
+        let mut tagged = self.fsx.tagged(self.request.volume_name()).await?.into_iter();
+        let Some(fs) = tagged.next() else { return Ok(None) };
+        if self.request.is_held(&fs.id).await? {
+            return Err(Error::retry(format!(
+                "file system {} is tagged for this claim, but another PV holds it",
+                fs.id
+            )));
+        }
+        for other in tagged {
+            let message = format!(
+                "File system {} is also tagged for this claim, which will use {}. Delete it if \
+                 nothing needs it: it is billed",
+                other.id, fs.id
+            );
+            self.request.warn("DuplicateFileSystem", &message);
+        }
+        Ok(Some(fs))
+    }
+
+    async fn create(&mut self, order: Order) -> Result<FileSystem, Error> {
+        let is_first_try = self.request.generation() == 0 && self.progress.failures == 0;
+        let name = is_first_try.then(|| self.request.volume_name().to_owned());
+        if let Some(token) = self.progress.token.clone().or(name) {
+            let mismatch = match self.send(&order, &token).await? {
+                Err(error) if error.class() == Class::TokenMismatch => error,
+                outcome => return outcome.map_err(aws::Error::into_backend_error),
+            };
+            if let Some(fs) = self.look_behind(&mismatch).await.map_err(Error::unknown)? {
+                return Ok(fs);
+            }
+        }
+        // Random, since a count that restarts with the process could repeat a spent token.
+        let token = format!("{}-{:016x}", self.request.volume_name(), fastrand::u64(..));
+        self.progress.token = Some(token.clone());
+        self.progress.save(self.request).await?;
+        self.send(&order, &token).await?.map_err(|error| match error.class() {
+            Class::TokenMismatch => Error::invalid(error),
+            _ => error.into_backend_error(),
+        })
+    }
+
+    /// FSx has one code for a token that made a file system with other parameters, for a spent
+    /// token and for a bad combination. Only a listing, once it must be true, rules out the first.
+    async fn look_behind(&self, mismatch: &aws::Error) -> Result<Option<FileSystem>, Error> {
+        self.fsx.list_afresh().await?;
+        if let Some(fs) = self.adopt().await? {
+            return Ok(Some(fs));
+        }
+        let lag = self.fsx.timing.visibility_lag;
+        let message = format!("{mismatch}; waiting {lag:?} in case an earlier call made something");
+        self.request.warn("ProvisioningFailed", &message);
+        self.while_wanted(sleep(lag)).await?;
+        self.fsx.list_afresh().await?;
+        self.adopt().await
+    }
+
+    /// The outer error is ours, and the inner one AWS's.
+    async fn send(
+        &self,
+        order: &Order,
+        token: &str,
+    ) -> Result<Result<FileSystem, aws::Error>, Error> {
+        let Api { account, client } = &*self.fsx.api;
+        let name = self.request.volume_name();
+        let send = || order.clone().client_request_token(token).send_with(client);
+        // The wait in the limiter may have outlasted the token, or the claim.
+        let check = || async {
+            if let Some(fs) = self.fsx.tagged(name).await?.first() {
+                return Err(Error::wait(format!("file system {} has come to light", fs.id)));
+            }
+            self.request.confirm().await
+        };
+        let creation = self.fsx.inventory.creating(name);
+        match account.call_checked(CREATE_FILE_SYSTEM, check, send).await {
+            Ok(Ok(reply)) => {
+                let fs = reply.file_system.and_then(FileSystem::from_aws);
+                let fs =
+                    fs.ok_or_else(|| Error::unknown("CreateFileSystem named no file system"))?;
+                creation.created(fs.clone());
+                Ok(Ok(fs))
+            }
+            // Left unsettled, the creation makes the next look-up wait for a listing.
+            Ok(Err(error)) if error.may_have_taken_effect() => Ok(Err(error)),
+            Ok(Err(error)) => {
+                creation.refused();
+                Ok(Err(error))
+            }
+            Err(refusal) => {
+                creation.refused();
+                Err(refusal)
+            }
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! A request's way to a volume: obtain a file system, record it, and follow it to its end.
+
+mod abandon;
+mod create;
+mod order;
+mod progress;
+
+use provisioner_lib::{Error, ErrorKind, ProvisionRequest, Volume, aws::Tags};
+use tokio::time::Instant;
+
+use crate::{
+    file_system::{FileSystem, State},
+    fsx::{Fsx, Watch},
+    remove::{Removal, remove},
+};
+use progress::Progress;
+
+/// How many file systems a request may lose. Each takes minutes, and is billed meanwhile.
+const TRIES: u32 = 3;
+/// Of AWS's reason for a failure, this much fits an event and a checkpoint in any script.
+const REASON_CHARS: usize = 600;
+
+pub struct Provision<'a> {
+    fsx: &'a Fsx,
+    request: &'a ProvisionRequest,
+    progress: Progress,
+}
+
+/// How a creation ends.
+enum Fate {
+    Ready(Volume),
+    Failed(String),
+    Deleted,
+}
+
+impl<'a> Provision<'a> {
+    pub fn new(fsx: &'a Fsx, request: &'a ProvisionRequest) -> Self {
+        Self { fsx, request, progress: Progress::of(request) }
+    }
+
+    /// Makes one try.
+    ///
+    /// The count of failures lives in the request's journal entry, which an
+    /// [`Invalid`](ErrorKind::Invalid) error would close. So after a failure none is returned:
+    /// the request stays open, also across restarts, until its class changes or its claim goes.
+    pub async fn run(mut self, extra_tags: &Tags) -> Result<Volume, Error> {
+        if self.progress.failures >= TRIES {
+            return Err(Error::retry(self.verdict()));
+        }
+        let (id, watch) = match self.request.checkpoint().storage_id {
+            Some(id) => (id.clone(), self.fsx.watch(&id)),
+            None => {
+                let id = self.obtain(extra_tags).await.map_err(|error| self.kept_open(error))?.id;
+                self.request.save_checkpoint(|saved| saved.storage_id = Some(id.clone())).await?;
+                (id.clone(), self.fsx.watch_after_change(&id))
+            }
+        };
+        // A file system exists now, whatever goes wrong.
+        self.finish(&id, watch).await.map_err(Error::unknown)
+    }
+
+    async fn finish(&mut self, id: &str, watch: Watch) -> Result<Volume, Error> {
+        let failure = match self.while_wanted(self.follow(id, watch)).await?? {
+            Fate::Ready(volume) => return Ok(volume),
+            Fate::Deleted => format!("file system {id} was deleted before it had a PV"),
+            Fate::Failed(reason) => {
+                let failure = format!("file system {id} FAILED: {reason}");
+                self.request.warn("FileSystemFailed", &failure);
+                if self.request.is_held(id).await? {
+                    return Err(Error::unknown(format!("{failure}; a PV holds it, so it is kept")));
+                }
+                self.remove(id).await?;
+                failure
+            }
+        };
+        self.fsx.inventory.remove(id);
+        let failures = self.progress.failures + 1;
+        self.progress = Progress { token: None, failures, last_failure: failure };
+        self.progress.save(self.request).await?;
+        Err(Error::unknown(self.verdict()))
+    }
+
+    /// Waits with no deadline: importing a large bucket can take hours.
+    async fn follow(&self, id: &str, watch: Watch) -> Result<Fate, Error> {
+        let mut last_seen = Instant::now();
+        let mut is_deleting = false;
+        let mut reported = None;
+        let fate = |fs: Option<&FileSystem>| {
+            let Some(fs) = fs else {
+                // To give up on one that is only late to show would be to make a second.
+                let is_gone = is_deleting || last_seen.elapsed() >= self.fsx.timing.visibility_lag;
+                return is_gone.then_some(Fate::Deleted);
+            };
+            (last_seen, is_deleting) = (Instant::now(), fs.state == State::Deleting);
+            let trouble = match &fs.state {
+                State::Available => match fs.volume() {
+                    Some(volume) => return Some(Fate::Ready(volume)),
+                    None => Some("has no DNS name".to_owned()),
+                },
+                State::Failed => {
+                    return Some(Fate::Failed(fs.failure().chars().take(REASON_CHARS).collect()));
+                }
+                State::Troubled(state) => Some(format!("is {state}: {}", fs.failure())),
+                State::Creating | State::Updating | State::Deleting => None,
+            };
+            if let Some(news) = trouble.as_ref().filter(|_| trouble != reported) {
+                let message = format!("Waiting for file system {id}, which {news}");
+                self.request.warn("FileSystemUnhealthy", &message);
+            }
+            reported = trouble;
+            None
+        };
+        Ok(watch.until(fate).await?)
+    }
+
+    async fn remove(&self, id: &str) -> Result<Removal, Error> {
+        let announce = || self.request.inform("DeletingFileSystem", &format!("Deleting {id}"));
+        remove(self.fsx, id, || self.request.confirm(), announce).await
+    }
+
+    async fn while_wanted<T>(&self, wait: impl Future<Output = T>) -> Result<T, Error> {
+        tokio::select! {
+            outcome = wait => Ok(outcome),
+            () = self.request.withdrawn() => Err(Error::unknown("the claim has been withdrawn")),
+        }
+    }
+
+    fn kept_open(&self, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::Invalid if self.progress.failures > 0 => Error::retry(error),
+            _ => error,
+        }
+    }
+
+    fn verdict(&self) -> String {
+        let Progress { failures, last_failure, .. } = &self.progress;
+        if *failures < TRIES {
+            return format!("try {failures} of {TRIES}: {last_failure}");
+        }
+        format!(
+            "gave up after {TRIES} tries, and left nothing behind; for more, change the \
+             StorageClass or recreate the claim. The last: {last_failure}"
+        )
+    }
+}

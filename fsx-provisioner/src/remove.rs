@@ -1,0 +1,78 @@
+//! Deleting a file system, and seeing that it is gone.
+
+use provisioner_lib::{
+    Error,
+    aws::{Class, fsx::DELETE_FILE_SYSTEM},
+};
+use tokio::time::Instant;
+
+use crate::{
+    file_system::{FileSystem, State},
+    fsx::{Api, Fsx},
+};
+
+#[derive(PartialEq)]
+pub enum Removal {
+    Removed,
+    /// FSx doesn't know the id, which for a very new file system proves nothing.
+    NotFound,
+}
+
+/// `confirm` runs just before each delete is sent, and `announce` once FSx has taken it on.
+pub async fn remove<C: Future<Output = Result<(), Error>>>(
+    fsx: &Fsx,
+    id: &str,
+    confirm: impl Fn() -> C,
+    announce: impl FnOnce(),
+) -> Result<Removal, Error> {
+    let removal = begin(fsx, id, confirm).await?;
+    if removal == Removal::Removed {
+        announce();
+        wait_until_gone(fsx, id).await?;
+        fsx.inventory.remove(id);
+    }
+    Ok(removal)
+}
+
+/// FSx may refuse a file system that is CREATING or already DELETING, with the code that it gives
+/// any bad request. So the state decides what a refusal means.
+async fn begin<C: Future<Output = Result<(), Error>>>(
+    fsx: &Fsx,
+    id: &str,
+    confirm: impl Fn() -> C,
+) -> Result<Removal, Error> {
+    let Api { account, client } = &*fsx.api;
+    let send = || client.delete_file_system().file_system_id(id).send();
+    let mut was_at_rest = false;
+    loop {
+        let refusal = match account.call_checked(DELETE_FILE_SYSTEM, &confirm, send).await? {
+            Ok(_) => return Ok(Removal::Removed),
+            Err(error) if error.class() == Class::NotFound => return Ok(Removal::NotFound),
+            Err(error) if error.class() == Class::Invalid => error,
+            Err(error) => return Err(error.into_backend_error()),
+        };
+        let once_created = |fs: Option<&FileSystem>| {
+            Some(fs.map(|fs| fs.state.clone())).filter(|state| *state != Some(State::Creating))
+        };
+        match fsx.watch(id).until(once_created).await? {
+            None => return Ok(Removal::NotFound),
+            Some(State::Deleting) => return Ok(Removal::Removed),
+            // Such as a running data repository task, which ends by itself.
+            Some(_) if was_at_rest => return Err(Error::retry(refusal)),
+            Some(_) => was_at_rest = true,
+        }
+    }
+}
+
+async fn wait_until_gone(fsx: &Fsx, id: &str) -> Result<(), Error> {
+    let began = Instant::now();
+    let outcome = |fs: Option<&FileSystem>| match fs {
+        None => Some(Ok(())),
+        Some(fs) if fs.state == State::Deleting => None,
+        Some(_) if began.elapsed() < fsx.timing.visibility_lag => None,
+        Some(fs) => {
+            Some(Err(Error::retry(format!("FSx has stopped deleting {id}: {}", fs.failure()))))
+        }
+    };
+    fsx.watch_after_change(id).until(outcome).await?
+}
