@@ -1,3 +1,45 @@
-//! Provisions Amazon EBS volumes.
+//! Provisions Amazon EBS volumes, in place of the stock CSI driver's controller or beside it.
+//!
+//! A request becomes a [`spec::Spec`] with no call to AWS. [`provision`] makes exactly one volume
+//! of it through [`ec2`], [`pv`] describes that to Kubernetes, and [`removal`] deletes it.
 
-fn main() {}
+mod advice;
+mod backend;
+mod ec2;
+mod flags;
+mod parameters;
+mod placement;
+mod provision;
+mod pv;
+mod removal;
+mod spec;
+mod tags;
+mod template;
+
+use std::{error::Error, process::ExitCode};
+
+use clap::Parser;
+use provisioner_lib::{Controller, aws, prometheus::Registry, shutdown_signal};
+
+use crate::{backend::Ebs, flags::Flags};
+
+/// The stock driver's name. Its node plugin mounts our volumes, whatever we are called.
+const DRIVER: &str = "ebs.csi.aws.com";
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let flags = Flags::parse();
+    flags.controller.logging.init();
+    if let Err(error) = run(flags).await {
+        eprintln!("error: {error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
+}
+
+async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
+    let registry = Registry::new();
+    let backend = Ebs::new(&flags, aws::Metrics::register(&registry)?).await?;
+    let controller = Controller::builder(DRIVER, backend).options(flags.controller);
+    Ok(controller.registry(registry).run(shutdown_signal()).await?)
+}

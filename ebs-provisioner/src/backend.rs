@@ -1,0 +1,83 @@
+//! The framework's contract, met with EC2.
+
+use std::{sync::Arc, time::Duration};
+
+use provisioner_lib::{
+    Abandoned, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Secret,
+    Volume,
+    aws::{self, Accounts},
+};
+
+use crate::{
+    DRIVER,
+    ec2::{self, Ec2},
+    flags::{Flags, VolumeFlags},
+    provision::Provision,
+    pv, removal,
+    spec::Spec,
+    tags,
+};
+
+pub struct Ebs {
+    accounts: Accounts<Ec2>,
+    flags: VolumeFlags,
+    visibility_lag: Duration,
+}
+
+impl Ebs {
+    pub async fn new(
+        flags: &Flags,
+        metrics: aws::Metrics,
+    ) -> Result<Self, Box<dyn std::error::Error>> {
+        tags::check_flags(&flags.volumes)?;
+        let (ec2_flags, helpers) = (flags.ec2.clone(), metrics.cloud().clone());
+        let connect = move |account| Ec2::new(account, &ec2_flags, &helpers);
+        Ok(Self {
+            accounts: Accounts::load(&flags.aws, ec2::ACTIONS, &metrics, connect).await?,
+            flags: flags.volumes.clone(),
+            visibility_lag: flags.ec2.visibility_lag,
+        })
+    }
+
+    async fn ec2(&self, secret: Option<&Secret>) -> Result<Arc<Ec2>, Error> {
+        let Some(secret) = secret else { return Ok(self.accounts.default_account()) };
+        // Not Invalid: a secret is mended without its class changing.
+        self.accounts.for_secret(secret.expose()).await.map_err(Error::retry)
+    }
+}
+
+impl Provisioner for Ebs {
+    async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Error> {
+        let spec = Spec::new(request, &self.flags).map_err(Error::invalid)?;
+        for problem in &spec.dropped_tags {
+            request.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
+        }
+        if let Some(adjustment) = &spec.iops_adjustment {
+            request.inform("IOPSAdjusted", adjustment);
+        }
+        let ec2 = self.ec2(request.secret()).await?;
+        let volume = Provision { ec2: &ec2, request, spec: &spec }.run().await?;
+        Ok(pv::describe(&volume, &spec))
+    }
+
+    async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
+        let id = pv::volume_id(volume.pv()).map_err(Error::invalid)?;
+        let ec2 = self.ec2(volume.secret()).await?;
+        removal::delete(&ec2, id, || volume.confirm()).await
+    }
+
+    async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Error> {
+        removal::abandon(&*self.ec2(request.secret()).await?, request).await
+    }
+
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+            .csi_driver(DRIVER)
+            .csi_topology()
+            .block_mode()
+            .snapshots()
+            .clones()
+            .attributes_classes()
+            .visibility_lag(self.visibility_lag)
+    }
+}

@@ -1,0 +1,165 @@
+//! EC2's actions, each through its limiter.
+
+use aws_sdk_ec2::{
+    Client,
+    types::{self, Filter, ResourceType, Tag, TagSpecification},
+};
+use provisioner_lib::{
+    Error,
+    aws::{self, Account, Tags, ec2::*},
+};
+
+use super::Volume;
+use crate::{
+    placement::Place,
+    spec::{Source, Spec},
+};
+
+/// The outer error is from the last check before sending; the call has then had no effect.
+type Checked<T> = Result<Result<T, aws::Error>, Error>;
+
+#[derive(Clone)]
+pub struct Api {
+    account: Account,
+    client: Client,
+}
+
+/// What decides where a new volume goes.
+pub enum Origin {
+    Place(Place),
+    CopyOf(Box<Volume>),
+}
+
+impl Api {
+    pub fn new(account: Account, endpoint: Option<&str>) -> Self {
+        let mut config = aws_sdk_ec2::config::Builder::from(account.config());
+        if let Some(url) = endpoint.filter(|url| !url.is_empty()) {
+            config = config.endpoint_url(url);
+        }
+        Self { client: Client::from_conf(config.build()), account }
+    }
+
+    /// Sends the very fields that the stock driver would, so that either can replay the other's token.
+    pub async fn create<C: Future<Output = Result<(), Error>>>(
+        &self,
+        spec: &Spec,
+        origin: &Origin,
+        token: &str,
+        check: impl FnMut() -> C,
+    ) -> Checked<Volume> {
+        let wanted = &spec.parameters;
+        macro_rules! with_common_fields {
+            ($request:expr) => {
+                $request
+                    .client_token(token)
+                    .size(spec.gib)
+                    .volume_type(wanted.volume_type().into())
+                    .set_iops(spec.iops)
+                    .set_throughput(wanted.throughput)
+                    .multi_attach_enabled(spec.multi_attach)
+                    .tag_specifications(tag_specification(&spec.tags))
+            };
+        }
+        match origin {
+            Origin::Place(place) => {
+                let snapshot = match &spec.source {
+                    Source::Snapshot(id) => Some(id),
+                    _ => None,
+                };
+                let send = || {
+                    with_common_fields!(self.client.create_volume())
+                        .set_availability_zone(place.zone.clone())
+                        .set_availability_zone_id(place.zone_id.clone())
+                        .set_outpost_arn(place.outpost_arn.clone())
+                        .encrypted(wanted.encrypted)
+                        .set_kms_key_id(wanted.kms_key.clone())
+                        .set_snapshot_id(snapshot.cloned())
+                        // One class serves blank volumes too, and EC2 takes a rate only for restores.
+                        .set_volume_initialization_rate(snapshot.and(wanted.initialization_rate))
+                        .send()
+                };
+                Ok(self.account.call_checked(CREATE_VOLUME, check, send).await?.map(Volume::from))
+            }
+            Origin::CopyOf(source) => {
+                // A copy inherits its source's encryption, so only a difference is sent.
+                let key =
+                    wanted.kms_key.as_ref().filter(|key| source.kms_key.as_ref() != Some(key));
+                let encrypt = key.is_some() || wanted.encrypted && !source.encrypted;
+                let send = || {
+                    with_common_fields!(self.client.copy_volumes())
+                        .source_volume_id(&source.id)
+                        .set_encrypted(encrypt.then_some(true))
+                        .set_kms_key_id(key.cloned())
+                        .send()
+                };
+                let reply = self.account.call_checked(COPY_VOLUMES, check, send).await?;
+                Ok(reply.map(|reply| {
+                    let copy = reply.volumes.unwrap_or_default().pop();
+                    copy.unwrap_or_else(|| types::Volume::builder().build()).into()
+                }))
+            }
+        }
+    }
+
+    pub async fn delete<C: Future<Output = Result<(), Error>>>(
+        &self,
+        id: &str,
+        check: impl FnMut() -> C,
+    ) -> Checked<()> {
+        let send = || self.client.delete_volume().volume_id(id).send();
+        Ok(self.account.call_checked(DELETE_VOLUME, check, send).await?.map(drop))
+    }
+
+    pub async fn first_zone(&self) -> Result<Option<String>, aws::Error> {
+        let send = || self.client.describe_availability_zones().send();
+        let reply = self.account.call(DESCRIBE_AVAILABILITY_ZONES, send).await?;
+        Ok(reply.availability_zones.into_iter().flatten().find_map(|zone| zone.zone_name))
+    }
+
+    /// Goes by a filter, because in a list of ids one that is missing fails the whole call.
+    pub(super) async fn describe_volumes(
+        &self,
+        filter: &str,
+        values: &[String],
+    ) -> Result<Vec<types::Volume>, aws::Error> {
+        let values = values.iter().map(|value| literal(value)).collect();
+        let filter = Filter::builder().name(filter).set_values(Some(values)).build();
+        let (mut volumes, mut page) = (Vec::new(), None);
+        loop {
+            let send = || {
+                self.client
+                    .describe_volumes()
+                    .filters(filter.clone())
+                    .set_next_token(page.clone())
+                    .send()
+            };
+            let reply = self.account.call(DESCRIBE_VOLUMES, send).await?;
+            volumes.extend(reply.volumes.unwrap_or_default());
+            page = reply.next_token.filter(|token| !token.is_empty());
+            if page.is_none() {
+                return Ok(volumes);
+            }
+        }
+    }
+}
+
+fn tag_specification(tags: &Tags) -> TagSpecification {
+    let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
+    TagSpecification::builder()
+        .resource_type(ResourceType::Volume)
+        .set_tags(Some(tags.collect()))
+        .build()
+}
+
+/// Keeps a filter's value from acting as a wildcard.
+fn literal(value: &str) -> String {
+    value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn wildcards_are_escaped() {
+        assert_eq!(super::literal(r"vol-*?\"), r"vol-\*\?\\");
+    }
+}

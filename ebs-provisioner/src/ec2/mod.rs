@@ -1,0 +1,80 @@
+//! One account's EC2: the calls that we make, and the waiters that share its describes.
+
+mod calls;
+mod volume;
+
+use std::{collections::HashMap, time::Duration};
+
+use provisioner_lib::{
+    aws::{self, Account, Action, ec2::*},
+    cloud::{self, Waiter, WaiterOptions},
+};
+
+use crate::{flags::Ec2Flags, tags};
+pub use calls::{Api, Origin};
+pub use volume::{State, Volume};
+
+/// All that we call. The stock driver's IAM policies allow each.
+pub const ACTIONS: &[Action] =
+    &[COPY_VOLUMES, CREATE_VOLUME, DELETE_VOLUME, DESCRIBE_AVAILABILITY_ZONES, DESCRIBE_VOLUMES];
+
+/// EC2's limit for one call.
+pub const MAX_FILTER_VALUES: usize = 200;
+
+/// Most volumes are ready by then, and an earlier look would put off the one that finds them so.
+const FIRST_LOOK: Duration = Duration::from_millis(1750);
+
+pub struct Ec2 {
+    pub api: Api,
+    /// Every volume that is tagged with a PV's name, bar those that are gone.
+    pub by_name: Waiter<String, Vec<Volume>, aws::Error>,
+    pub by_id: Waiter<String, Volume, aws::Error>,
+    /// How long after its creation a volume is first worth describing.
+    pub first_look: Duration,
+}
+
+impl Ec2 {
+    pub fn new(account: Account, flags: &Ec2Flags, metrics: &cloud::Metrics) -> Self {
+        let api = Api::new(account, flags.ec2_endpoint.as_deref());
+        let options = |name| {
+            WaiterOptions::new(flags.poll_interval)
+                .batch_size(flags.poll_batch_size)
+                .metrics(metrics, name)
+        };
+        let (names, ids) = (api.clone(), api.clone());
+        Self {
+            api,
+            by_name: Waiter::batched(options("volumes_by_name"), move |batch| {
+                let api = names.clone();
+                async move { Ok(by_name(&api, batch).await?) }
+            }),
+            by_id: Waiter::batched(options("volumes_by_id"), move |batch| {
+                let api = ids.clone();
+                async move { Ok(by_id(&api, batch).await?) }
+            }),
+            first_look: FIRST_LOOK.min(flags.poll_interval.saturating_mul(2)),
+        }
+    }
+}
+
+async fn by_name(
+    api: &Api,
+    names: Vec<String>,
+) -> Result<HashMap<String, Vec<Volume>>, aws::Error> {
+    let mut found: HashMap<_, Vec<_>> = HashMap::new();
+    for described in api.describe_volumes(&format!("tag:{}", tags::VOLUME_NAME), &names).await? {
+        let tag = described.tags().iter().find(|tag| tag.key() == Some(tags::VOLUME_NAME));
+        let name = tag.and_then(|tag| tag.value()).unwrap_or_default().to_owned();
+        let volume = Volume::from(described);
+        if volume.state != State::Gone {
+            found.entry(name).or_default().push(volume);
+        }
+    }
+    Ok(found)
+}
+
+async fn by_id(api: &Api, ids: Vec<String>) -> Result<HashMap<String, Volume>, aws::Error> {
+    let volumes = api.describe_volumes("volume-id", &ids).await?.into_iter().map(Volume::from);
+    let existing = volumes.filter(|volume| volume.state != State::Gone);
+    Ok(existing.map(|volume| (volume.id.clone(), volume)).collect())
+}

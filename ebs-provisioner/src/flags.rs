@@ -1,0 +1,93 @@
+//! The command line.
+
+use std::time::Duration;
+
+use clap::{
+    ArgAction, Args, Parser,
+    builder::{BoolishValueParser, RangedU64ValueParser},
+};
+use provisioner_lib::{Options, aws, parse_duration};
+
+use crate::{DRIVER, ec2::MAX_FILTER_VALUES};
+
+/// Provisions Amazon EBS volumes for the StorageClasses of the EBS CSI driver.
+#[derive(Parser)]
+#[command(
+    version,
+    mut_arg("provisioner_name", |flag| flag.default_value(DRIVER)),
+    mut_arg("leader_election_namespace", |flag| {
+        flag.default_value("kube-system").help("Namespace of the Lease; give the stock controller's")
+    })
+)]
+pub struct Flags {
+    #[command(flatten)]
+    pub controller: Options,
+    #[command(flatten)]
+    pub volumes: VolumeFlags,
+    #[command(flatten)]
+    pub ec2: Ec2Flags,
+    #[command(flatten)]
+    pub aws: aws::Args,
+}
+
+// What shapes a volume, beside its class and claim.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Volumes")]
+pub struct VolumeFlags {
+    /// Tags for every new volume; they win over a class's, and values may be templates. Repeatable
+    #[arg(long, value_name = "KEY=VALUE,...", alias = "extra-volume-tags")]
+    pub extra_tags: Vec<aws::Tags>,
+
+    /// Cluster id for the tags Name, KubernetesCluster, kubernetes.io/cluster/ID and
+    /// ebs.csi.aws.com/cluster-name
+    #[arg(long, value_name = "ID")]
+    pub k8s_tag_cluster_id: Option<String>,
+
+    /// Leave out an invalid tag, with a Warning, instead of refusing the claim
+    #[arg(
+        long,
+        value_name = "BOOL",
+        default_value = "false",
+        default_missing_value = "true",
+        num_args = 0..=1,
+        require_equals = true,
+        action = ArgAction::Set,
+        value_parser = BoolishValueParser::new(),
+        hide_possible_values = true
+    )]
+    pub warn_on_invalid_tag: bool,
+
+    /// File system of volumes whose class names none
+    #[arg(long, value_name = "TYPE", default_value = "ext4")]
+    pub default_fstype: String,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "AWS")]
+pub struct Ec2Flags {
+    /// Time between the DescribeVolumes calls that all waiting volumes share
+    #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_interval)]
+    pub poll_interval: Duration,
+
+    /// Most volumes in one such call, up to EC2's limit of 200; more take turns
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = MAX_FILTER_VALUES,
+        value_parser = RangedU64ValueParser::<usize>::from(1..=MAX_FILTER_VALUES as u64)
+    )]
+    pub poll_batch_size: usize,
+
+    /// How long EC2 may take to show a new volume; a clean-up that finds none looks again after it
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
+    pub visibility_lag: Duration,
+
+    /// EC2's URL, in place of the region's or AWS_ENDPOINT_URL
+    #[arg(long, value_name = "URL", env = "AWS_EC2_ENDPOINT")]
+    pub ec2_endpoint: Option<String>,
+}
+
+fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = parse_duration(text)?;
+    if interval.is_zero() { Err("expected a duration above 0".into()) } else { Ok(interval) }
+}

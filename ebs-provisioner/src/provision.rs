@@ -1,0 +1,269 @@
+//! Making exactly one volume for a claim.
+//!
+//! A client token is not enough for that. It is spent once its volume is gone, it is refused if
+//! the tags have changed, it may hold for one zone only, and a quota error can answer its replay.
+//! So the wait for a new volume goes by the tag that holds the PV's name. That costs no more than
+//! going by id, and shows any other volume that was made for the claim, by us or by the stock
+//! controller.
+
+use std::time::Duration;
+
+use provisioner_lib::{Error, ProvisionRequest, aws::Class, cloud};
+use sha2::{Digest, Sha256};
+
+use crate::{
+    advice,
+    ec2::{Ec2, Origin, State, Volume},
+    placement::{self, Place},
+    removal,
+    spec::{Source, Spec},
+};
+
+/// Describes that must miss a volume in a row before it is doubted.
+const MISSES: u32 = 3;
+/// After this the claim is told what it is waiting for, and the request is replayed.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Provision<'a> {
+    pub ec2: &'a Ec2,
+    pub request: &'a ProvisionRequest,
+    pub spec: &'a Spec,
+}
+
+/// The volume to wait for, with the call that made it unless it was found by its name.
+struct Candidate {
+    volume: Volume,
+    call: Option<(Origin, String)>,
+}
+
+enum Fate {
+    /// With all of the claim's volumes.
+    Settled(Box<Volume>, Vec<Volume>),
+    Vanished,
+}
+
+impl Provision<'_> {
+    pub async fn run(&self) -> Result<Volume, Error> {
+        let earlier = if self.request.is_replay() { self.adopt(1).await? } else { None };
+        let candidate = match earlier {
+            Some(candidate) => candidate,
+            None => self.create().await?,
+        };
+        // A volume exists from here on, so any error is Unknown unless it is seen to be gone.
+        let id = &candidate.volume.id;
+        let fate = tokio::select! {
+            fate = cloud::timeout(PATIENCE, self.follow(&candidate)) => {
+                fate.map_err(|_| Error::unknown(format!("EC2 has not finished creating {id}; still waiting")))?
+                    .map_err(|error| Error::unknown(format!("waiting for {id}: {error}")))?
+            }
+            () = self.request.withdrawn() => return Err(Error::unknown(format!("{id} is no longer wanted"))),
+        };
+        let Fate::Settled(volume, all) = fate else {
+            return Err(Error::retry(advice::vanished(&candidate.volume, self.spec)));
+        };
+        self.remove_strays(all.iter().filter(|other| other.id != *id)).await;
+        if volume.state == State::Ready {
+            return Ok(*volume);
+        }
+        let failure = format!("EC2 failed to create {id}, which ended in the state \"error\"");
+        match removal::delete(self.ec2, id, || self.request.confirm()).await {
+            Ok(()) => {
+                Err(Error::retry(format!("{failure}; it is deleted, and another will be made")))
+            }
+            Err(error) => Err(Error::unknown(format!("{failure}; {error}"))),
+        }
+    }
+
+    /// Tries tokens until one yields a volume that will do.
+    async fn create(&self) -> Result<Candidate, Error> {
+        let origin = self.origin().await?;
+        for (tried, token) in
+            tokens(self.request.volume_name(), self.request.generation()).enumerate()
+        {
+            let looks = match self.send(&origin, &token).await? {
+                Ok(volume) if volume.id.is_empty() => {
+                    return Err(Error::unknown("EC2's reply names no volume"));
+                }
+                Ok(volume) => {
+                    if placement::allows(&self.spec.places, &volume)
+                        && self.is_free(&volume).await?
+                    {
+                        return Ok(Candidate { volume, call: Some((origin, token)) });
+                    }
+                    1
+                }
+                // The token's volume may be alive and too young to be seen.
+                Err(error) if error.class() == Class::TokenMismatch => MISSES,
+                Err(error) if error.class() == Class::Quota => {
+                    return self.adopt(1).await?.ok_or_else(|| advice::refusal(error, self.spec));
+                }
+                Err(error) => return Err(advice::refusal(error, self.spec)),
+            };
+            // One search covers the volumes of all tokens.
+            if tried == 0
+                && let Some(candidate) = self.adopt(looks).await.map_err(Error::unknown)?
+            {
+                return Ok(candidate);
+            }
+        }
+        Err(Error::unknown("EC2 calls every client token for this claim used; make the claim anew"))
+    }
+
+    async fn send(
+        &self,
+        origin: &Origin,
+        token: &str,
+    ) -> Result<Result<Volume, provisioner_lib::aws::Error>, Error> {
+        self.ec2.api.create(self.spec, origin, token, || self.request.confirm()).await
+    }
+
+    async fn origin(&self) -> Result<Origin, Error> {
+        if let Source::Volume(id) = &self.spec.source {
+            let source = self.ec2.by_id.get(id.clone()).await.map_err(Error::retry)?;
+            let source = source.ok_or_else(|| {
+                Error::retry(format!("the volume to clone, {id}, does not exist"))
+            })?;
+            if !placement::allows(&self.spec.places, &source) {
+                return Err(Error::reschedule(format!(
+                    "a clone is made in its source's zone, {}; confine the pod or the class to that zone",
+                    source.zone
+                )));
+            }
+            return Ok(Origin::CopyOf(Box::new((*source).clone())));
+        }
+        if let Some(place) = self.spec.places.first() {
+            return Ok(Origin::Place(place.clone()));
+        }
+        let zone = self.ec2.api.first_zone().await.map_err(Error::retry)?;
+        Ok(Origin::Place(Place { zone, ..Place::default() }))
+    }
+
+    /// Looks for a volume that an earlier call made. Those that will not do are removed.
+    async fn adopt(&self, looks: u32) -> Result<Option<Candidate>, Error> {
+        let mut looked = 0;
+        let watch = self.ec2.by_name.watch(self.request.volume_name().into());
+        let found = watch.until(|found| {
+            looked += 1;
+            found.cloned().or((looked >= looks).then(Vec::new))
+        });
+        let mut found = found.await.map_err(Error::retry)?;
+        let known = self.request.checkpoint().storage_id;
+        found.sort_by_key(|volume| (Some(&volume.id) != known.as_ref(), volume.created));
+        for volume in &found {
+            let will_do = Some(&volume.id) == known.as_ref() || self.spec.is_met_by(volume);
+            if will_do && self.is_free(volume).await? {
+                return Ok(Some(Candidate { volume: volume.clone(), call: None }));
+            }
+        }
+        // They may be what fills the quota. Any still being created are met again in the wait.
+        self.remove_strays(found.iter().filter(|volume| volume.state != State::Creating)).await;
+        Ok(None)
+    }
+
+    async fn is_free(&self, volume: &Volume) -> Result<bool, Error> {
+        Ok(match volume.state {
+            State::Creating => true,
+            State::Ready => !volume.is_attached && !self.request.is_held(&volume.id).await?,
+            State::Failed | State::Gone => false,
+        })
+    }
+
+    /// Waits until none of the claim's volumes is still being created.
+    async fn follow(&self, candidate: &Candidate) -> Result<Fate, Error> {
+        let id = &candidate.volume.id;
+        let delay = if candidate.call.is_some() { self.ec2.first_look } else { Duration::ZERO };
+        let mut watch = self.ec2.by_name.watch(self.request.volume_name().into()).after(delay);
+        if self.request.checkpoint().storage_id.as_ref() != Some(id) {
+            self.request
+                .save_checkpoint(|checkpoint| checkpoint.storage_id = Some(id.clone()))
+                .await?;
+        }
+        let mut allowed_misses = MISSES;
+        loop {
+            let mut misses = 0;
+            let look = |found: Option<&Vec<Volume>>| {
+                let all = found.map_or(&[][..], Vec::as_slice);
+                let Some(ours) = all.iter().find(|volume| volume.id == *id) else {
+                    misses += 1;
+                    return (misses >= allowed_misses).then_some(None);
+                };
+                misses = 0;
+                let is_settled = all.iter().all(|volume| volume.state != State::Creating);
+                is_settled.then(|| Some(Fate::Settled(Box::new(ours.clone()), all.to_vec())))
+            };
+            if let Some(fate) = watch.until(look).await? {
+                return Ok(fate);
+            }
+            if self.has_vanished(candidate).await? {
+                return Ok(Fate::Vanished);
+            }
+            allowed_misses = allowed_misses.saturating_mul(2);
+            watch = self.ec2.by_name.watch(self.request.volume_name().into());
+        }
+    }
+
+    /// To a describe, a volume that EC2 has rolled back looks like one that is too young to be
+    /// seen. A replay of its token tells them apart.
+    async fn has_vanished(&self, candidate: &Candidate) -> Result<bool, Error> {
+        // One that was found by its name is past being too young.
+        let Some((origin, token)) = &candidate.call else { return Ok(true) };
+        match self.send(origin, token).await? {
+            Ok(volume) if volume.id == candidate.volume.id => Ok(volume.state == State::Gone),
+            Ok(other) => Err(Error::unknown(format!(
+                "{}; {} takes its place",
+                advice::vanished(&candidate.volume, self.spec),
+                other.id
+            ))),
+            Err(error) if error.may_have_taken_effect() => Err(error.into()),
+            Err(error) => Ok(error.class() == Class::TokenMismatch),
+        }
+    }
+
+    /// A stray that stays is reported, and does not hold the claim up.
+    async fn remove_strays(&self, strays: impl Iterator<Item = &Volume>) {
+        for stray in strays {
+            let what = format!("{} in {}, left by an earlier attempt", stray.id, stray.zone);
+            let reason = match removal::discard(self.ec2, self.request, stray).await {
+                Ok(None) => {
+                    self.request.inform("StrayVolumeDeleted", &format!("Deleted {what}"));
+                    continue;
+                }
+                Ok(Some(doubt)) => doubt.into(),
+                Err(error) => error.to_string(),
+            };
+            self.request.warn(
+                "StrayVolumeKept",
+                &format!("Keeping {what}: {reason}. Delete it if it is not needed"),
+            );
+        }
+    }
+}
+
+/// The stock driver's tokens: the hash of the PV's name, then of the name with `-2`, `-3` and so on.
+///
+/// After a restart a claim that has failed for hours has spent hundreds, so the steps soon widen.
+/// They are the same on every replay.
+fn tokens(name: &str, generation: u32) -> impl Iterator<Item = String> {
+    let steps = (0..4).chain((2..16).map(|power| 1 << power));
+    steps.map(move |step: u64| {
+        let seed = match u64::from(generation) + step + 1 {
+            1 => name.to_owned(),
+            number => format!("{name}-{number}"),
+        };
+        hex::encode(Sha256::digest(seed))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tokens_are_the_stock_drivers() {
+        let name = "pvc-00000000-0000-0000-0000-000000000000";
+        let first = "91746c84cb8da4c612f8c23c8942cb89fa0b9a8538a8b315db0d8215c5e2f2b9";
+        assert_eq!(tokens(name, 0).next().unwrap(), first);
+        assert_eq!(tokens(name, 0).nth(1), tokens(&format!("{name}-2"), 0).next());
+        assert_eq!(tokens(name, 0).nth(2), tokens(name, 2).next());
+    }
+}

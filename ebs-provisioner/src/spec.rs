@@ -1,0 +1,164 @@
+//! The volume that a request asks for, worked out with no call to AWS.
+
+use std::collections::BTreeMap;
+
+use provisioner_lib::{Claim, DataSource, ProvisionRequest, VolumeMode, aws::Tags};
+
+use crate::{
+    ec2::Volume,
+    flags::VolumeFlags,
+    parameters::Parameters,
+    placement::{self, LEGACY_ZONE, Place, ZONE},
+    tags,
+    template::Names,
+};
+
+pub const GIB: u64 = 1 << 30;
+
+pub struct Spec {
+    pub parameters: Parameters,
+    pub gib: i32,
+    pub iops: Option<i32>,
+    pub multi_attach: bool,
+    pub source: Source,
+    /// A new volume goes to the first; one that exists may be in any.
+    pub places: Vec<Place>,
+    pub tags: Tags,
+
+    /// `None` for a block volume.
+    pub fs_type: Option<String>,
+    pub volume_attributes: BTreeMap<String, String>,
+    pub zone_key: &'static str,
+
+    pub dropped_tags: Vec<String>,
+    pub iops_adjustment: Option<String>,
+}
+
+/// What a volume was filled from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Blank,
+    Snapshot(String),
+    Volume(String),
+}
+
+impl Source {
+    pub fn of(request: &ProvisionRequest) -> Result<Self, String> {
+        match request.source() {
+            None => Ok(Self::Blank),
+            Some(DataSource::Snapshot { handle, .. }) => Ok(Self::Snapshot(handle.clone())),
+            Some(DataSource::Clone { handle, .. }) => Ok(Self::Volume(handle.clone())),
+            Some(other) => Err(format!("EBS cannot fill a volume from {other:?}")),
+        }
+    }
+}
+
+impl Spec {
+    pub fn new(request: &ProvisionRequest, flags: &VolumeFlags) -> Result<Self, String> {
+        let claim = request.claim();
+        let mut parameters = Parameters::of_class(&request.class().parameters)?;
+        if let Some(class) = request.attributes_class() {
+            parameters = parameters.with_attributes(&class.parameters)?;
+        }
+        let gib = size(claim)?;
+        let iops = parameters.iops_for(gib)?;
+        let asked = parameters.iops.map(|iops| iops.asked(gib));
+        let iops_adjustment = asked
+            .zip(iops)
+            .filter(|&(asked, iops)| asked != i64::from(iops))
+            .map(|(asked, iops)| {
+                format!(
+                    "A {} volume of {gib} GiB cannot have {asked} IOPS, so it gets {iops}",
+                    parameters.volume_type()
+                )
+            });
+
+        let fs_type = request.fs_type().unwrap_or(&flags.default_fstype).trim().to_lowercase();
+        let fs_type = (claim.volume_mode != VolumeMode::Block).then_some(fs_type);
+        let mut volume_attributes = parameters.format.attributes(fs_type.as_deref())?;
+        if parameters.block_attach_until_initialized {
+            volume_attributes.insert("blockattachuntilinitialized".into(), "true".into());
+        }
+
+        let names = Names {
+            claim: &claim.name,
+            namespace: &claim.namespace,
+            volume: request.volume_name(),
+        };
+        let (tags, dropped_tags) = tags::for_volume(names, &parameters, flags)?;
+        let (places, zone_key) = places(request)?;
+        Ok(Self {
+            multi_attach: is_shared(claim)?,
+            source: Source::of(request)?,
+            parameters,
+            gib,
+            iops,
+            places,
+            tags,
+            fs_type,
+            volume_attributes,
+            zone_key,
+            dropped_tags,
+            iops_adjustment,
+        })
+    }
+
+    /// Whether a volume that an earlier call made, perhaps another controller's, will do.
+    pub fn is_met_by(&self, volume: &Volume) -> bool {
+        let wanted = &self.parameters;
+        // EC2 reports a key's ARN, which says nothing of its aliases.
+        let has_key = |key: &String| {
+            key.contains("alias/") || volume.kms_key.as_ref().is_some_and(|arn| arn.ends_with(key))
+        };
+        placement::allows(&self.places, volume)
+            && volume.source == self.source
+            && volume.volume_type == wanted.volume_type()
+            && volume.multi_attach == self.multi_attach
+            && volume.gib >= self.gib
+            && volume.iops >= self.iops
+            && volume.throughput >= wanted.throughput
+            && volume.encrypted >= wanted.encrypted
+            && wanted.kms_key.as_ref().is_none_or(has_key)
+    }
+}
+
+fn size(claim: &Claim) -> Result<i32, String> {
+    let gib = claim.bytes.div_ceil(GIB).max(1);
+    if claim.limit_bytes.is_some_and(|limit| limit > 0 && limit / GIB < gib) {
+        return Err(format!(
+            "EBS sizes are whole GiB, and {gib}Gi is over the claim's resources.limits.storage; raise that"
+        ));
+    }
+    let overflow =
+        |_| format!("no EBS volume holds {gib}Gi; lower the claim's resources.requests.storage");
+    i32::try_from(gib).map_err(overflow)
+}
+
+fn is_shared(claim: &Claim) -> Result<bool, &'static str> {
+    let has = |mode| claim.access_modes.iter().any(|asked| asked == mode);
+    match (has("ReadWriteMany"), claim.volume_mode) {
+        (true, VolumeMode::Block) => Ok(true),
+        (true, _) => Err(
+            "accessModes: ReadWriteMany needs volumeMode: Block and type io2, since nodes cannot share a file system on EBS; or use ReadWriteOnce",
+        ),
+        (false, _) if has("ReadOnlyMany") => {
+            Err("accessModes: EBS does not support ReadOnlyMany; use ReadWriteOnce")
+        }
+        (false, _) => Ok(false),
+    }
+}
+
+/// Where the volume may be, and the label by which its PV says where it is.
+fn places(request: &ProvisionRequest) -> Result<(Vec<Place>, &'static str), String> {
+    let places = Place::all(request.topologies());
+    let Some(node) = request.node() else { return Ok((places, ZONE)) };
+    if places.is_empty() {
+        return Err(format!(
+            "the CSINode {} lists neither {ZONE} nor {LEGACY_ZONE}; check the node plugin",
+            node.name
+        ));
+    }
+    // A label that the node plugin has not registered may be missing from the node.
+    let has = |key| request.topologies().iter().all(|topology| topology.contains_key(key));
+    Ok((places, if has(LEGACY_ZONE) && !has(ZONE) { LEGACY_ZONE } else { ZONE }))
+}

@@ -1,0 +1,180 @@
+//! One test's sandbox and simulated account.
+
+use std::{ops::Deref, process::Command};
+
+use aws_sdk_ec2::config::{BehaviorVersion, Credentials, Region};
+use aws_simulator::{Account, Action, Config, REGION, Simulator, Volume, VolumeState};
+use serde_json::{Value, json};
+use testbed::{Kind, Replica, Sandbox, eventually, merged, until};
+
+pub const PROGRAM: &str = env!("CARGO_BIN_EXE_ebs-provisioner");
+pub const DRIVER: &str = "ebs.csi.aws.com";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+pub const FAILED: &str = "ProvisioningFailed";
+
+/// Simulated seconds in a real one. [`SCALED_FLAGS`] go with it.
+const SCALE: f64 = 10.0;
+const SCALED_FLAGS: [&str; 3] =
+    ["--poll-interval=100ms", "--retry-interval-max=1s", "--visibility-lag=2s"];
+
+/// What the stock driver's policies allow of the simulator's actions, less tagging after creation.
+const STOCK_POLICY: &[Action] = &[
+    Action::AttachVolume,
+    Action::CopyVolumes,
+    Action::CreateVolume,
+    Action::DeleteVolume,
+    Action::DescribeAvailabilityZones,
+    Action::DescribeInstances,
+    Action::DescribeSnapshots,
+    Action::DescribeVolumes,
+    Action::DetachVolume,
+];
+
+pub fn config() -> Config {
+    Config::scaled(SCALE)
+}
+
+/// Runs a test with all of the simulator's switches off and, at the same time, on.
+pub async fn both_ways(test: impl AsyncFn(Rig)) {
+    let [off, on] =
+        config().both_ways().map(|config| async { test(Rig::with(config).await).await });
+    tokio::join!(off, on);
+}
+
+pub struct Rig {
+    sandbox: Sandbox,
+    pub aws: Simulator,
+}
+
+impl Rig {
+    pub async fn new() -> Self {
+        Self::with(config()).await
+    }
+
+    pub async fn with(config: Config) -> Self {
+        Self::on(Sandbox::shared().await, config)
+    }
+
+    pub fn on(sandbox: Sandbox, config: Config) -> Self {
+        let aws = Simulator::start(config).unwrap();
+        aws.allow_only(STOCK_POLICY);
+        Self { sandbox, aws }
+    }
+
+    /// The program under its default name.
+    pub fn command(&self, env: Vec<(&'static str, String)>) -> Command {
+        let mut command = Command::new(PROGRAM);
+        Account::isolate(&mut command, env).args(SCALED_FLAGS);
+        command
+    }
+
+    /// Starts it under the sandbox's name, as it runs beside the stock controller.
+    pub async fn start(&self, flags: &[&str]) -> Replica {
+        self.launch(
+            self.command(self.aws.env()).args(["--provisioner-name", self.name()]).args(flags),
+        )
+        .await
+    }
+
+    /// An EC2 client of the test's own.
+    pub fn client(&self, endpoint: &str) -> aws_sdk_ec2::Client {
+        let keys =
+            Credentials::new(self.aws.access_key(), self.aws.secret_key(), None, None, "test");
+        let config = aws_sdk_ec2::Config::builder()
+            .behavior_version(BehaviorVersion::latest())
+            .region(Region::new(REGION))
+            .endpoint_url(endpoint)
+            .credentials_provider(keys);
+        aws_sdk_ec2::Client::from_conf(config.build())
+    }
+
+    pub async fn crash(&self, mut replica: Replica) {
+        replica.kill();
+        self.within("kube-system").shorten_lease(self.name()).await;
+    }
+
+    /// Makes a claim and a class for it alone, and returns the name that its PV will have.
+    pub async fn ask(&self, claim: &str, parameters: Value, spec: Value) -> String {
+        let class = self.class_with(claim, json!({"parameters": parameters})).await;
+        self.claim(claim, &class, json!({"spec": spec})).await
+    }
+
+    pub async fn ask_plainly(&self, claim: &str) -> String {
+        self.ask(claim, json!({}), json!({})).await
+    }
+
+    /// Makes a class, by default for us-east-1a, and returns its name.
+    pub async fn class_with(&self, suffix: &str, patch: Value) -> String {
+        let name = self.unique(suffix);
+        self.class(&name, self.name(), merged(confined_to(ZONE, "us-east-1a"), patch)).await;
+        name
+    }
+
+    /// A name for a cluster-wide object.
+    pub fn unique(&self, suffix: &str) -> String {
+        format!("{}-{suffix}", self.name())
+    }
+
+    /// Waits until a claim is Bound, and returns its volume.
+    pub async fn volume_of(&self, claim: &str) -> Volume {
+        let volume = self.aws.volume(handle(&self.bound(claim).await)).expect("the PV's volume");
+        assert_eq!(volume.state, VolumeState::Available);
+        volume
+    }
+
+    /// Waits until there has been a volume for this PV.
+    pub async fn created_for(&self, pv: &str) -> Volume {
+        let is_for_pv = |volume: &Volume| volume.tag("CSIVolumeName") == Some(pv);
+        eventually("a volume", async || self.aws.volumes_ever().into_iter().find(is_for_pv)).await
+    }
+
+    /// Waits until the account has these volumes and no others.
+    pub async fn only(&self, ids: &[&str]) {
+        let exist = async || self.aws.volumes().iter().map(|it| &it.id).eq(ids);
+        until(&format!("only the volumes {ids:?}"), exist).await;
+    }
+
+    /// Waits for this many more calls.
+    pub async fn more_calls(&self, action: Action, calls: usize) {
+        let goal = self.aws.count(action).calls + calls;
+        until("more calls", async || self.aws.count(action).calls >= goal).await;
+    }
+
+    /// Makes a PV, which is Released if the patch gives it a `claimRef`.
+    pub async fn static_pv(&self, suffix: &str, spec: Value) -> String {
+        let name = self.unique(suffix);
+        let base = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}});
+        let metadata = json!({"annotations": {"pv.kubernetes.io/provisioned-by": self.name()}});
+        self.create(Kind::VOLUME, &name, json!({"metadata": metadata, "spec": merged(base, spec)}))
+            .await;
+        name
+    }
+}
+
+impl Deref for Rig {
+    type Target = Sandbox;
+
+    fn deref(&self) -> &Sandbox {
+        &self.sandbox
+    }
+}
+
+pub fn confined_to(key: &str, value: &str) -> Value {
+    json!({"allowedTopologies": [{"matchLabelExpressions": [{"key": key, "values": [value]}]}]})
+}
+
+pub fn sized(storage: &str) -> Value {
+    json!({"resources": {"requests": {"storage": storage}}})
+}
+
+pub fn handle(pv: &Value) -> &str {
+    pv["spec"]["csi"]["volumeHandle"].as_str().expect("a CSI PV")
+}
+
+/// The labels that a PV's one node affinity term requires.
+pub fn affinity(pv: &Value) -> Value {
+    let terms = pv["spec"]["nodeAffinity"]["required"]["nodeSelectorTerms"].as_array().unwrap();
+    assert_eq!(terms.len(), 1);
+    let rules = terms[0]["matchExpressions"].as_array().unwrap().iter();
+    rules.map(|rule| (rule["key"].as_str().unwrap(), rule["values"][0].clone())).collect()
+}
