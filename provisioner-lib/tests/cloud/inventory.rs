@@ -169,6 +169,17 @@ async fn a_lost_reply_is_looked_for_again_once_the_lag_has_passed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_name_that_was_absent_just_after_a_takeover_is_looked_for_again() {
+    let account = Account::listed(secs(60), &[]).await;
+    assert_eq!(account.ids("a").await, "");
+    account.set(Ok(vec![disk("1", "a")]));
+    sleep(secs(60)).await;
+    assert_eq!((account.ids("b").await, account.listings()), ("".into(), 1));
+    assert_eq!([account.ids("a").await, account.ids("a").await], ["1", "1"]);
+    assert_eq!(account.listings(), 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn refreshes_share_one_listing_begun_after_them() {
     let account = Account::new(Duration::ZERO, &[]);
     account.run();

@@ -29,6 +29,8 @@ impl Moment {
 pub(super) struct Ledger<V> {
     lag: Duration,
     listings_begun: u64,
+    /// When the poller's present run began.
+    taken_over: Option<Moment>,
     /// By name.
     listed: HashMap<String, Vec<V>>,
     /// Local creates and (as `None`) deletes, by id. They override `listed`.
@@ -47,6 +49,7 @@ impl<V: Named> Ledger<V> {
         Self {
             lag,
             listings_begun: 0,
+            taken_over: None,
             listed: HashMap::new(),
             changes: HashMap::new(),
             doubts: HashMap::new(),
@@ -55,6 +58,10 @@ impl<V: Named> Ledger<V> {
 
     pub(super) fn now(&self) -> Moment {
         Moment { listings_begun: self.listings_begun, at: Instant::now() }
+    }
+
+    pub(super) fn take_over(&mut self) {
+        self.taken_over = Some(self.now());
     }
 
     pub(super) fn begin_listing(&mut self) {
@@ -83,6 +90,15 @@ impl<V: Named> Ledger<V> {
 
     pub(super) fn doubt(&mut self, name: String) {
         self.doubts.insert(name, Doubt { since: self.now(), listed_since: false });
+    }
+
+    /// What our predecessor created last may be missing from the listings of a run's first `lag`.
+    /// So a name that they lack is in doubt, as if we had lost a reply when the run began.
+    pub(super) fn inherit_doubt(&mut self, name: &str) {
+        let Some(since) = self.taken_over else { return };
+        if since.at.elapsed() < self.lag && self.named(name).is_empty() {
+            self.doubts.entry(name.to_owned()).or_insert(Doubt { since, listed_since: true });
+        }
     }
 
     /// The moment that a listing must follow to answer for `name`, if the last one won't do.

@@ -47,7 +47,8 @@ impl InventoryOptions {
 
     /// How long a change may take to show in the server's listings: no time by default.
     ///
-    /// A local change outlives the listings that begin within this time of it.
+    /// A local change outlives the listings that begin within this time of it. A name that is
+    /// found absent within this time of a run's start needs a new listing once it has passed.
     pub fn lag(mut self, lag: Duration) -> Self {
         self.lag = lag;
         self
@@ -152,7 +153,9 @@ impl<V: Named, E> Inventory<V, E> {
     /// If it has to wait and listings [keep failing](InventoryOptions::patience).
     pub async fn lookup(&self, name: &str) -> Result<Vec<V>, CallError<E>> {
         let doubted = self.0.state.borrow().ledger.doubted(name);
-        self.0.read(doubted, |ledger| ledger.named(name)).await
+        let found = self.0.read(doubted, |ledger| ledger.named(name)).await?;
+        self.0.amend(|ledger| ledger.inherit_doubt(name));
+        Ok(found)
     }
 
     /// Waits for a whole listing that begins after now. Callers share it.
@@ -222,6 +225,7 @@ impl<V: Named, E> Shared<V, E> {
     {
         let _alone = self.polling.lock().await;
         let _run = Run(&self.state);
+        self.amend(Ledger::take_over);
         let mut resources = self.options.meter.resources();
         let mut changes = self.state.subscribe();
         loop {
