@@ -93,7 +93,8 @@ impl AccountState {
     }
 
     pub fn new_id(&mut self, prefix: &str) -> String {
-        format!("{prefix}-0{:016x}", self.random.u64(..))
+        // Not seeded: simulators that serve one cluster must not hand out the same ids.
+        format!("{prefix}-0{:016x}", fastrand::u64(..))
     }
 
     /// The ARN of a key that is given by id, by alias or by the ARN of either. Every alias exists.
