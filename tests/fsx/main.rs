@@ -1,0 +1,10 @@
+//! `fsx-provisioner` as a process, on a real control plane, against the AWS simulator.
+
+mod basics;
+mod calls;
+mod classes;
+mod failures;
+mod inventory;
+mod removal;
+mod restarts;
+mod rig;
