@@ -29,13 +29,17 @@ impl Rate {
             DescribeVolumes | DescribeInstances | DescribeSnapshots if unfiltered => {
                 Self::new(50, 10.0)
             }
-            DescribeVolumes | DescribeInstances | DescribeSnapshots | DescribeAvailabilityZones => {
-                Self::new(100, 20.0)
-            }
+            DescribeVolumes
+            | DescribeInstances
+            | DescribeSnapshots
+            | DescribeAvailabilityZones
+            | DescribeInstanceTypes
+            | DescribeVolumeStatus
+            | DescribeVolumesModifications => Self::new(100, 20.0),
             CreateVolume | DeleteVolume => Self::new(100, 5.0),
             CreateTags | DeleteTags => Self::new(100, 10.0),
-            AttachVolume | DetachVolume | CopyVolumes => Self::new(50, 5.0),
-            CreateFileSystem | DeleteFileSystem => Self::new(50, 5.0),
+            AttachVolume | DetachVolume | CopyVolumes | ModifyVolume => Self::new(50, 5.0),
+            CreateFileSystem | DeleteFileSystem | UpdateFileSystem => Self::new(50, 5.0),
             DescribeFileSystems => Self::new(50, 10.0),
             AssumeRole
             | AssumeRoleWithWebIdentity

@@ -111,14 +111,26 @@ pub struct Timing {
     pub volume_lingering: Duration,
     /// An attachment is `attaching`, or `detaching`. Default: 2 s.
     pub attaching: Duration,
-    /// A new volume or attachment is missing from DescribeVolumes. Default: 0.5 s.
+    /// A new volume, attachment or modification is missing from describes. Default: 0.5 s.
     pub describe_lag: Duration,
+    /// A modification is `modifying`. Default: 3 s.
+    pub volume_modifying: Duration,
+    /// A modification is `optimizing`. Default: 5 min.
+    pub volume_optimizing: Duration,
+    /// A copy, or a restore with no rate of its own, is `initializing`. Default: 2 min.
+    pub volume_initializing: Duration,
     /// A client token outlives its volume. Default: 12 h.
     pub spent_token: Duration,
     /// A file system is CREATING. Default: 5 min.
     pub file_system_creating: Duration,
     /// A file system is DELETING. Default: 2 min.
     pub file_system_deleting: Duration,
+    /// An update of a file system is PENDING. Default: 30 s.
+    pub file_system_update_pending: Duration,
+    /// An update is IN_PROGRESS, and its file system UPDATING. Default: 5 min.
+    pub file_system_updating: Duration,
+    /// An update is UPDATED_OPTIMIZING. Default: 1 h.
+    pub file_system_optimizing: Duration,
     /// A new file system is not described, under [`Switch::FsxDescribeLags`]. Default: 10 s.
     pub file_system_lag: Duration,
     /// FSx remembers a token, under [`Switch::FsxForgetsTokens`]. Default: 5 min.
@@ -136,9 +148,15 @@ impl Default for Timing {
             volume_lingering: Duration::from_mins(1),
             attaching: Duration::from_secs(2),
             describe_lag: Duration::from_millis(500),
+            volume_modifying: Duration::from_secs(3),
+            volume_optimizing: Duration::from_mins(5),
+            volume_initializing: Duration::from_mins(2),
             spent_token: Duration::from_hours(12),
             file_system_creating: Duration::from_mins(5),
             file_system_deleting: Duration::from_mins(2),
+            file_system_update_pending: Duration::from_secs(30),
+            file_system_updating: Duration::from_mins(5),
+            file_system_optimizing: Duration::from_hours(1),
             file_system_lag: Duration::from_secs(10),
             file_system_token: Duration::from_mins(5),
             credentials: Duration::from_hours(1),

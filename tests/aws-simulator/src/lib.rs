@@ -45,8 +45,15 @@ pub use ec2::model::{
     Attachment, AttachmentState, Instance, InstanceState, Snapshot, SnapshotState, Volume,
     VolumeState, ZONES, Zone,
 };
+pub use ec2::{
+    modify::{Modification, ModificationState, VolumeSettings},
+    status::Initialization,
+};
 pub use fault::{Fault, Injection};
-pub use fsx::model::{FileSystem, Lifecycle};
+pub use fsx::{
+    model::{FileSystem, Lifecycle},
+    update::{Update, UpdateStatus},
+};
 pub use handle::{Account, Simulator};
 pub use log::{Count, Request};
 pub use timeline::Stage;

@@ -18,6 +18,14 @@ pub enum Stage {
     Attaching,
     /// Attachments that are being undone.
     Detaching,
+    /// Restored and copied volumes whose blocks are being fetched.
+    Initializing,
+    /// Updates of file systems that have not begun.
+    UpdatePending,
+    /// Modifications of volumes and updates of file systems that have not taken effect.
+    Modifying,
+    /// Modifications and updates that have taken effect, but are not complete.
+    Optimizing,
 }
 
 /// How a passing state ends.
@@ -28,10 +36,21 @@ pub(crate) enum Change {
     VolumeDeleted,
     Attached { instance_id: String },
     Detached { instance_id: String },
+    VolumeInitialized,
+    VolumeModified { optimizing: Duration },
+    ModificationFails { message: String },
+    VolumeOptimized,
     FileSystemReady,
     FileSystemFails { message: String },
     FileSystemDeleted,
+    UpdateBegins { updating: Duration, outcome: Box<Change> },
+    FileSystemGrown { optimizing: Duration },
+    UpdateFails { message: String },
+    FileSystemOptimized,
 }
+
+/// The passing state that a change leads into: how long it lasts, and how it ends.
+pub(crate) type Sequel = Option<(Duration, Change)>;
 
 impl Change {
     fn stage(&self) -> Stage {
@@ -44,6 +63,13 @@ impl Change {
             Self::VolumeDeleted | Self::FileSystemDeleted => Stage::Deleting,
             Self::Attached { .. } => Stage::Attaching,
             Self::Detached { .. } => Stage::Detaching,
+            Self::VolumeInitialized => Stage::Initializing,
+            Self::UpdateBegins { .. } => Stage::UpdatePending,
+            Self::VolumeModified { .. }
+            | Self::ModificationFails { .. }
+            | Self::FileSystemGrown { .. }
+            | Self::UpdateFails { .. } => Stage::Modifying,
+            Self::VolumeOptimized | Self::FileSystemOptimized => Stage::Optimizing,
         }
     }
 }

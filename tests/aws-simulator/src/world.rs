@@ -16,7 +16,7 @@ use crate::{
     log::Log,
     store::Cursor,
     sts::Session,
-    timeline::{Change, Event, Timeline},
+    timeline::{Event, Timeline},
 };
 
 pub(crate) struct World {
@@ -84,11 +84,13 @@ impl AccountState {
     }
 
     pub fn apply(&mut self, (id, change): Event, at: Duration) {
-        match change {
-            Change::FileSystemReady
-            | Change::FileSystemFails { .. }
-            | Change::FileSystemDeleted => self.fsx.apply(&id, change, at),
-            _ => self.ec2.apply(&id, change, at),
+        let sequel = if self.fsx.file_systems.get(&id).is_some() {
+            self.fsx.apply(&id, change, at)
+        } else {
+            self.ec2.apply(&id, change, at)
+        };
+        if let Some((after, change)) = sequel {
+            self.timeline.schedule(at + after, &id, change);
         }
     }
 

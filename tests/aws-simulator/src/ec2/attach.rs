@@ -25,6 +25,14 @@ pub(super) fn attach(call: &mut Call) -> Result<String> {
     let instance = lookup::instance_mut(call, instance_id)?.clone();
     check_volume(lookup::volume_mut(call, id)?, &instance)?;
     check_instance(call, &instance, device)?;
+    let card = call.params.number("EbsCardIndex", INVALID_VALUE)?.unwrap_or(0);
+    ensure!(
+        card < instance.cards,
+        INVALID_VALUE,
+        "Instance '{instance_id}' has no EBS card {card}."
+    );
+    let stale = &mut lookup::instance_mut(call, instance_id)?.stale_devices;
+    stale.retain(|stale_device, stale_id| stale_device != device && stale_id != id);
 
     let attachment = Attachment {
         instance_id: instance.id.clone(),
@@ -32,6 +40,8 @@ pub(super) fn attach(call: &mut Call) -> Result<String> {
         state: AttachmentState::Attaching,
         attach_time: Timestamp::now(),
         visible_at: call.now + call.config.timing.describe_lag,
+        hidden_on_instance: false,
+        card,
     };
     let volume = lookup::volume_mut(call, id)?;
     volume.state = VolumeState::InUse;
@@ -126,7 +136,9 @@ fn check_instance(call: &Call, instance: &Instance, device: &str) -> Result<()> 
     let taken: Vec<_> =
         attachments.filter(|it| it.instance_id == *id).map(|it| &*it.device).collect();
     ensure!(
-        device != render::ROOT_DEVICE && !taken.contains(&device),
+        device != render::ROOT_DEVICE
+            && !taken.contains(&device)
+            && !instance.blocked_devices.contains(device),
         INVALID_VALUE,
         "Invalid value '{device}' for unixDevice. Attachment point {device} is already in use"
     );

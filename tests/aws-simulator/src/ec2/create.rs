@@ -3,7 +3,9 @@
 use super::{
     INVALID_COMBINATION, INVALID_VALUE, lookup,
     model::{SnapshotState, Volume, VolumeState, ZONES},
-    render, required, stop_dry_run, tags, volume_type,
+    render, required,
+    status::Initialization,
+    stop_dry_run, tags, volume_type,
 };
 use crate::{
     Action, Params, Switch,
@@ -118,7 +120,7 @@ fn replay(call: &Call, token: &str, zone: Option<&str>) -> Result<Option<Volume>
     Ok(Some(volume.clone()))
 }
 
-fn check_quota(call: &Call, new: &Volume) -> Result<()> {
+pub(super) fn check_quota(call: &Call, new: &Volume) -> Result<()> {
     let Some(quota) = call.account.ec2.quota_gib else {
         return Ok(());
     };
@@ -201,6 +203,9 @@ fn blank_or_restored(call: &mut Call, zone: &str) -> Result<Volume> {
     Ok(Volume {
         zone: zone.to_owned(),
         kms_key_arn: key(call, snapshot.as_ref().and_then(|it| it.kms_key_arn.clone()))?,
+        initialization: snapshot
+            .as_ref()
+            .map(|it| Initialization::begin(call, it.size_gib, initialization_rate)),
         snapshot_id: snapshot.map(|snapshot| snapshot.id),
         initialization_rate,
         outpost_arn: outpost_arn.map(str::to_owned),
@@ -220,6 +225,7 @@ fn copy(call: &mut Call) -> Result<Volume> {
     Ok(Volume {
         zone: source.zone,
         kms_key_arn: key(call, source.kms_key_arn)?,
+        initialization: Some(Initialization::begin(call, source.size_gib, None)),
         source_volume_id: Some(source.id),
         ..volume_type::configure(call, size_from(call.params, id, source.size_gib)?)?
     })

@@ -42,8 +42,8 @@ pub(super) fn instances(call: &mut Call) -> Result<String> {
     let (instances, token) = select(call, cursor, &call.account.ec2.instances)?;
     let mut attached: HashMap<&str, Vec<_>> = HashMap::new();
     for volume in call.account.ec2.volumes.iter().filter(|volume| volume.exists()) {
-        for attachment in &volume.attachments {
-            attached.entry(&attachment.instance_id).or_default().push((volume, attachment));
+        for attachment in volume.attachments.iter().filter(|it| !it.hidden_on_instance) {
+            attached.entry(&attachment.instance_id).or_default().push((&*volume.id, attachment));
         }
     }
     Ok(render::response(Action::DescribeInstances, |xml| {
@@ -87,6 +87,16 @@ pub(super) fn zones(call: &mut Call) -> Result<String> {
     }))
 }
 
+/// A page of the volumes that are `listed`, for a describe that has filters of its own.
+pub(super) fn volumes_where<'a>(
+    call: &'a Call,
+    cursor: Cursor,
+    listed: impl Fn(&Volume) -> bool,
+    passes: impl Fn(&Volume, &Filter) -> Option<bool>,
+) -> Result<(Vec<&'a Volume>, Option<String>)> {
+    select_where(call, cursor, &call.account.ec2.volumes, listed, passes)
+}
+
 /// What a kind of resource tells the common describe logic.
 trait Described: Default {
     const KIND: Kind;
@@ -100,7 +110,7 @@ trait Described: Default {
     fn passes(&self, filter: &Filter, now: Duration) -> Option<bool>;
 }
 
-fn cursor(call: &mut Call) -> Result<Cursor> {
+pub(super) fn cursor(call: &mut Call) -> Result<Cursor> {
     call.cursor().ok_or_else(|| {
         ApiError::new("InvalidPaginationToken", "The pagination token is not valid.")
     })
@@ -111,12 +121,22 @@ fn select<'a, T: Described>(
     cursor: Cursor,
     store: &'a Store<T>,
 ) -> Result<(Vec<&'a T>, Option<String>)> {
+    select_where(call, cursor, store, |_| true, |item, filter| passes(item, filter, call.now))
+}
+
+fn select_where<'a, T: Described>(
+    call: &Call,
+    cursor: Cursor,
+    store: &'a Store<T>,
+    listed: impl Fn(&T) -> bool,
+    passes: impl Fn(&T, &Filter) -> Option<bool>,
+) -> Result<(Vec<&'a T>, Option<String>)> {
     let ids = call.params.list(T::ID_PARAM);
     let size = page_size::<T>(call, &ids)?;
     let filters = Filter::parse_all(call.params)?;
     for filter in &filters {
         ensure!(
-            passes(&T::default(), filter, call.now).is_some(),
+            passes(&T::default(), filter).is_some(),
             INVALID_VALUE,
             "The filter '{}' is invalid",
             filter.name
@@ -131,7 +151,8 @@ fn select<'a, T: Described>(
         store.iter().enumerate().collect()
     };
     rows.retain(|(_, item)| {
-        filters.iter().all(|filter| passes(*item, filter, call.now) == Some(true))
+        filters.iter().all(|filter| passes(item, filter) == Some(true))
+            && listed(item)
             && item.is_visible(call)
     });
     Ok(cursor.page(rows, size))

@@ -4,9 +4,12 @@ mod attach;
 mod create;
 mod describe;
 mod filter;
+mod instance_types;
 mod lookup;
 pub(crate) mod model;
+pub(crate) mod modify;
 mod render;
+pub(crate) mod status;
 mod tags;
 mod volume_type;
 
@@ -19,7 +22,7 @@ use self::model::{AttachmentState, Instance, Snapshot, Volume, VolumeState};
 use crate::{
     Action, Config, Params, Switch,
     store::Store,
-    timeline::Change,
+    timeline::{Change, Sequel},
     wire::{Result, ensure, refuse},
     world::Call,
 };
@@ -39,19 +42,21 @@ pub(crate) struct Ec2 {
     pub exhausted_zones: HashSet<String>,
     /// How many of the next volumes end in state `error`.
     pub doomed: usize,
+    /// How many of the next modifications fail, and why.
+    pub doomed_modifications: (usize, String),
 }
 
 impl Ec2 {
     /// Ends a passing state, unless the volume has left it some other way.
-    pub fn apply(&mut self, id: &str, change: Change, at: Duration) {
-        let Some(volume) = self.volumes.get_mut(id) else {
-            return;
-        };
+    pub fn apply(&mut self, id: &str, change: Change, at: Duration) -> Sequel {
+        let volume = self.volumes.get_mut(id)?;
         match (change, volume.state) {
             (Change::VolumeReady, VolumeState::Creating) => {
                 volume.state = VolumeState::Available;
                 volume.available_at = Some(at);
+                return volume.initialization.map(|it| (it.takes, Change::VolumeInitialized));
             }
+            (Change::VolumeInitialized, _) => volume.initialization.as_mut()?.done = true,
             (Change::VolumeFails, VolumeState::Creating) => volume.state = VolumeState::Error,
             (Change::VolumeVanishes, VolumeState::Creating) => {
                 volume.state = VolumeState::Vanished;
@@ -73,8 +78,9 @@ impl Ec2 {
                     volume.state = VolumeState::Available;
                 }
             }
-            _ => {}
+            (change, _) => return modify::apply(volume, change),
         }
+        None
     }
 }
 
@@ -88,6 +94,10 @@ pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
         Action::DescribeSnapshots => describe::snapshots,
         Action::DescribeInstances => describe::instances,
         Action::DescribeAvailabilityZones => describe::zones,
+        Action::DescribeInstanceTypes => instance_types::describe,
+        Action::DescribeVolumeStatus => status::describe,
+        Action::DescribeVolumesModifications => modify::describe,
+        Action::ModifyVolume => modify::modify,
         Action::AttachVolume => attach::attach,
         Action::DetachVolume => attach::detach,
         Action::CreateTags => tags::create,

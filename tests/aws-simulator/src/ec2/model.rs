@@ -1,11 +1,14 @@
 //! EC2's resources. Each `Default` is a healthy resource to seed.
 
-use std::time::Duration;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::Tags;
+use crate::{Initialization, Modification, Tags};
 
 /// An availability zone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +60,10 @@ pub struct Volume {
     pub tags: Tags,
     /// Its attachments.
     pub attachments: Vec<Attachment>,
+    /// Its modifications, oldest first.
+    pub modifications: Vec<Modification>,
+    /// The fetching of its blocks, if it was restored or copied.
+    pub initialization: Option<Initialization>,
     /// The token that it was created under.
     pub client_token: Option<String>,
     /// The creation time that clients are told, by the real clock.
@@ -89,6 +96,8 @@ impl Default for Volume {
             outpost_arn: None,
             tags: Tags::new(),
             attachments: Vec::new(),
+            modifications: Vec::new(),
+            initialization: None,
             client_token: None,
             create_time: Timestamp::now(),
             created_at: Duration::ZERO,
@@ -161,6 +170,10 @@ pub struct Attachment {
     pub attach_time: Timestamp,
     /// When DescribeVolumes begins to show it. DescribeInstances does so at once.
     pub visible_at: Duration,
+    /// Whether DescribeInstances leaves it out. Its device is taken all the same.
+    pub hidden_on_instance: bool,
+    /// The instance's EBS card that it uses.
+    pub card: u32,
 }
 
 /// Where an attachment is in its life.
@@ -250,6 +263,13 @@ pub struct Instance {
     pub instance_type: String,
     /// How many volumes can be attached to it.
     pub attachment_limit: usize,
+    /// How many EBS cards it has.
+    pub cards: u32,
+    /// Devices that are "already in use", though no describe shows them.
+    pub blocked_devices: BTreeSet<String>,
+    /// Volume ids, by device, that DescribeInstances shows as attached though they are not. Attaching
+    /// the volume here, or another at that device, ends it.
+    pub stale_devices: BTreeMap<String, String>,
     /// Its tags.
     pub tags: Tags,
 }
@@ -263,6 +283,9 @@ impl Default for Instance {
             instance_type: "m5.large".to_owned(),
             // Most Nitro types have 28 slots; the root volume and a network interface take two.
             attachment_limit: 26,
+            cards: 1,
+            blocked_devices: BTreeSet::new(),
+            stale_devices: BTreeMap::new(),
             tags: Tags::new(),
         }
     }

@@ -71,7 +71,11 @@ pub(super) fn snapshot(xml: &mut Xml, snapshot: &Snapshot, call: &Call) {
     tags(xml, &snapshot.tags);
 }
 
-pub(super) fn instance(xml: &mut Xml, instance: &Instance, attached: &[(&Volume, &Attachment)]) {
+pub(super) fn instance(xml: &mut Xml, instance: &Instance, attached: &[(&str, &Attachment)]) {
+    let stale = instance.stale_devices.iter().map(|(device, id)| {
+        (&**id, Attachment { device: device.clone(), ..Attachment::default() })
+    });
+    let attached = attached.iter().map(|&(id, attachment)| (id, attachment.clone())).chain(stale);
     let (code, name) = instance.state.code_and_name();
     xml.text("instanceId", &instance.id)
         .text("instanceType", &instance.instance_type)
@@ -82,9 +86,9 @@ pub(super) fn instance(xml: &mut Xml, instance: &Instance, attached: &[(&Volume,
         .element("placement", |xml| {
             xml.text("availabilityZone", &instance.zone);
         })
-        .items("blockDeviceMapping", attached, |xml, (volume, attachment)| {
+        .items("blockDeviceMapping", attached, |xml, (volume_id, attachment)| {
             xml.text("deviceName", &attachment.device);
-            xml.element("ebs", |xml| attachment_status(xml, &volume.id, attachment));
+            xml.element("ebs", |xml| attachment_status(xml, volume_id, &attachment));
         });
     tags(xml, &instance.tags);
 }
@@ -102,6 +106,7 @@ fn attachment_status(xml: &mut Xml, volume_id: &str, attachment: &Attachment) {
     xml.text("volumeId", volume_id)
         .text("status", attachment.state.name())
         .text("attachTime", time(attachment.attach_time))
+        .text("ebsCardIndex", attachment.card)
         .text("deleteOnTermination", false);
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::{INVALID_COMBINATION, INVALID_VALUE, model::Volume};
+use super::{INVALID_COMBINATION, INVALID_VALUE, model::Volume, modify::VolumeSettings};
 use crate::{
     Switch,
     wire::{Result, ensure, refuse},
@@ -24,7 +24,7 @@ struct Iops {
 const BASELINE_IOPS: u32 = 3000;
 const THROUGHPUT: RangeInclusive<u32> = 125..=2000;
 
-const TYPES: [VolumeType; 9] = [
+static TYPES: [VolumeType; 9] = [
     provisioned("gp3", 1..=65_536, 3000..=80_000, 500),
     provisioned("gp3a", 1..=65_536, 1000..=80_000, 500),
     provisioned("io1", 4..=16_384, 100..=64_000, 50),
@@ -51,10 +51,53 @@ const fn fixed(name: &'static str, size_gib: RangeInclusive<u32>) -> VolumeType 
 
 /// A volume of this size, with the type and performance that the call asks for.
 pub(super) fn configure(call: &Call, size_gib: u32) -> Result<Volume> {
-    let name = call.params.get("VolumeType").unwrap_or("gp2");
-    let Some(kind) = TYPES.iter().find(|kind| kind.name == name) else {
-        refuse!("UnknownVolumeType", "Unsupported volume type '{name}' for volume creation.");
+    let asked = VolumeSettings {
+        size_gib,
+        volume_type: call.params.get("VolumeType").unwrap_or("gp2").to_owned(),
+        iops: call.params.number("Iops", INVALID_VALUE)?,
+        throughput: call.params.number("Throughput", INVALID_VALUE)?,
+        multi_attach: call.params.flag("MultiAttachEnabled"),
     };
+    let mut volume = Volume::default();
+    settle(call, asked)?.apply_to(&mut volume);
+    Ok(volume)
+}
+
+/// What a volume becomes under the changes that the call asks for.
+pub(super) fn reconfigure(call: &Call, old: &VolumeSettings) -> Result<VolumeSettings> {
+    let params = call.params;
+    let kind = find(params.get("VolumeType").unwrap_or(&old.volume_type))?;
+    let kept_iops = if kind.name == old.volume_type { old.iops } else { Some(BASELINE_IOPS) };
+    let asked = VolumeSettings {
+        size_gib: params.number("Size", INVALID_VALUE)?.unwrap_or(old.size_gib),
+        volume_type: kind.name.to_owned(),
+        iops: params.number("Iops", INVALID_VALUE)?.or(kept_iops.filter(|_| kind.iops.is_some())),
+        throughput: params
+            .number("Throughput", INVALID_VALUE)?
+            .or(old.throughput.filter(|_| kind.has_baseline())),
+        multi_attach: params
+            .number("MultiAttachEnabled", INVALID_VALUE)?
+            .unwrap_or(old.multi_attach),
+    };
+    ensure!(
+        asked.size_gib >= old.size_gib,
+        INVALID_VALUE,
+        "New size cannot be smaller than existing size"
+    );
+    settle(call, asked)
+}
+
+fn find(name: &str) -> Result<&'static VolumeType> {
+    match TYPES.iter().find(|kind| kind.name == name) {
+        Some(kind) => Ok(kind),
+        None => refuse!("UnknownVolumeType", "Unsupported volume type '{name}'."),
+    }
+}
+
+/// Checks settings against their type, and fills in the performance that they leave out.
+fn settle(call: &Call, asked: VolumeSettings) -> Result<VolumeSettings> {
+    let kind = find(&asked.volume_type)?;
+    let (name, size_gib) = (kind.name, asked.size_gib);
     let (min, max) = (*kind.size_gib.start(), *kind.size_gib.end());
     ensure!(
         size_gib >= min,
@@ -66,21 +109,13 @@ pub(super) fn configure(call: &Call, size_gib: u32) -> Result<Volume> {
         INVALID_VALUE,
         "Volume of {size_gib}GiB is too large; maximum is {max}GiB."
     );
-    let multi_attach = call.params.flag("MultiAttachEnabled");
     ensure!(
-        !multi_attach || name.starts_with("io"),
+        !asked.multi_attach || name.starts_with("io"),
         INVALID_COMBINATION,
         "The parameter multiAttachEnabled is not supported for {name} volumes."
     );
-    let iops = kind.iops(call, size_gib)?;
-    Ok(Volume {
-        size_gib,
-        volume_type: name.to_owned(),
-        iops,
-        throughput: kind.throughput(call, iops)?,
-        multi_attach,
-        ..Volume::default()
-    })
+    let iops = kind.iops(call, asked.iops, size_gib)?;
+    Ok(VolumeSettings { iops, throughput: kind.throughput(asked.throughput, iops)?, ..asked })
 }
 
 impl VolumeType {
@@ -88,9 +123,8 @@ impl VolumeType {
         self.name.starts_with("gp3")
     }
 
-    fn iops(&self, call: &Call, size_gib: u32) -> Result<Option<u32>> {
+    fn iops(&self, call: &Call, asked: Option<u32>, size_gib: u32) -> Result<Option<u32>> {
         let name = self.name;
-        let asked: Option<u32> = call.params.number("Iops", INVALID_VALUE)?;
         let Some(Iops { range, max_per_gib }) = &self.iops else {
             ensure!(
                 asked.is_none(),
@@ -120,8 +154,7 @@ impl VolumeType {
         Ok(Some(iops))
     }
 
-    fn throughput(&self, call: &Call, iops: Option<u32>) -> Result<Option<u32>> {
-        let asked: Option<u32> = call.params.number("Throughput", INVALID_VALUE)?;
+    fn throughput(&self, asked: Option<u32>, iops: Option<u32>) -> Result<Option<u32>> {
         let Some(iops) = iops.filter(|_| self.has_baseline()) else {
             ensure!(
                 asked.is_none(),

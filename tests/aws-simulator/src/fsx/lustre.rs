@@ -131,8 +131,9 @@ impl<'a> Request<'a> {
 
     fn capacity(&self, throughput: Option<u32>, efa_steps: bool) -> Result<Option<u32>> {
         let asked: Option<u32> = self.params.number("StorageCapacity", BAD_REQUEST)?;
-        let (small, step): (&[u32], u32) = match (self.storage, throughput) {
-            (TIERING, _) => {
+        let step = capacity_step(self.storage, throughput, efa_steps);
+        let (small, step): (&[u32], u32) = match self.storage {
+            TIERING => {
                 ensure!(
                     asked.is_none(),
                     BAD_REQUEST,
@@ -140,11 +141,9 @@ impl<'a> Request<'a> {
                 );
                 return Ok(None);
             }
-            ("HDD", Some(12)) => (&[], 6000),
-            ("HDD", _) => (&[], 1800),
-            (_, Some(throughput)) if efa_steps => (&[], 4_800_000 / throughput),
+            storage if storage == "HDD" || efa_steps => (&[], step),
             _ if self.deployment == "SCRATCH_1" => (&[1200, 2400], 3600),
-            _ => (&[1200], 2400),
+            _ => (&[1200], step),
         };
         let gib = asked.unwrap_or(0);
         let small_ones: String = small.iter().map(|gib| format!("{gib} or ")).collect();
@@ -310,6 +309,16 @@ impl<'a> Request<'a> {
 
     fn choice(&self, name: &str, allowed: &[&str]) -> Result<Option<&'a str>> {
         choice(self.params, &member(name), allowed)
+    }
+}
+
+/// The GiB of which a capacity is a multiple, for all but SCRATCH_1 and the smallest size.
+pub(super) fn capacity_step(storage: &str, throughput: Option<u32>, efa: bool) -> u32 {
+    match (storage, throughput) {
+        ("HDD", Some(12)) => 6000,
+        ("HDD", _) => 1800,
+        (_, Some(throughput @ 1..)) if efa => 4_800_000 / throughput,
+        _ => 2400,
     }
 }
 

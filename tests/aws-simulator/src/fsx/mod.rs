@@ -3,6 +3,7 @@
 mod lustre;
 pub(crate) mod model;
 mod request;
+pub(crate) mod update;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,7 +16,7 @@ use self::model::{FileSystem, Lifecycle, without_nulls};
 use crate::{
     Action, Switch,
     store::Store,
-    timeline::Change,
+    timeline::{Change, Sequel},
     wire::{ApiError, Result, ensure, is_id, refuse},
     world::Call,
 };
@@ -35,14 +36,14 @@ pub(crate) struct Fsx {
     pub missing_networks: HashSet<String>,
     /// How many of the next file systems fail, and why.
     pub doomed: (usize, String),
+    /// The same for updates.
+    pub doomed_updates: (usize, String),
 }
 
 impl Fsx {
     /// Ends a passing state, unless the file system has left it some other way.
-    pub fn apply(&mut self, id: &str, change: Change, at: Duration) {
-        let Some(fs) = self.file_systems.get_mut(id) else {
-            return;
-        };
+    pub fn apply(&mut self, id: &str, change: Change, at: Duration) -> Sequel {
+        let fs = self.file_systems.get_mut(id)?;
         match (change, fs.lifecycle) {
             (Change::FileSystemReady, Lifecycle::Creating) => {
                 fs.lifecycle = Lifecycle::Available;
@@ -56,8 +57,9 @@ impl Fsx {
                 fs.lifecycle = Lifecycle::Deleted;
                 fs.gone_at = Some(at);
             }
-            _ => {}
+            (change, _) => return update::apply(fs, change),
         }
+        None
     }
 }
 
@@ -67,6 +69,9 @@ pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
             json!({ "FileSystem": create(call)?.describe(&call.account.id) })
         }
         Action::DeleteFileSystem => delete(call)?,
+        Action::UpdateFileSystem => {
+            json!({ "FileSystem": update::update(call)?.describe(&call.account.id) })
+        }
         Action::DescribeFileSystems => describe(call)?,
         _ => refuse!("UnknownOperationException", "The operation is not simulated."),
     };
@@ -119,21 +124,26 @@ fn replay(call: &Call, token: &str) -> Result<Option<FileSystem>> {
     });
     match remembered {
         Some(fs) if !fs.exists() || *fingerprint != call.params.fingerprint(&[]) => {
-            let message = "The client request token was already used with different parameters.";
-            Err(ApiError::new("IncompatibleParameterError", message)
-                .with("Parameter", "ClientRequestToken"))
+            Err(token_mismatch())
         }
         earlier => Ok(earlier.cloned()),
     }
 }
 
-/// Scratch, PERSISTENT_1 and PERSISTENT_2 each have the quota to themselves.
+fn token_mismatch() -> ApiError {
+    let message = "The client request token was already used with different parameters.";
+    ApiError::new("IncompatibleParameterError", message).with("Parameter", "ClientRequestToken")
+}
+
+/// Scratch, PERSISTENT_1 and PERSISTENT_2 each have the quota to themselves. `new` takes the place
+/// of the file system of its id, if there is one.
 fn check_quota(fsx: &Fsx, new: &FileSystem) -> Result<()> {
     fn family(fs: &FileSystem) -> Option<&str> {
         fs.deployment_type().map(|name| if name.starts_with("SCRATCH") { "SCRATCH" } else { name })
     }
     let peers = || {
-        fsx.file_systems.iter().filter(|fs| fs.exists() && family(fs) == family(new)).chain([new])
+        let others = fsx.file_systems.iter().filter(|fs| fs.exists() && fs.id != new.id);
+        others.filter(|fs| family(fs) == family(new)).chain([new])
     };
     let gib = || peers().filter_map(|fs| fs.capacity_gib).map(u64::from).sum::<u64>();
     let (limit, message) = if let Some(quota) =

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{REGION, Tags};
+use crate::{REGION, Tags, Update};
 
 /// A file system. The default is an available SCRATCH_1 Lustre one, to seed.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -35,6 +35,8 @@ pub struct FileSystem {
     pub lustre: Option<Value>,
     /// Its tags.
     pub tags: Tags,
+    /// The increases of its capacity, oldest first.
+    pub updates: Vec<Update>,
     /// The token that it was created under.
     pub client_token: Option<String>,
     /// The creation time that clients are told, by the real clock.
@@ -78,6 +80,7 @@ impl FileSystem {
             kms_key_arn: None,
             lustre: None,
             tags: Tags::new(),
+            updates: Vec::new(),
             client_token: None,
             creation_time: Timestamp::now(),
             created_at: Duration::ZERO,
@@ -115,13 +118,14 @@ impl FileSystem {
     /// As FSx describes it.
     pub(crate) fn describe(&self, account: &str) -> Value {
         let tags = self.tags.iter().map(|(key, value)| json!({ "Key": key, "Value": value }));
+        let actions: Vec<_> = self.updates.iter().rev().flat_map(Update::actions).collect();
         without_nulls(json!({
             "OwnerId": account,
             "FileSystemId": self.id,
             "ResourceARN": format!("arn:aws:fsx:{REGION}:{account}:file-system/{}", self.id),
             "FileSystemType": self.file_system_type,
             "FileSystemTypeVersion": self.version,
-            "CreationTime": self.creation_time.as_millisecond() as f64 / 1000.0,
+            "CreationTime": epoch_seconds(self.creation_time),
             "Lifecycle": self.lifecycle,
             "FailureDetails": self.failure.as_ref().map(|message| json!({ "Message": message })),
             "StorageCapacity": self.capacity_gib,
@@ -130,6 +134,7 @@ impl FileSystem {
             "DNSName": self.dns_name(),
             "KmsKeyId": self.kms_key_arn,
             "LustreConfiguration": self.lustre,
+            "AdministrativeActions": (!actions.is_empty()).then_some(actions),
             "Tags": (!self.tags.is_empty()).then(|| tags.collect::<Vec<_>>()),
         }))
     }
@@ -151,6 +156,10 @@ pub enum Lifecycle {
     Deleted,
     /// Stands for a state that AWS adds after the client was built.
     NotYetInvented,
+}
+
+pub(super) fn epoch_seconds(time: Timestamp) -> f64 {
+    time.as_millisecond() as f64 / 1000.0
 }
 
 /// FSx leaves out the members that have no value.

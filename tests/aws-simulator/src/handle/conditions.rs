@@ -80,6 +80,16 @@ impl Account {
         self.state().ec2.doomed = count;
     }
 
+    /// Has the next `count` modifications of volumes end `failed`, for this reason.
+    pub fn fail_next_modifications(&self, count: usize, message: &str) {
+        self.state().ec2.doomed_modifications = (count, message.to_owned());
+    }
+
+    /// Has the next `count` updates of file systems end FAILED, for this reason.
+    pub fn fail_next_updates(&self, count: usize, message: &str) {
+        self.state().fsx.doomed_updates = (count, message.to_owned());
+    }
+
     /// Has the next `count` file systems end their creation FAILED, for this reason.
     pub fn fail_next_file_systems(&self, count: usize, message: &str) {
         self.state().fsx.doomed = (count, message.to_owned());

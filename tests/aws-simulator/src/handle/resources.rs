@@ -5,8 +5,8 @@
 
 use super::Account;
 use crate::{
-    FileSystem, Instance, Lifecycle, Snapshot, Volume, VolumeState, store::Store,
-    world::AccountState,
+    FileSystem, Instance, InstanceState, Lifecycle, Snapshot, Volume, VolumeState, store::Store,
+    timeline::Change, world::AccountState,
 };
 
 impl Account {
@@ -144,6 +144,24 @@ impl Account {
     /// Changes an instance, but not its attachments. Panics if there never was one of that id.
     pub fn change_instance(&self, id: &str, change: impl FnOnce(&mut Instance)) {
         change(known(&mut self.state().ec2.instances, id));
+    }
+
+    /// Terminates an instance, which frees its volumes at once. Panics if there never was one of
+    /// that id.
+    pub fn terminate_instance(&self, id: &str) {
+        let account = &mut *self.state();
+        let instance = known(&mut account.ec2.instances, id);
+        instance.state = InstanceState::Terminated;
+        instance.stale_devices.clear();
+        account.timeline.take(|(_, change)| {
+            matches!(change, Change::Attached { instance_id } | Change::Detached { instance_id } if instance_id == id)
+        });
+        let volumes = account.ec2.volumes.iter();
+        let attached = volumes.filter(|it| it.attachments.iter().any(|it| it.instance_id == id));
+        for volume_id in attached.map(|volume| volume.id.clone()).collect::<Vec<_>>() {
+            account
+                .apply((volume_id, Change::Detached { instance_id: id.to_owned() }), account.now);
+        }
     }
 }
 

@@ -87,3 +87,76 @@ async fn a_stuck_attachment_can_be_detached_for_good() {
     aws.release(Stage::Attaching);
     assert_eq!(state(), AttachmentState::Detaching);
 }
+
+/// The devices that DescribeInstances shows, each with its card.
+async fn devices(aws: &Aws, instance: &str) -> Vec<String> {
+    let reply = aws.ec2.describe_instances().instance_ids(instance).send().await.unwrap();
+    let mappings = reply.reservations()[0].instances()[0].block_device_mappings().iter();
+    mappings
+        .map(|it| {
+            format!("{} {}", it.device_name().unwrap(), it.ebs().unwrap().ebs_card_index.unwrap())
+        })
+        .collect()
+}
+
+#[tokio::test]
+async fn instance_and_volume_can_disagree_either_way() {
+    let aws = Aws::new();
+    let [volume, other] = [(); 2].map(|()| aws.add_volume(Volume::default()));
+    let instance = aws.add_instance(Instance {
+        stale_devices: [("/dev/sdf".into(), volume.clone())].into(),
+        blocked_devices: ["/dev/sdh".into()].into(),
+        ..Instance::default()
+    });
+    assert_eq!(devices(&aws, &instance).await, ["/dev/sdf 0"]);
+    assert_eq!(aws.state(&volume).await, "available");
+    assert_eq!(attach(&aws, &volume, &instance, "/dev/sdg").await, "ok");
+    assert_eq!(devices(&aws, &instance).await, ["/dev/sdg 0"]);
+
+    aws.advance(MINUTE);
+    aws.change_volume(&volume, |volume| volume.attachments[0].hidden_on_instance = true);
+    assert_eq!(devices(&aws, &instance).await, [""; 0]);
+    assert_eq!(aws.state(&volume).await, "in-use");
+    for device in ["/dev/sdg", "/dev/sdh"] {
+        let request = aws.ec2.attach_volume().volume_id(&other).instance_id(&instance);
+        assert!(message(request.device(device).send().await).ends_with("is already in use"));
+    }
+}
+
+#[tokio::test]
+async fn terminating_an_instance_frees_its_volumes() {
+    let aws = Aws::new();
+    let volume = aws.add_volume(Volume::default());
+    let [doomed, next] = [(); 2].map(|()| aws.add_instance(Instance::default()));
+    attach(&aws, &volume, &doomed, "/dev/sdf").await;
+    aws.advance(MINUTE);
+    aws.terminate_instance(&doomed);
+    assert_eq!(aws.state(&volume).await, "available");
+    assert_eq!(attach(&aws, &volume, &doomed, "/dev/sdf").await, "IncorrectState");
+    assert_eq!(attach(&aws, &volume, &next, "/dev/sdf").await, "ok");
+}
+
+#[tokio::test]
+async fn an_instance_type_tells_the_cards_that_an_attachment_may_use() {
+    let aws = Aws::new();
+    aws.add_instance(Instance::default());
+    let instance = aws.add_instance(Instance {
+        instance_type: "r8gb.48xlarge".into(),
+        cards: 2,
+        attachment_limit: 127,
+        ..Instance::default()
+    });
+    let describe =
+        |name: &str| aws.ec2.describe_instance_types().instance_types(name.into()).send();
+    let reply = describe("r8gb.48xlarge").await.unwrap();
+    let [found] = reply.instance_types() else { panic!("expected one: {reply:?}") };
+    let ebs = found.ebs_info().unwrap();
+    assert_eq!((ebs.maximum_ebs_cards, ebs.maximum_ebs_attachments), (Some(2), Some(128)));
+    assert_eq!(code(describe("z0.none").await), "InvalidInstanceType");
+
+    let volume = aws.add_volume(Volume::default());
+    let request = aws.ec2.attach_volume().volume_id(volume).instance_id(&instance).device("sdf");
+    assert_eq!(code(request.clone().ebs_card_index(2).send().await), "InvalidParameterValue");
+    request.ebs_card_index(1).send().await.unwrap();
+    assert_eq!(devices(&aws, &instance).await, ["sdf 1"]);
+}

@@ -2,11 +2,14 @@
 
 mod attachments;
 mod describes;
+mod expansion;
 mod faults;
 mod file_systems;
 mod identity;
 mod lustre;
+mod modifications;
 mod program;
+mod status;
 mod support;
 mod tags;
 mod throttling;
