@@ -64,6 +64,7 @@ mod text;
 
 pub use controller::{Builder, Controller, RunError};
 pub use logging::{LogFormat, LogOptions};
+pub use metrics::Server as MetricsServer;
 pub use options::{Options, parse_duration};
 pub use provisioner::{
     Abandoned, AttributesClass, Capabilities, Checkpoint, Claim, Class, DataSource, Error,

@@ -23,6 +23,20 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 /// Beyond this the oldest is closed, so idle connections cannot lock a probe out.
 const MAX_CONNECTIONS: usize = 128;
 
+/// Serves a registry, `/healthz` and `/readyz`, for a program that runs no
+/// [`Controller`](crate::Controller). It binds first, so that a taken port fails at start-up.
+///
+/// ```
+/// use provisioner_lib::{MetricsServer, prometheus::Registry};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> std::io::Result<()> {
+/// # let port = 0;
+/// let server = MetricsServer::bind("127.0.0.1", port).await?;
+/// tokio::spawn(server.serve("/metrics", Registry::new(), || true));
+/// # Ok(()) }
+/// ```
+#[derive(Debug)]
 pub struct Server {
     listener: TcpListener,
 }
@@ -34,17 +48,26 @@ struct Routes {
 }
 
 impl Server {
+    /// Listens on an IP address or host name. Port 0 takes any free one, so a program whose flag
+    /// means "no socket" by 0 must not call this.
+    ///
+    /// # Errors
+    /// If the port is taken, or the address is not this machine's.
     pub async fn bind(address: &str, port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind((address.trim_matches(['[', ']']), port)).await?;
         Ok(Self { listener })
     }
 
+    /// Answers until the future is dropped. `/readyz` fails with 503 while `is_ready` is false.
+    ///
+    /// `metrics_path` begins with `/`; the two probes take precedence over it.
     pub async fn serve(
         self,
-        metrics_path: String,
+        metrics_path: impl Into<String>,
         registry: Registry,
         is_ready: impl Fn() -> bool + Send + Sync + 'static,
     ) {
+        let metrics_path = metrics_path.into();
         let routes = Arc::new(Routes { metrics_path, registry, is_ready: Box::new(is_ready) });
         let mut connections = VecDeque::<AbortOnDropHandle<()>>::new();
         loop {
