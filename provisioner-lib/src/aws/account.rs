@@ -3,7 +3,10 @@
 use std::{collections::HashMap, convert::Infallible, fmt, future::ready, sync::Arc};
 
 use aws_config::SdkConfig;
-use aws_smithy_runtime_api::client::{orchestrator::HttpResponse, result::SdkError};
+use aws_runtime::static_stability::invalidation::CredentialAuthFailureInterceptor;
+use aws_smithy_runtime_api::client::{
+    interceptors::Intercept, orchestrator::HttpResponse, result::SdkError,
+};
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -18,6 +21,17 @@ use crate::cloud::{Limiter, Quota};
 /// The SDK drops credentials that AWS calls expired, so the next attempt has new ones. A second
 /// retry covers an attempt that was signed while another task was fetching them.
 const EXPIRY_RETRIES: u32 = 2;
+
+/// An interceptor that has the SDK drop its credentials when a call fails with `RequestExpired`.
+///
+/// That is EC2's word for expired credentials, which the SDK would go on using until the time that
+/// it was told. Give an EC2 client's configuration one for each action's error type `E`.
+pub fn refresh_on_expiry<E>() -> impl Intercept + 'static
+where
+    E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static,
+{
+    CredentialAuthFailureInterceptor::<E>::new().invalid_credential_errors(&["RequestExpired"])
+}
 
 /// One set of credentials, with a limiter for each action. Clones share the limiters.
 #[derive(Clone)]

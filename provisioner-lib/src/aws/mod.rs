@@ -44,7 +44,7 @@ mod metrics;
 mod secret;
 mod tags;
 
-pub use account::Account;
+pub use account::{Account, refresh_on_expiry};
 pub use accounts::Accounts;
 pub use action::{Action, ec2, fsx};
 pub use class::Class;
