@@ -14,6 +14,8 @@ use crate::{DRIVER, ec2::MAX_FILTER_VALUES};
 #[derive(Parser)]
 #[command(
     version,
+    // As in Go, so that a chart's extra arguments can override its own.
+    args_override_self = true,
     mut_arg("provisioner_name", |flag| flag.default_value(DRIVER)),
     mut_arg("leader_election_namespace", |flag| {
         flag.default_value("kube-system").help("Namespace of the Lease; give the stock controller's")

@@ -43,12 +43,14 @@ impl Place {
         (zone.is_some() || zone_id.is_some()).then_some(Self { zone, zone_id, outpost_arn })
     }
 
+    /// A zone that EC2 does not report is taken to agree: each doubt here costs a second volume.
     fn holds(&self, volume: &Volume) -> bool {
-        let agrees =
-            |wanted: &Option<String>, actual| wanted.is_none() || wanted.as_ref() == actual;
-        agrees(&self.zone, Some(&volume.zone))
-            && agrees(&self.zone_id, volume.zone_id.as_ref())
-            && agrees(&self.outpost_arn, volume.outpost_arn.as_ref())
+        let agrees = |wanted: Option<&str>, actual: &str| {
+            actual.is_empty() || wanted.is_none_or(|wanted| wanted == actual)
+        };
+        agrees(self.zone.as_deref(), &volume.zone)
+            && agrees(self.zone_id.as_deref(), volume.zone_id.as_deref().unwrap_or_default())
+            && (self.outpost_arn.is_none() || self.outpost_arn == volume.outpost_arn)
     }
 }
 

@@ -8,7 +8,11 @@
 
 use std::time::Duration;
 
-use provisioner_lib::{Error, ProvisionRequest, aws::Class, cloud};
+use provisioner_lib::{
+    Error, ProvisionRequest,
+    aws::{self, Class},
+    cloud,
+};
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -113,7 +117,7 @@ impl Provision<'_> {
         &self,
         origin: &Origin,
         token: &str,
-    ) -> Result<Result<Volume, provisioner_lib::aws::Error>, Error> {
+    ) -> Result<Result<Volume, aws::Error>, Error> {
         self.ec2.api.create(self.spec, origin, token, || self.request.confirm()).await
     }
 

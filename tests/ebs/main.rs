@@ -1,5 +1,13 @@
-//! The real binary on a real control plane, against the AWS simulator.
+//! The real binary on a real control plane, against the AWS simulator and moto.
 
+mod accounts;
+mod burst;
+mod classes;
+mod cleanup;
+mod faults;
+mod foreign;
 mod program;
-#[allow(dead_code)]
 mod rig;
+mod sources;
+mod takeover;
+mod zones;

@@ -71,6 +71,7 @@ async fn help_shows_the_defaults_and_a_bad_flag_is_named() {
     for flag in [
         "--poll-batch-size=201",
         "--poll-batch-size=0",
+        "--poll-interval=0",
         "--extra-tags=team",
         "--extra-tags=CSIVolumeName=mine",
         "--extra-tags=team={{ .Team }}",

@@ -2,11 +2,17 @@
 
 use aws_sdk_ec2::{
     Client,
+    operation::{
+        copy_volumes::CopyVolumesError, create_volume::CreateVolumeError,
+        delete_volume::DeleteVolumeError,
+        describe_availability_zones::DescribeAvailabilityZonesError,
+        describe_volumes::DescribeVolumesError,
+    },
     types::{self, Filter, ResourceType, Tag, TagSpecification},
 };
 use provisioner_lib::{
     Error,
-    aws::{self, Account, Tags, ec2::*},
+    aws::{self, Account, Tags, ec2::*, refresh_on_expiry},
 };
 
 use super::Volume;
@@ -32,7 +38,12 @@ pub enum Origin {
 
 impl Api {
     pub fn new(account: Account, endpoint: Option<&str>) -> Self {
-        let mut config = aws_sdk_ec2::config::Builder::from(account.config());
+        let mut config = aws_sdk_ec2::config::Builder::from(account.config())
+            .interceptor(refresh_on_expiry::<CopyVolumesError>())
+            .interceptor(refresh_on_expiry::<CreateVolumeError>())
+            .interceptor(refresh_on_expiry::<DeleteVolumeError>())
+            .interceptor(refresh_on_expiry::<DescribeAvailabilityZonesError>())
+            .interceptor(refresh_on_expiry::<DescribeVolumesError>());
         if let Some(url) = endpoint.filter(|url| !url.is_empty()) {
             config = config.endpoint_url(url);
         }

@@ -1,0 +1,58 @@
+//! A thousand claims at once, under EC2's documented quotas.
+
+use std::time::{Duration, Instant};
+
+use aws_simulator::{Action, Count, Stage};
+use serde_json::json;
+use testbed::{Sandbox, until};
+
+use crate::rig::*;
+
+const CLAIMS: usize = 1000;
+
+/// Has them all bind, with another client taking this share of CreateVolume's quota.
+async fn burst(rival: f64) -> Count {
+    // A control plane of its own, so that other tests' claims do not queue behind these.
+    let rig = Rig::on(Sandbox::alone().await, config());
+    rig.claims(CLAIMS, &rig.class_with("gp3", json!({})).await, json!({})).await;
+    rig.aws.set_rival(Action::CreateVolume, rival);
+    // With no PVs to write meanwhile, claims reach the limiter faster than EC2's quota refills.
+    rig.aws.hold(Stage::Creating);
+    let began = Instant::now();
+    // CreateVolume's default rate, in simulated time.
+    let _replica = rig.start(&["--aws-rate=CreateVolume=50:100", "--poll-interval=1s"]).await;
+    until("every create", async || {
+        let creates = rig.aws.count(Action::CreateVolume);
+        creates.calls - creates.throttled >= CLAIMS
+    })
+    .await;
+    rig.aws.release(Stage::Creating);
+    rig.all_bound(CLAIMS).await;
+    let (intervals, counts) = (began.elapsed().as_secs() as usize, rig.aws.counts());
+    let sent = rig.aws.requests(Action::CreateVolume);
+    println!("{counts:?}; the creates took {:?}", sent[sent.len() - 1].at - sent[0].at);
+
+    assert_eq!((rig.aws.volumes_ever().len(), rig.warnings().await), (CLAIMS, vec![]));
+    let creates = counts[&Action::CreateVolume];
+    assert_eq!(creates.calls - creates.throttled, CLAIMS);
+    assert!(counts[&Action::DescribeVolumes].calls <= intervals + 1, "{counts:?}");
+    assert_eq!(counts.len(), 2, "{counts:?}");
+
+    rig.journal_emptied().await;
+    let settled = rig.aws.total();
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    assert_eq!(rig.aws.total(), settled, "an idle provisioner makes no calls");
+    settled
+}
+
+#[tokio::test]
+async fn a_thousand_claims_bind_with_hardly_a_throttle() {
+    let total = burst(0.0).await;
+    assert!(total.throttled * 50 <= total.calls, "{total:?}");
+}
+
+#[tokio::test]
+async fn they_all_bind_beside_a_client_that_takes_half_the_quota() {
+    let total = burst(0.5).await;
+    assert!(total.throttled * 20 <= total.calls, "{total:?}");
+}

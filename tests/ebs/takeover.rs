@@ -1,0 +1,114 @@
+//! Claims for which the stock controller has already called CreateVolume.
+
+use std::time::{Duration, SystemTime};
+
+use aws_sdk_ec2::types::{ResourceType, Tag, TagSpecification, VolumeType};
+use aws_simulator::{Action, Volume};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::rig::*;
+
+/// Sends what the stock driver sends for a plain 1Gi claim, and returns the volume's id.
+async fn stock_create(
+    rig: &Rig,
+    claim: &str,
+    pv: &str,
+    seed: &str,
+    zone: &str,
+    extra: &[(&str, &str)],
+) -> String {
+    let tags = [
+        ("CSIVolumeName", pv),
+        ("ebs.csi.aws.com/cluster", "true"),
+        ("kubernetes.io/created-for/pv/name", pv),
+        ("kubernetes.io/created-for/pvc/name", claim),
+        ("kubernetes.io/created-for/pvc/namespace", rig.name()),
+    ];
+    let tags =
+        tags.iter().chain(extra).map(|&(key, value)| Tag::builder().key(key).value(value).build());
+    let tags = TagSpecification::builder()
+        .resource_type(ResourceType::Volume)
+        .set_tags(Some(tags.collect()));
+    let request = rig
+        .client(&rig.aws.endpoint())
+        .create_volume()
+        .client_token(hex::encode(Sha256::digest(format!("{pv}{seed}"))))
+        .availability_zone(zone)
+        .size(1)
+        .volume_type(VolumeType::Gp3)
+        .encrypted(false)
+        .multi_attach_enabled(false)
+        .tag_specifications(tags.build());
+    request.send().await.unwrap().volume_id.unwrap()
+}
+
+#[tokio::test]
+async fn its_volume_is_adopted_whatever_its_token_and_tags() {
+    both_ways(async |rig| {
+        let here = "us-east-1a";
+        let same = rig.ask_plainly("same").await;
+        let same = stock_create(&rig, "same", &same, "", here, &[]).await;
+        let tagged = rig.ask_plainly("tagged").await;
+        let tagged = stock_create(&rig, "tagged", &tagged, "", here, &[("old", "tag")]).await;
+        let spent = rig.ask_plainly("spent").await;
+        rig.aws.remove_volume(&stock_create(&rig, "spent", &spent, "", here, &[]).await);
+        let spent = stock_create(&rig, "spent", &spent, "-2", here, &[]).await;
+
+        let _replica = rig.start(&[]).await;
+        for (claim, id) in [("same", &same), ("tagged", &tagged), ("spent", &spent)] {
+            assert_eq!(&rig.volume_of(claim).await.id, id, "{claim}");
+        }
+        assert_eq!((rig.aws.volumes_ever().len(), rig.warnings().await), (4, vec![]));
+        let replays = rig.aws.requests(Action::CreateVolume);
+        assert!(
+            replays
+                .iter()
+                .filter(|call| call.params.mentions("same"))
+                .all(|call| call.error.is_none())
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn its_volume_is_replaced_if_it_is_in_another_zone_or_not_what_the_class_asks() {
+    both_ways(async |rig| {
+        let pv = rig.ask_plainly("moved").await;
+        stock_create(&rig, "moved", &pv, "", "us-east-1b", &[]).await;
+        // The stock driver reads this as false.
+        let pv = rig.ask("secret", json!({"encrypted": "True"}), json!({})).await;
+        stock_create(&rig, "secret", &pv, "", "us-east-1a", &[]).await;
+
+        let _replica = rig.start(&[]).await;
+        let (moved, secret) = (rig.volume_of("moved").await, rig.volume_of("secret").await);
+        assert_eq!((&*moved.zone, secret.kms_key_arn.is_some()), ("us-east-1a", true));
+        testbed::until("the strays to go", async || rig.aws.volumes().len() == 2).await;
+        rig.event("moved", "StrayVolumeDeleted", "us-east-1b").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_namesake_that_may_hold_data_is_kept_and_reported() {
+    let rig = Rig::new().await;
+    let pv = rig.ask_plainly("data").await;
+    let namesake = || Volume {
+        zone: "us-east-1b".into(),
+        tags: [("CSIVolumeName".into(), pv.clone())].into(),
+        ..Volume::default()
+    };
+    let yesterday = (SystemTime::now() - Duration::from_hours(24)).try_into().unwrap();
+    let old = rig.aws.add_volume(Volume { create_time: yesterday, ..namesake() });
+    let restored =
+        rig.aws.add_volume(Volume { snapshot_id: Some("snap-00000001".into()), ..namesake() });
+    let held = rig.aws.add_volume(namesake());
+    rig.static_pv("held", json!({"csi": {"driver": DRIVER, "volumeHandle": held}})).await;
+
+    let _replica = rig.start(&[]).await;
+    rig.only(&[&old, &restored, &held, &rig.volume_of("data").await.id]).await;
+    for reason in ["over an hour old", "another source", "a PV holds it"] {
+        rig.event("data", "StrayVolumeKept", reason).await;
+    }
+    assert_eq!(rig.aws.count(Action::DeleteVolume).calls, 0);
+}
