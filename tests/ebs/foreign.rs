@@ -114,7 +114,7 @@ async fn the_life_cycle_runs_against_moto() {
     let (rig, port) = (Rig::new().await, free_port());
     let endpoint = format!("http://127.0.0.1:{port}");
     let mut env = rig.aws.env();
-    env.push(("AWS_ENDPOINT_URL", endpoint.clone()));
+    env.push(("AWS_EC2_ENDPOINT", endpoint.clone()));
     let mut server = Command::new(moto_server());
     Account::isolate(&mut server, env.clone()).args(["-H", "127.0.0.1", "-p", &port.to_string()]);
     let mut server = Process::start(
