@@ -111,7 +111,7 @@ async fn a_mistake_gets_a_warning_with_the_remedy_and_no_volume() {
         (
             json!({"type": "gp9"}),
             plain(),
-            "CreateVolume: UnknownVolumeType: Unsupported volume type 'gp9' for volume creation. Asked for 1 GiB of gp9: change the parameter type",
+            "CreateVolume: UnknownVolumeType: Unsupported volume type 'gp9'. Asked for 1 GiB of gp9: change the parameter type",
         ),
         (
             json!({"type": "st1"}),

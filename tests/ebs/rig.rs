@@ -130,7 +130,10 @@ impl Rig {
 
     /// Waits until the account has these volumes and no others.
     pub async fn only(&self, ids: &[&str]) {
-        let exist = async || self.aws.volumes().iter().map(|it| &it.id).eq(ids);
+        let exist = async || {
+            let volumes = self.aws.volumes();
+            volumes.len() == ids.len() && volumes.iter().all(|it| ids.contains(&&*it.id))
+        };
         until(&format!("only the volumes {ids:?}"), exist).await;
     }
 
