@@ -42,6 +42,7 @@ pub enum Severity {
 /// The object that an event is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Subject {
+    api_version: &'static str,
     kind: &'static str,
     namespace: Option<String>,
     name: String,
@@ -51,6 +52,7 @@ pub struct Subject {
 impl Subject {
     pub fn claim(namespace: &str, name: &str, uid: &str) -> Self {
         Self {
+            api_version: "v1",
             kind: "PersistentVolumeClaim",
             namespace: Some(namespace.into()),
             name: name.into(),
@@ -60,6 +62,7 @@ impl Subject {
 
     pub fn volume(name: &str, uid: Option<&str>) -> Self {
         Self {
+            api_version: "v1",
             kind: "PersistentVolume",
             namespace: None,
             name: name.into(),
@@ -67,9 +70,17 @@ impl Subject {
         }
     }
 
+    pub fn attachment(name: &str, uid: Option<&str>) -> Self {
+        Self {
+            api_version: "storage.k8s.io/v1",
+            kind: "VolumeAttachment",
+            ..Self::volume(name, uid)
+        }
+    }
+
     pub fn reference(&self) -> ObjectReference {
         ObjectReference {
-            api_version: Some("v1".into()),
+            api_version: Some(self.api_version.into()),
             kind: Some(self.kind.into()),
             namespace: self.namespace.clone(),
             name: Some(self.name.clone()),

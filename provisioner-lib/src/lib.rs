@@ -59,6 +59,7 @@ mod metrics;
 mod options;
 mod provisioner;
 pub mod quantity;
+mod role;
 mod shutdown;
 mod text;
 
@@ -67,10 +68,11 @@ pub use logging::{LogFormat, LogOptions};
 pub use metrics::Server as MetricsServer;
 pub use options::{Options, parse_duration};
 pub use provisioner::{
-    Abandoned, AttributesClass, Capabilities, Checkpoint, Claim, Class, DataSource, Error,
-    ErrorKind, Node, ProvisionRequest, ProvisionedVolume, Provisioner, ReclaimPolicy, Secret,
-    Topology, Volume, VolumeMode, VolumeSource,
+    Abandoned, Attachment, AttributesClass, Capabilities, Checkpoint, Claim, Class, DataSource,
+    Error, ErrorKind, Node, ProvisionRequest, ProvisionedVolume, Provisioner, ReclaimPolicy,
+    Resize, Resized, Secret, Topology, Volume, VolumeMode, VolumeSource,
 };
+pub use role::Role;
 pub use shutdown::shutdown_signal;
 // The crates whose types appear in this one's API.
 pub use {k8s_openapi, kube, prometheus};

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{ArgAction, Args, FromArgMatches, builder::BoolishValueParser};
 
-use crate::{logging::LogOptions, text};
+use crate::{Role, logging::LogOptions, text};
 
 /// Settings for a [`Controller`](crate::Controller): flatten them into your own flags, or start
 /// from [`Options::default`] and set fields.
@@ -38,7 +38,11 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<PathBuf>,
 
-    /// Most provisions in flight, and separately most deletions; each costs a future, not a thread
+    /// Roles to run; by default all that the provisioner has, or only provision under another name than its driver's
+    #[arg(long, value_name = "ROLE", value_delimiter = ',')]
+    pub controllers: Vec<Role>,
+
+    /// Most operations of each kind in flight; each costs a future, not a thread
     #[arg(long, value_name = "N", default_value = "1000", visible_alias = "concurrency")]
     pub worker_threads: NonZeroUsize,
 
@@ -92,7 +96,7 @@ pub struct Options {
     #[arg(long, value_name = "NAMESPACE")]
     pub leader_election_namespace: Option<String>,
 
-    /// Name of the Lease; by default derived from the provisioner's name
+    /// Name of the Lease for provisioning; by default derived from the provisioner's name
     #[arg(long, value_name = "NAME")]
     pub leader_election_lease_name: Option<String>,
 

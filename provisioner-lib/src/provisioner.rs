@@ -1,15 +1,20 @@
 //! What a backend implements, and what it is handed.
 
 mod capabilities;
+mod change;
 mod class;
 mod error;
 mod host;
 mod request;
 mod reserved;
+mod spread;
 mod volume;
+
+use std::collections::BTreeMap;
 
 pub use capabilities::Capabilities;
 pub(crate) use capabilities::TopologyKeys;
+pub use change::{Attachment, Resize, Resized};
 pub use class::{Class, ReclaimPolicy, Secret};
 pub use error::{Error, ErrorKind};
 pub(crate) use host::{Host, RequestHost};
@@ -18,6 +23,8 @@ pub use request::{
     AttributesClass, Checkpoint, Claim, DataSource, Node, ProvisionRequest, Topology, VolumeMode,
 };
 pub(crate) use reserved::{CsiSettings, SecretUse};
+pub(crate) use spread::spread;
+pub(crate) use volume::storage_id;
 pub use volume::{ProvisionedVolume, Volume, VolumeSource};
 
 /// A storage backend.
@@ -75,11 +82,66 @@ pub trait Provisioner: Send + Sync + 'static {
         async { true }
     }
 
+    /// Makes the volume reachable from a node, with [`Capabilities::attachment`]. Returns what the
+    /// node plugin needs to find it: CSI's publish context.
+    ///
+    /// The PV may be static, or an in-tree one, or made up from a pod's inline volume. Fail with
+    /// [`Error::reschedule`] when the node can take no more volumes.
+    fn attach(
+        &self,
+        volume: &ProvisionedVolume,
+        attachment: &Attachment,
+    ) -> impl Future<Output = Result<BTreeMap<String, String>, Error>> + Send {
+        let _ = (volume, attachment);
+        async { Err(unimplemented("attach")) }
+    }
+
+    /// Undoes [`attach`](Self::attach), also one that failed or never began. Succeed only when the
+    /// volume is certainly not attached to the node: another may then start to write to it.
+    fn detach(
+        &self,
+        volume: &ProvisionedVolume,
+        attachment: &Attachment,
+    ) -> impl Future<Output = Result<(), Error>> + Send {
+        let _ = (volume, attachment);
+        async { Err(unimplemented("detach")) }
+    }
+
+    /// Grows or changes a bound volume, with [`Capabilities::expansion`] or
+    /// [`Capabilities::modification`]. What is already so is a success, and nothing ever shrinks.
+    ///
+    /// The volume has no other operation meanwhile, so don't sit out a cool-down: return
+    /// [`Error::wait`] with [`retry_after`](Error::retry_after). [`Error::invalid`] marks the
+    /// request infeasible, and lets the claim's owner correct it.
+    fn resize(
+        &self,
+        volume: &ProvisionedVolume,
+        resize: &Resize,
+    ) -> impl Future<Output = Result<Resized, Error>> + Send {
+        let _ = (volume, resize);
+        async { Err(unimplemented("resize")) }
+    }
+
+    /// Brings an existing volume up to the backend's [`Capabilities::revision`], as when the tags
+    /// that every volume should have were changed. The annotations returned are written to the PV
+    /// with the revision, so they record only what has happened.
+    fn refresh(
+        &self,
+        volume: &ProvisionedVolume,
+    ) -> impl Future<Output = Result<BTreeMap<String, String>, Error>> + Send {
+        let _ = volume;
+        async { Err(unimplemented("refresh")) }
+    }
+
     /// Background work, such as polling an inventory. It starts with each term as leader, is
     /// dropped when the term ends, and is started again if it panics.
     fn while_leading(&self) -> impl Future<Output = ()> + Send {
         async {}
     }
+}
+
+fn unimplemented(method: &str) -> Error {
+    Error::invalid(format!("the backend's capabilities call for `{method}`, but it has none"))
 }
 
 /// What [`Provisioner::abandon`] found.

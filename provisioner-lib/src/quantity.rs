@@ -2,6 +2,8 @@
 //!
 //! Sizes are billed, so this uses integers throughout and rounds up, as the API server does.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 
 const BINARY_SUFFIXES: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
@@ -48,6 +50,11 @@ pub fn from_bytes(bytes: u64) -> Quantity {
         Some(index) if bytes > 0 => format!("{}{}", bytes >> (10 * power), BINARY_SUFFIXES[index]),
         _ => bytes.to_string(),
     })
+}
+
+/// The `storage` entry of a resource list. A size too large to count is the largest there is.
+pub(crate) fn storage(resources: Option<&BTreeMap<String, Quantity>>) -> Option<u64> {
+    Some(to_bytes(resources?.get("storage")?).unwrap_or(u64::MAX))
 }
 
 /// A suffix as a factor and a power of ten.

@@ -178,9 +178,31 @@ impl Cluster {
         patch: Patch<Value>,
     ) -> Result<(), ApiError> {
         let (path, name) = locate::<K>(object);
-        let params =
-            PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        self.send::<K, IgnoredAny>("patch", name, path.patch(name, &params, &patch)).await.map(drop)
+
+        self.send::<K, IgnoredAny>("patch", name, path.patch(name, &patching(), &patch))
+            .await
+            .map(drop)
+    }
+
+    /// Merges a patch into the object's status, and returns the object.
+    pub async fn patch_status<K: Object>(
+        &self,
+        object: &ObjectMeta,
+        patch: Value,
+    ) -> Result<K, ApiError> {
+        let (path, name) = locate::<K>(object);
+        let request = path.patch_subresource("status", name, &patching(), &Patch::Merge(patch));
+        self.send::<K, K>("patch the status of", name, request).await
+    }
+
+    /// Removes a finalizer whatever else has changed, unless the object has gone.
+    pub async fn drop_finalizer<K: Object>(
+        &self,
+        object: &ObjectMeta,
+        finalizer: &str,
+    ) -> Result<(), ApiError> {
+        let patch = json!({"metadata": {"uid": object.uid, "$deleteFromPrimitiveList/finalizers": [finalizer]}});
+        unless_gone(self.patch::<K>(object, Patch::Strategic(patch)).await).map(drop)
     }
 
     /// Adds or removes a finalizer, on condition that the object is still as it was read.
@@ -256,6 +278,10 @@ fn locate<K: Object>(object: &ObjectMeta) -> (Request, &str) {
 
 fn post() -> PostParams {
     PostParams { field_manager: Some(FIELD_MANAGER.into()), ..PostParams::default() }
+}
+
+fn patching() -> PatchParams {
+    PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() }
 }
 
 fn body(object: &impl Serialize) -> Result<Vec<u8>, request::Error> {

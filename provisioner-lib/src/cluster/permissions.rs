@@ -13,6 +13,7 @@ pub struct Permission {
     verb: &'static str,
     group: String,
     resource: String,
+    subresource: Option<&'static str>,
     namespace: Option<String>,
     name: Option<String>,
 }
@@ -24,6 +25,7 @@ impl Permission {
             verb,
             group: K::group(&()).into(),
             resource: K::plural(&()).into(),
+            subresource: None,
             namespace: None,
             name: None,
         })
@@ -32,6 +34,11 @@ impl Permission {
     #[must_use]
     pub fn within(self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.into()), ..self }
+    }
+
+    #[must_use]
+    pub fn on_status(self) -> Self {
+        Self { subresource: Some("status"), ..self }
     }
 
     #[must_use]
@@ -46,6 +53,7 @@ impl fmt::Display for Permission {
         if !self.group.is_empty() {
             write!(formatter, ".{}", self.group)?;
         }
+        self.subresource.iter().try_for_each(|subresource| write!(formatter, "/{subresource}"))?;
         self.namespace
             .iter()
             .try_for_each(|namespace| write!(formatter, " in namespace {namespace}"))
@@ -66,6 +74,7 @@ impl Cluster {
             verb: Some(permission.verb.into()),
             group: Some(permission.group.clone()),
             resource: Some(permission.resource.clone()),
+            subresource: permission.subresource.map(Into::into),
             namespace: permission.namespace.clone(),
             name: permission.name.clone(),
             ..Default::default()

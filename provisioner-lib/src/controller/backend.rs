@@ -1,14 +1,17 @@
 //! Calls to the backend, each fenced off so that its panic or hang touches one volume alone.
 
-use std::{panic::AssertUnwindSafe, time::Duration};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
-use prometheus::{IntGauge, IntGaugeVec};
+use tokio::time::Instant;
 
 use super::failure::{Failure, Reason};
 use crate::{
-    Abandoned, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Volume, backoff::Backoff,
+    Abandoned, Attachment, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
+    Resized, Volume,
+    backoff::Backoff,
     cloud,
+    metrics::{Metrics, Raised},
 };
 
 type Call<'a, T> = BoxFuture<'a, Result<T, Error>>;
@@ -21,6 +24,19 @@ pub trait Erased: Send + Sync {
     fn abandon<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Abandoned>;
     fn should_provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, bool>;
     fn should_delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, bool>;
+    fn attach<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        attachment: &'a Attachment,
+    ) -> Call<'a, BTreeMap<String, String>>;
+    fn detach<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        attachment: &'a Attachment,
+    ) -> Call<'a, ()>;
+    fn resize<'a>(&'a self, volume: &'a ProvisionedVolume, resize: &'a Resize)
+    -> Call<'a, Resized>;
+    fn refresh<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, BTreeMap<String, String>>;
     fn while_leading(&self) -> BoxFuture<'_, ()>;
 }
 
@@ -45,6 +61,34 @@ impl<P: Provisioner> Erased for P {
         Box::pin(async { Ok(Provisioner::should_delete(self, volume).await) })
     }
 
+    fn attach<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        attachment: &'a Attachment,
+    ) -> Call<'a, BTreeMap<String, String>> {
+        Box::pin(async { Provisioner::attach(self, volume, attachment).await })
+    }
+
+    fn detach<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        attachment: &'a Attachment,
+    ) -> Call<'a, ()> {
+        Box::pin(async { Provisioner::detach(self, volume, attachment).await })
+    }
+
+    fn resize<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        resize: &'a Resize,
+    ) -> Call<'a, Resized> {
+        Box::pin(async { Provisioner::resize(self, volume, resize).await })
+    }
+
+    fn refresh<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, BTreeMap<String, String>> {
+        Box::pin(async { Provisioner::refresh(self, volume).await })
+    }
+
     fn while_leading(&self) -> BoxFuture<'_, ()> {
         Box::pin(async { Provisioner::while_leading(self).await })
     }
@@ -54,36 +98,66 @@ pub struct Backend {
     provisioner: Box<dyn Erased>,
     /// Zero for none.
     timeout: Duration,
-    provisions: IntGauge,
-    deletes: IntGauge,
-    abandons: IntGauge,
+    metrics: Metrics,
 }
 
 impl Backend {
-    pub fn new(provisioner: Box<dyn Erased>, timeout: Duration, in_flight: &IntGaugeVec) -> Self {
-        let [provisions, deletes, abandons] = ["provision", "delete", "abandon"]
-            .map(|operation| in_flight.with_label_values(&[operation]));
-        Self { provisioner, timeout, provisions, deletes, abandons }
+    pub fn new(provisioner: Box<dyn Erased>, timeout: Duration, metrics: Metrics) -> Self {
+        for operation in ["provision", "delete"] {
+            metrics.in_flight.with_label_values(&[operation]);
+        }
+        Self { provisioner, timeout, metrics }
     }
 
     pub async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Failure> {
-        self.fence(&self.provisions, self.provisioner.provision(request)).await
+        self.measure("provision", self.provisioner.provision(request)).await
     }
 
     pub async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Failure> {
-        self.fence(&self.deletes, self.provisioner.delete(volume)).await
+        self.measure("delete", self.provisioner.delete(volume)).await
     }
 
     pub async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Failure> {
-        self.fence(&self.abandons, self.provisioner.abandon(request)).await
+        self.measure("abandon", self.provisioner.abandon(request)).await
     }
 
     pub async fn should_provision(&self, request: &ProvisionRequest) -> Result<bool, Failure> {
-        self.fence(&self.provisions, self.provisioner.should_provision(request)).await
+        self.fence(self.provisioner.should_provision(request)).await
     }
 
     pub async fn should_delete(&self, volume: &ProvisionedVolume) -> Result<bool, Failure> {
-        self.fence(&self.deletes, self.provisioner.should_delete(volume)).await
+        self.fence(self.provisioner.should_delete(volume)).await
+    }
+
+    pub async fn attach(
+        &self,
+        volume: &ProvisionedVolume,
+        attachment: &Attachment,
+    ) -> Result<BTreeMap<String, String>, Failure> {
+        self.measure("attach", self.provisioner.attach(volume, attachment)).await
+    }
+
+    pub async fn detach(
+        &self,
+        volume: &ProvisionedVolume,
+        attachment: &Attachment,
+    ) -> Result<(), Failure> {
+        self.measure("detach", self.provisioner.detach(volume, attachment)).await
+    }
+
+    pub async fn resize(
+        &self,
+        volume: &ProvisionedVolume,
+        resize: &Resize,
+    ) -> Result<Resized, Failure> {
+        self.measure("resize", self.provisioner.resize(volume, resize)).await
+    }
+
+    pub async fn refresh(
+        &self,
+        volume: &ProvisionedVolume,
+    ) -> Result<BTreeMap<String, String>, Failure> {
+        self.measure("refresh", self.provisioner.refresh(volume)).await
     }
 
     pub async fn while_leading(&self) {
@@ -95,8 +169,19 @@ impl Backend {
         }
     }
 
-    async fn fence<T>(&self, in_flight: &IntGauge, call: Call<'_, T>) -> Result<T, Failure> {
-        let _counted = Counted::new(in_flight);
+    async fn measure<T>(&self, operation: &str, call: Call<'_, T>) -> Result<T, Failure> {
+        let (in_flight, started) =
+            (self.metrics.in_flight.with_label_values(&[operation]), Instant::now());
+        let _counted = Raised::new(&in_flight);
+        let answer = self.fence(call).await?;
+        self.metrics
+            .call_duration
+            .with_label_values(&[operation])
+            .observe(started.elapsed().as_secs_f64());
+        Ok(answer)
+    }
+
+    async fn fence<T>(&self, call: Call<'_, T>) -> Result<T, Failure> {
         let call = AssertUnwindSafe(call).catch_unwind();
         let outcome = if self.timeout.is_zero() {
             call.await
@@ -113,20 +198,5 @@ impl Backend {
         Ok(outcome.map_err(|_| {
             Reason::Panic.because("the backend panicked; see the provisioner's log")
         })??)
-    }
-}
-
-struct Counted<'a>(&'a IntGauge);
-
-impl<'a> Counted<'a> {
-    fn new(gauge: &'a IntGauge) -> Self {
-        gauge.inc();
-        Self(gauge)
-    }
-}
-
-impl Drop for Counted<'_> {
-    fn drop(&mut self) {
-        self.0.dec();
     }
 }

@@ -3,36 +3,33 @@
 use std::{path::Path, sync::Arc};
 
 use jiff::Timestamp;
-use k8s_openapi::api::{
-    coordination::v1::Lease,
-    core::v1::{ConfigMap, Event, EventSource, Node, PersistentVolume, PersistentVolumeClaim},
-    storage::v1::{CSINode, StorageClass, VolumeAttachment},
-};
+use k8s_openapi::api::core::v1::EventSource;
 use kube::{Client, Config};
 use prometheus::Registry;
 
 use super::{
-    Context, Controller, PROVISION_ROLE, RunError,
+    Context, Controller, RunError,
     backend::{Backend, Erased},
-    context::Names,
     gauges,
+    identity::Identity,
     journal::{self, Location},
+    office::Office,
+    setup,
     storage::Holders,
 };
 use crate::{
-    Capabilities, Options, Provisioner,
-    cluster::{self, Cluster, Permission},
+    Capabilities, Options, Provisioner, Role,
+    cluster::{self, Cluster},
     election::{self, Elector, JournalRecord},
     events::Events,
     metrics::{Metrics, Server},
-    provisioner::TopologyKeys,
     text,
 };
 
 /// Settings for a [`Controller`]. What is set here wins over the [`Options`], in any order.
 #[must_use]
 pub struct Builder {
-    names: Names,
+    identity: Identity,
     provisioner: Box<dyn Erased>,
     capabilities: Capabilities,
     options: Options,
@@ -45,9 +42,12 @@ pub struct Builder {
 
 impl Builder {
     pub(super) fn new(name: String, provisioner: impl Provisioner) -> Self {
+        let capabilities = provisioner.capabilities();
+        let (csi_driver, revision) =
+            (capabilities.csi_driver.clone(), capabilities.revision.clone());
         Self {
-            names: Names { own: name, additional: Vec::new() },
-            capabilities: provisioner.capabilities(),
+            identity: Identity { name, csi_driver, revision, ..Identity::default() },
+            capabilities,
             provisioner: Box::new(provisioner),
             options: Options::default(),
             registry: Registry::new(),
@@ -66,7 +66,7 @@ impl Builder {
 
     /// Also serves the classes and PVs of another name, such as a former one.
     pub fn additional_name(mut self, name: impl Into<String>) -> Self {
-        self.names.additional.push(name.into());
+        self.identity.additional_names.push(name.into());
         self
     }
 
@@ -113,9 +113,14 @@ impl Builder {
     /// Checks the options, opens the metrics port, connects and checks its permissions.
     pub async fn build(mut self) -> Result<Controller, RunError> {
         self.settle_options().map_err(RunError::Options)?;
+        let roles = setup::roles(&self.options, &self.capabilities, &self.identity)
+            .map_err(RunError::Options)?;
+        self.identity.attach_finalizer = roles.contains(&Role::Attach).then(|| {
+            format!("external-attacher/{}", election::sidecar_lease_name(self.identity.driver()))
+        });
         let server = self.bind().await?;
         let metrics =
-            Metrics::register(&self.registry, &self.names.own).map_err(RunError::registry)?;
+            Metrics::register(&self.registry, &self.identity.name).map_err(RunError::registry)?;
         let config = match self.kube_config.take() {
             Some(config) => config,
             None => cluster::load_config(self.options.kubeconfig.as_deref())
@@ -125,38 +130,41 @@ impl Builder {
         let home = home_namespace(&config);
         let journal = Location {
             namespace: self.options.journal_namespace.clone().unwrap_or_else(|| home.clone()),
-            scope: self.options.journal_scope.clone().unwrap_or_else(|| self.names.own.clone()),
+            scope: self.options.journal_scope.clone().unwrap_or_else(|| self.identity.name.clone()),
         };
-        let identity = format!("{}_{}", hostname(), text::random_suffix(12));
-        let election = self.election(home, &journal, &identity)?;
-        let cluster = self.connect(config.clone())?;
-        self.check_permissions(&cluster, &config, &journal, election.as_ref()).await?;
-
-        // kube's own retries would hide a failed renewal for minutes.
-        let mut lease_config = config;
-        lease_config.default_retry = false;
-        let foreign_holder = metrics.foreign_holder.with_label_values(&[PROVISION_ROLE]);
-        let lease_client = self.connect(lease_config)?;
-        let elector = election.map(|settings| {
-            // Leaves time to try again on another connection.
-            let timeout = self.options.kube_api_timeout.min(settings.renew_deadline / 2);
-            Elector::new(Cluster::new(lease_client.client(), 1, timeout), settings, foreign_holder)
-        });
+        let holder = format!("{}_{}", hostname(), text::random_suffix(12));
+        let elected = roles.iter().filter(|_| self.options.leader_election);
+        let leases: Vec<_> = elected
+            .map(|role| self.lease(*role, &home, &journal, &holder))
+            .collect::<Result<_, _>>()?;
+        let cluster = Cluster::new(
+            connect(config.clone())?,
+            self.options.kube_api_concurrency.get(),
+            self.options.kube_api_timeout,
+        );
+        check_permissions(
+            &cluster,
+            &config,
+            setup::permissions(&roles, &self.capabilities, &journal.namespace, &leases),
+        )
+        .await?;
+        let offices = self.offices(&roles, leases, config, &metrics)?;
 
         let source =
-            EventSource { component: Some(format!("{}_{identity}", self.names.own)), host: None };
+            EventSource { component: Some(format!("{}_{holder}", self.identity.name)), host: None };
         let (events, event_writers) =
             Events::start(&cluster, source, metrics.events_dropped.clone());
-        let driver = self.capabilities.csi_driver.as_ref().unwrap_or(&self.names.own);
+        let driver = self.identity.driver();
         let context = Arc::new(Context {
             csi_identity: format!(
                 "{}-{}-{driver}",
                 Timestamp::now().as_millisecond(),
                 fastrand::u32(..10_000)
             ),
-            backend: Backend::new(self.provisioner, self.options.timeout, &metrics.in_flight),
+            backend: Backend::new(self.provisioner, self.options.timeout, metrics.clone()),
             holders: Holders::new(cluster.clone()),
-            names: self.names,
+            identity: self.identity,
+            roles,
             options: self.options,
             capabilities: self.capabilities,
             caches: Arc::default(),
@@ -167,7 +175,7 @@ impl Builder {
             metrics,
         });
         gauges::register(&self.registry, &context).map_err(RunError::registry)?;
-        Ok(Controller { context, elector, server, registry: self.registry, event_writers })
+        Ok(Controller { context, offices, server, registry: self.registry, event_writers })
     }
 
     fn settle_options(&mut self) -> Result<(), String> {
@@ -176,11 +184,11 @@ impl Builder {
         options.metrics_address =
             self.metrics_address.take().unwrap_or(options.metrics_address.clone());
         options.metrics_path = self.metrics_path.take().unwrap_or(options.metrics_path.clone());
-        self.names.own = options.provisioner_name.clone().unwrap_or(self.names.own.clone());
-        if !text::is_qualified_name(&self.names.own.to_ascii_lowercase()) {
+        self.identity.name = options.provisioner_name.clone().unwrap_or(self.identity.name.clone());
+        if !text::is_qualified_name(&self.identity.name.to_ascii_lowercase()) {
             return Err(format!(
                 "--provisioner-name: no StorageClass can name {:?}; use a name like example.com/disk",
-                self.names.own
+                self.identity.name
             ));
         }
         options.validate()
@@ -199,105 +207,76 @@ impl Builder {
         Server::bind(address, *port).await.map(Some).map_err(refused)
     }
 
-    fn election(
+    fn lease(
         &self,
-        home: String,
+        role: Role,
+        home: &str,
         journal: &Location,
-        identity: &str,
-    ) -> Result<Option<election::Settings>, RunError> {
+        holder: &str,
+    ) -> Result<election::Settings, RunError> {
         let options = &self.options;
-        if !options.leader_election {
-            return Ok(None);
-        }
-        let name = options.leader_election_lease_name.clone().unwrap_or_else(|| {
-            match self.capabilities.csi_driver {
-                Some(_) => election::sidecar_lease_name(&self.names.own),
-                None => election::go_library_lease_name(&self.names.own),
-            }
-        });
-        if !text::is_dns_subdomain(&name) {
-            return Err(RunError::Options(format!(
-                "{name:?} cannot name a Lease; give another as --leader-election-lease-name"
-            )));
-        }
-        Ok(Some(election::Settings {
-            namespace: options.leader_election_namespace.clone().unwrap_or(home),
-            name,
-            identity: identity.into(),
+        Ok(election::Settings {
+            namespace: options.leader_election_namespace.as_deref().unwrap_or(home).into(),
+            name: setup::lease_name(role, options, &self.identity).map_err(RunError::Options)?,
+            identity: holder.into(),
             journal: JournalRecord {
                 namespace: journal.namespace.clone(),
                 scope: journal.scope.clone(),
                 format: journal::FORMAT,
             },
+            keeps_journal: role == Role::Provision,
             lease_duration: options.leader_election_lease_duration,
             renew_deadline: options.leader_election_renew_deadline,
             retry_period: options.leader_election_retry_period,
-        }))
+        })
     }
 
-    fn connect(&self, config: Config) -> Result<Cluster, RunError> {
-        let url = config.cluster_url.clone();
-        let unusable = |error| {
-            RunError::Cluster(format!(
-                "cannot make a client for {url}: {}",
-                text::with_causes(&error)
-            ))
-        };
-        let client = Client::try_from(config).map_err(unusable)?;
-        Ok(Cluster::new(
-            client,
-            self.options.kube_api_concurrency.get(),
-            self.options.kube_api_timeout,
-        ))
-    }
-
-    /// Covers what every volume needs. Secrets, snapshots and attribute classes are needed only by
-    /// the claims that use them, and those get the refusal as an event.
-    async fn check_permissions(
+    fn offices(
         &self,
-        cluster: &Cluster,
-        config: &Config,
-        journal: &Location,
-        election: Option<&election::Settings>,
-    ) -> Result<(), RunError> {
-        let journal_verbs =
-            Permission::on::<ConfigMap>(&["get", "list", "watch", "create", "update", "delete"]);
-        let mut needed: Vec<_> = Permission::on::<PersistentVolume>(&[
-            "get", "list", "watch", "create", "patch", "delete",
-        ])
-        .chain(Permission::on::<PersistentVolumeClaim>(&["get", "list", "watch", "patch"]))
-        .chain(Permission::on::<StorageClass>(&["get", "list", "watch"]))
-        .chain(Permission::on::<Node>(&["get", "list", "watch"]))
-        .chain(Permission::on::<VolumeAttachment>(&["list", "watch"]))
-        .chain(Permission::on::<Event>(&["create", "patch"]))
-        .chain(journal_verbs.map(|permission| permission.within(&journal.namespace)))
-        .collect();
-        if self.capabilities.topology == TopologyKeys::FromCsiNode {
-            needed.extend(Permission::on::<CSINode>(&["list", "watch"]));
-        }
-        if let Some(lease) = election {
-            let verbs = Permission::on::<Lease>(&["get", "update"])
-                .map(|permission| permission.named(&lease.name));
-            needed.extend(
-                verbs
-                    .chain(Permission::on::<Lease>(&["create"]))
-                    .map(|permission| permission.within(&lease.namespace)),
-            );
-        }
-        let unreachable = |error: cluster::ApiError| {
-            RunError::Cluster(format!(
-                "cannot use the Kubernetes API server at {}: {}",
-                config.cluster_url,
-                error.cause()
-            ))
+        roles: &[Role],
+        leases: Vec<election::Settings>,
+        mut config: Config,
+        metrics: &Metrics,
+    ) -> Result<Vec<Office>, RunError> {
+        // kube's own retries would hide a failed renewal for minutes.
+        config.default_retry = false;
+        let client = connect(config)?;
+        // Leaves time to try again on another connection.
+        let timeout =
+            self.options.kube_api_timeout.min(self.options.leader_election_renew_deadline / 2);
+        let mut leases = leases.into_iter();
+        let office = |role: &Role| {
+            metrics.leader.with_label_values(&[role.to_string()]);
+            let foreign_holder = metrics.foreign_holder.with_label_values(&[role.to_string()]);
+            let elector = |lease| {
+                Elector::new(Cluster::new(client.clone(), 1, timeout), lease, foreign_holder)
+            };
+            Office { role: *role, elector: leases.next().map(elector) }
         };
-        let missing = cluster.missing(needed).await.map_err(unreachable)?;
-        if missing.is_empty() {
-            Ok(())
-        } else {
-            Err(RunError::Permissions(missing.iter().map(ToString::to_string).collect()))
-        }
+        Ok(roles.iter().map(office).collect())
     }
+}
+
+fn connect(config: Config) -> Result<Client, RunError> {
+    let url = config.cluster_url.clone();
+    Client::try_from(config).map_err(|error| {
+        RunError::Cluster(format!("cannot make a client for {url}: {}", text::with_causes(&error)))
+    })
+}
+
+async fn check_permissions(
+    cluster: &Cluster,
+    config: &Config,
+    needed: Vec<cluster::Permission>,
+) -> Result<(), RunError> {
+    let missing = cluster.missing(needed).await.map_err(|error| {
+        let (url, cause) = (&config.cluster_url, error.cause());
+        RunError::Cluster(format!("cannot use the Kubernetes API server at {url}: {cause}"))
+    })?;
+    let mut missing: Vec<_> = missing.iter().map(ToString::to_string).collect();
+    missing.sort();
+    missing.dedup();
+    if missing.is_empty() { Ok(()) } else { Err(RunError::Permissions(missing)) }
 }
 
 /// The pod's namespace, else the kubeconfig's.

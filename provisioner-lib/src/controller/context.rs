@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use k8s_openapi::api::{
     core::v1::{Secret as SecretObject, SecretReference},
-    storage::v1::StorageClass,
+    storage::v1::{StorageClass, VolumeAttributesClass},
 };
 use parking_lot::Mutex;
 
@@ -12,32 +12,22 @@ use super::{
     backend::Backend,
     caches::Caches,
     failure::{Failure, Reason},
+    identity::Identity,
     journal::Location,
     leader::Leader,
     queue::{Cause, Lane},
     storage::Holders,
 };
 use crate::{
-    Capabilities, Class, Options, Secret,
+    AttributesClass, Capabilities, Class, Options, Role, Secret,
     cluster::{ApiError, Cluster},
     events::Events,
     metrics::Metrics,
 };
 
-/// The names that this provisioner answers to.
-pub struct Names {
-    pub own: String,
-    pub additional: Vec<String>,
-}
-
-impl Names {
-    pub fn contains(&self, name: &str) -> bool {
-        self.own == name || self.additional.iter().any(|other| other == name)
-    }
-}
-
 pub struct Context {
-    pub names: Names,
+    pub identity: Identity,
+    pub roles: Vec<Role>,
     pub options: Options,
     pub capabilities: Capabilities,
     pub journal_location: Location,
@@ -54,13 +44,14 @@ pub struct Context {
 }
 
 impl Context {
-    /// The name that CSI objects know the backend by.
-    pub fn driver(&self) -> &str {
-        self.capabilities.csi_driver.as_deref().unwrap_or(&self.names.own)
+    pub fn runs(&self, role: Role) -> bool {
+        self.roles.contains(&role)
     }
 
     pub fn wake(&self, lane: Lane, name: &str) {
-        self.leader().inspect(|leader| leader.queue.wake(lane, name));
+        self.leader()
+            .filter(|leader| leader.term_of(lane.role()).is_some())
+            .inspect(|leader| leader.queue.wake(lane, name));
     }
 
     pub fn wake_dependants(&self, cause: &Cause) {
@@ -72,7 +63,7 @@ impl Context {
     }
 
     pub fn own_class(&self, class: StorageClass) -> Option<Arc<Class>> {
-        self.names.contains(&class.provisioner).then(|| Arc::new(class.into()))
+        self.identity.answers_to(&class.provisioner).then(|| Arc::new(class.into()))
     }
 
     /// `None` if there is no such class, and `Some(None)` if it is another provisioner's.
@@ -84,7 +75,23 @@ impl Context {
         }
     }
 
-    /// Reads a provisioner secret. Going on without it could address the wrong account, where a
+    pub async fn attributes_class(&self, name: &str) -> Result<AttributesClass, Failure> {
+        let fault = |reason: Reason, problem: &str| {
+            reason.because(format!("the VolumeAttributesClass {name} {problem}"))
+        };
+        let class: Option<VolumeAttributesClass> = self.cluster.get(None, name).await?;
+        let class = class.ok_or_else(|| fault(Reason::Blocked, "does not exist"))?;
+        let driver = self.identity.driver();
+        if class.driver_name != driver {
+            return Err(fault(
+                Reason::Invalid,
+                &format!("is for {}, not for {driver}", class.driver_name),
+            ));
+        }
+        Ok(AttributesClass { name: name.into(), parameters: class.parameters.unwrap_or_default() })
+    }
+
+    /// Reads a secret. Going on without it could address the wrong account, where a
     /// delete would find nothing and pass for a success.
     pub async fn secret(
         &self,
@@ -95,7 +102,7 @@ impl Context {
             return Ok(None);
         };
         let refuse = |problem: String| {
-            Reason::Secret.because(format!("provisioner secret {namespace}/{name}: {problem}"))
+            Reason::Secret.because(format!("secret {namespace}/{name}: {problem}"))
         };
         let secret: Option<SecretObject> = self
             .cluster

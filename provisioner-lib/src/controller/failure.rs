@@ -33,12 +33,12 @@ pub struct Handling {
     /// The `reason` label, for real failures only.
     pub counted_as: Option<&'static str>,
     pub event: Option<Severity>,
-    pub next: Next,
+    next: Next,
 }
 
 impl Reason {
     pub fn because(self, message: impl fmt::Display) -> Failure {
-        Failure { reason: self, message: message.to_string() }
+        Failure { reason: self, message: message.to_string(), retry_after: None }
     }
 
     pub fn handling(self) -> Handling {
@@ -68,6 +68,19 @@ impl Reason {
         matches!(self, Self::Unknown | Self::Timeout | Self::Panic)
     }
 
+    /// The gRPC code and name that a CSI driver would have answered with, which statuses record.
+    pub fn grpc_code(self) -> (i32, &'static str) {
+        match self {
+            Self::Invalid | Self::Unsupported => (3, "InvalidArgument"),
+            Self::Timeout => (4, "DeadlineExceeded"),
+            // The kubelet takes this as a sign that its node's attachment limit is wrong.
+            Self::Reschedule => (8, "ResourceExhausted"),
+            Self::Blocked | Self::Waiting | Self::NotMine => (9, "FailedPrecondition"),
+            Self::Backend | Self::Kubernetes | Self::Journal | Self::Secret => (13, "Internal"),
+            Self::Unknown | Self::Panic => (14, "Unavailable"),
+        }
+    }
+
     /// Whether replaying the same request is pointless.
     pub fn is_final(self) -> bool {
         matches!(self, Self::Invalid | Self::Reschedule | Self::NotMine)
@@ -78,6 +91,13 @@ impl Reason {
 pub struct Failure {
     pub reason: Reason,
     pub message: String,
+    retry_after: Option<Duration>,
+}
+
+impl Failure {
+    pub fn next(&self) -> Next {
+        self.retry_after.map_or(self.reason.handling().next, Next::After)
+    }
 }
 
 impl From<Error> for Failure {
@@ -90,7 +110,7 @@ impl From<Error> for Failure {
             ErrorKind::Unknown => Reason::Unknown,
             ErrorKind::NotMine => Reason::NotMine,
         };
-        reason.because(error)
+        Failure { retry_after: error.retry_after, ..reason.because(error) }
     }
 }
 

@@ -1,34 +1,26 @@
-//! The work of one term: load the journal, then run jobs until the term or the process ends.
+//! The work of one term: jobs from the queue, for each role that this process holds.
 
-use std::{ops::Deref, panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::HashMap, ops::Deref, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::FutureExt;
-use tokio::{
-    sync::RwLock,
-    task::JoinSet,
-    time::{sleep, timeout},
-};
+use parking_lot::Mutex;
+use tokio::{sync::RwLock, task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    Context, claims,
-    failure::Failure,
-    journal::{Address, Journal},
+    Context, attachments, claims,
+    journal::Journal,
     queue::{Lane, Next, Queue, Ticket},
-    sources, volumes,
+    refresh, resize, sources, volumes,
 };
-use crate::{
-    Error,
-    backoff::Backoff,
-    election::Term,
-    events::{Severity, Subject},
-    metrics::Standard,
-};
+use crate::{Error, Role, backoff::Backoff, election::Term};
 
 pub struct Leader {
     context: Arc<Context>,
+    /// The term of the first role, with which all work ends.
     pub term: Term,
+    roles: Mutex<HashMap<Role, Term>>,
     pub journal: Journal,
     pub queue: Arc<Queue>,
     /// Shared to put a finalizer on a data source, exclusive to decide that it can come off.
@@ -43,71 +35,86 @@ impl Deref for Leader {
     }
 }
 
-/// Returns once `stop` has fired and running jobs have had their time. Dropping it stops them all.
-pub async fn lead(context: &Arc<Context>, term: &Term, stop: &CancellationToken) {
-    let Some(journal) = stop.run_until_cancelled(load_journal(context)).await else { return };
-    let options = &context.options;
-    let backoff = Backoff { start: options.retry_interval_start, max: options.retry_interval_max };
-    let queue = Queue::new(options.worker_threads.get(), backoff);
-    let leader = Arc::new(Leader {
-        context: context.clone(),
-        term: term.clone(),
-        journal,
-        queue: queue.clone(),
-        source_finalizers: RwLock::new(()),
-    });
-    *context.leader.lock() = Arc::downgrade(&leader);
-    for volume in leader.journal.select_open(|entry| Some(entry.request.volume_name.clone())) {
-        queue.wake(Lane::Claims, &volume);
-    }
-    context.wake_all();
-
-    let mut chores = JoinSet::new();
-    leader.spawn(&mut chores, |leader| async move {
-        leader.journal.run(|volume| leader.wake(Lane::Claims, volume)).await
-    });
-    leader.spawn(&mut chores, |leader| async move { leader.backend.while_leading().await });
-    leader.spawn(&mut chores, |leader| async move { sources::sweep_snapshots(&leader).await });
-
-    let mut jobs = JoinSet::new();
-    loop {
-        tokio::select! {
-            biased;
-            () = stop.cancelled() => break,
-            Some(_) = jobs.join_next() => {}
-            ticket = queue.next() => leader.spawn(&mut jobs, |leader| leader.run(ticket)),
-        }
-    }
-    if timeout(options.shutdown_timeout, async { while jobs.join_next().await.is_some() {} })
-        .await
-        .is_err()
-    {
-        tracing::info!(operations = jobs.len(), "leaving unfinished operations to the next leader");
-    }
-}
-
-async fn load_journal(context: &Context) -> Journal {
-    let mut failures = 0;
-    loop {
-        match Journal::load(&context.cluster, context.journal_location.clone()).await {
-            Ok(journal) => return journal,
-            Err(error) => tracing::warn!(%error, "cannot load the journal"),
-        }
-        sleep(Backoff::PLUMBING.delay(failures)).await;
-        failures = failures.saturating_add(1);
-    }
-}
-
-/// What a failed attempt was about, for its event and its metrics.
-pub struct Attempt<'a> {
-    pub operation: &'static str,
-    pub subject: &'a Subject,
-    /// The event's reason for a Warning, and for a Normal wait.
-    pub event_reasons: [&'static str; 2],
-    pub standard: Option<(&'a Standard, &'a [&'a str])>,
-}
-
 impl Leader {
+    pub async fn begin(context: &Arc<Context>, term: &Term) -> Arc<Self> {
+        let journal = Journal::new(&context.cluster, context.journal_location.clone());
+        if context.runs(Role::Provision) {
+            journal.load().await;
+        }
+        let options = &context.options;
+        let backoff =
+            Backoff { start: options.retry_interval_start, max: options.retry_interval_max };
+        let leader = Arc::new(Self {
+            context: context.clone(),
+            term: term.clone(),
+            roles: Mutex::default(),
+            journal,
+            queue: Queue::new(options.worker_threads.get(), backoff),
+            source_finalizers: RwLock::new(()),
+        });
+        *context.leader.lock() = Arc::downgrade(&leader);
+        leader
+    }
+
+    /// Starts on a role's work, and queues all that may be waiting for it.
+    pub fn take_up(&self, role: Role, term: Term) {
+        self.roles.lock().insert(role, term);
+        let wake = |lane: Lane, name: &str| {
+            if lane.role() == role {
+                self.queue.wake(lane, name);
+            }
+        };
+        for volume in self.journal.select_open(|entry| Some(entry.request.volume_name.clone())) {
+            wake(Lane::Claims, &volume);
+        }
+        self.caches.each_job(wake);
+    }
+
+    /// The role's term, if it is current.
+    pub fn term_of(&self, role: Role) -> Option<Term> {
+        self.roles
+            .lock()
+            .get(&role)
+            .filter(|term| term.is_current() && self.term.is_current())
+            .cloned()
+    }
+
+    pub fn confirm(&self, role: Role) -> Result<(), Error> {
+        self.term_of(role).map(drop).ok_or_else(|| Error::wait("this process no longer leads"))
+    }
+
+    /// Returns once `stop` has fired and running jobs have had their time. Dropping it stops them.
+    pub async fn work(self: &Arc<Self>, stop: &CancellationToken) {
+        let mut chores = JoinSet::new();
+        self.spawn(&mut chores, |leader| async move { leader.backend.while_leading().await });
+        if self.runs(Role::Provision) {
+            self.spawn(&mut chores, |leader| async move {
+                leader.journal.run(|volume| leader.wake(Lane::Claims, volume)).await
+            });
+            self.spawn(
+                &mut chores,
+                |leader| async move { sources::sweep_snapshots(&leader).await },
+            );
+        }
+
+        let mut jobs = JoinSet::new();
+        loop {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                Some(_) = jobs.join_next() => {}
+                ticket = self.queue.next() => self.spawn(&mut jobs, |leader| leader.run(ticket)),
+            }
+        }
+        let drained = async { while jobs.join_next().await.is_some() {} };
+        if timeout(self.options.shutdown_timeout, drained).await.is_err() {
+            tracing::info!(
+                operations = jobs.len(),
+                "leaving unfinished operations to the next leader"
+            );
+        }
+    }
+
     fn spawn<F>(self: &Arc<Self>, tasks: &mut JoinSet<()>, work: impl FnOnce(Arc<Self>) -> F)
     where
         F: Future<Output = ()> + Send + 'static,
@@ -117,75 +124,24 @@ impl Leader {
     }
 
     async fn run(self: Arc<Self>, ticket: Ticket) {
-        let (job, span) = match ticket.lane() {
-            Lane::Claims => (
-                claims::reconcile(&self, &ticket).boxed(),
-                tracing::error_span!("provision", volume = ticket.name()),
-            ),
-            Lane::Volumes => (
-                volumes::reconcile(&self, &ticket).boxed(),
-                tracing::error_span!("reclaim", volume = ticket.name()),
-            ),
-            Lane::Sources => (
-                sources::reconcile(&self, &ticket).boxed(),
-                tracing::error_span!("release", source = ticket.name()),
-            ),
+        let Some(term) = self.term_of(ticket.lane().role()) else {
+            return ticket.finish(Next::Done);
         };
-        let next = AssertUnwindSafe(job).catch_unwind().instrument(span).await;
-        ticket.finish(next.unwrap_or(Next::Backoff));
-    }
-
-    pub fn confirm_term(&self) -> Result<(), Error> {
-        if self.term.is_current() {
-            Ok(())
-        } else {
-            Err(Error::wait("this process no longer leads"))
-        }
-    }
-
-    /// Tells the log, the object's events and the metrics of a failure.
-    pub fn report(&self, attempt: &Attempt<'_>, failure: &Failure) -> Next {
-        let handling = failure.reason.handling();
-        let [warning, waiting] = attempt.event_reasons;
-        match handling.event {
-            Some(Severity::Warning) => {
-                self.announce(attempt.subject, Severity::Warning, warning, &failure.message)
-            }
-            Some(Severity::Normal) => {
-                self.announce(attempt.subject, Severity::Normal, waiting, &failure.message)
-            }
-            None => tracing::debug!("{}", failure.message),
-        }
-        if let Some(reason) = handling.counted_as {
-            self.metrics.failures.with_label_values(&[attempt.operation, reason]).inc();
-            attempt
-                .standard
-                .inspect(|(standard, labels)| standard.failed.with_label_values(labels).inc());
-        }
-        handling.next
-    }
-
-    /// An event, and the same in the log.
-    pub fn announce(&self, subject: &Subject, severity: Severity, reason: &str, message: &str) {
-        match severity {
-            Severity::Normal => tracing::info!(object = %subject, reason, "{message}"),
-            Severity::Warning => tracing::warn!(object = %subject, reason, "{message}"),
-        }
-        self.events.emit(subject, severity, reason, message);
-    }
-
-    pub fn announce_unresolved(
-        &self,
-        subject: &Subject,
-        volume: &str,
-        address: &Address,
-        reason: &str,
-    ) {
-        let (namespace, Address { segment, key }) = (&self.journal_location.namespace, address);
-        let message = format!(
-            "Storage for {volume} may exist without a PV, and is kept. Once you have dealt with it, remove the key \
-             {key} from ConfigMap {namespace}/{segment}. Cause: {reason}"
-        );
-        self.announce(subject, Severity::Warning, "VolumeUnresolved", &message);
+        let job = match ticket.lane() {
+            Lane::Claims => claims::reconcile(&self, &ticket).boxed(),
+            Lane::Volumes => volumes::reconcile(&self, &ticket).boxed(),
+            Lane::Sources => sources::reconcile(&self, &ticket).boxed(),
+            Lane::Refresh => refresh::reconcile(&self, &ticket).boxed(),
+            Lane::Attachments => attachments::reconcile(&self, &ticket).boxed(),
+            Lane::Resizes => resize::reconcile(&self, &ticket).boxed(),
+        };
+        let job = AssertUnwindSafe(job)
+            .catch_unwind()
+            .instrument(tracing::error_span!("job", name = ticket.name()));
+        let next = tokio::select! {
+            next = term.confine(job) => next.unwrap_or(Next::Backoff),
+            () = term.lapsed() => Next::Done,
+        };
+        ticket.finish(next);
     }
 }

@@ -1,5 +1,6 @@
 //! The controller: watches feed a queue, and the leader runs its jobs against the backend.
 
+mod attachments;
 mod backend;
 mod builder;
 mod caches;
@@ -7,9 +8,16 @@ mod claims;
 mod context;
 mod failure;
 mod gauges;
+mod handover;
+mod identity;
 mod journal;
 mod leader;
+mod office;
 mod queue;
+mod refresh;
+mod report;
+mod resize;
+mod setup;
 mod sources;
 mod storage;
 mod volumes;
@@ -20,16 +28,11 @@ use prometheus::Registry;
 use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Provisioner,
-    election::{Elector, Term},
-    metrics::Server,
-};
+use crate::{Provisioner, metrics::Server};
 pub use builder::Builder;
 use context::Context;
+use office::Office;
 
-/// The `role` label of the election's metrics.
-const PROVISION_ROLE: &str = "provision";
 /// How long shutdown waits for queued events, after the Lease has been released.
 const EVENT_FLUSH: Duration = Duration::from_secs(2);
 
@@ -60,10 +63,11 @@ impl RunError {
     }
 }
 
-/// Provisions and deletes volumes through a [`Provisioner`].
+/// Provisions and deletes volumes, and attaches and resizes them if it can, through
+/// a [`Provisioner`].
 pub struct Controller {
     context: Arc<Context>,
-    elector: Option<Elector>,
+    offices: Vec<Office>,
     server: Option<Server>,
     registry: Registry,
     event_writers: JoinSet<()>,
@@ -81,9 +85,9 @@ impl Controller {
     /// Losing the API server or the Lease is no error: it stops work until they are back.
     /// Dropping this future stops everything at once, which is as safe as a crash.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
-        let Self { context, mut elector, server, registry, event_writers } = self;
+        let Self { context, mut offices, server, registry, event_writers } = self;
         tracing::info!(
-            provisioner = context.names.own,
+            provisioner = context.identity.name,
             version = env!("CARGO_PKG_VERSION"),
             "starting"
         );
@@ -101,7 +105,7 @@ impl Controller {
 
         let stop = CancellationToken::new();
         let outcome = tokio::select! {
-            outcome = serve_terms(&context, elector.as_mut(), &stop) => outcome,
+            outcome = office::serve(&context, &mut offices, &stop) => outcome,
             never = async {
                 shutdown.await;
                 tracing::info!("shutting down");
@@ -109,46 +113,10 @@ impl Controller {
                 std::future::pending().await
             } => never,
         };
-        if let Some(elector) = &mut elector {
-            elector.release().await;
-        }
+        office::release(&mut offices).await;
         background.shutdown().await;
         drop(context);
         let _ = timeout(EVENT_FLUSH, event_writers.join_all()).await;
         outcome
-    }
-}
-
-async fn serve_terms(
-    context: &Arc<Context>,
-    mut elector: Option<&mut Elector>,
-    stop: &CancellationToken,
-) -> Result<(), RunError> {
-    let is_leader = context.metrics.leader.with_label_values(&[PROVISION_ROLE]);
-    loop {
-        let campaign = async {
-            // A replica that cannot see the cluster must not keep the Lease from one that can.
-            context.caches.loaded().await;
-            match &mut elector {
-                Some(elector) => elector.campaign().await,
-                None => Ok(Term::unelected()),
-            }
-        };
-        let Some(term) = stop.run_until_cancelled(campaign).await else { return Ok(()) };
-        let term = term.map_err(|mismatch| RunError::JournalMismatch(mismatch.to_string()))?;
-        tracing::info!("leading");
-        is_leader.set(1);
-        let lost = async {
-            match &mut elector {
-                Some(elector) => elector.hold(&term).await,
-                None => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            () = lost => tracing::warn!("lost the Lease; all work has stopped until it is ours again"),
-            () = leader::lead(context, &term, stop) => {}
-        }
-        term.end();
-        is_leader.set(0);
     }
 }

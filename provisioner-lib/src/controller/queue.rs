@@ -16,7 +16,13 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use crate::backoff::{Backoff, jitter};
+use crate::{
+    Role,
+    backoff::{Backoff, jitter},
+};
+
+/// A backend may ask for any delay, and the clock must not overflow.
+const LONGEST_DELAY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A kind of work, with its own limit on operations in flight so that one cannot starve another.
 /// Jobs of the same name never run at once, whatever their lanes.
@@ -28,6 +34,20 @@ pub enum Lane {
     Volumes,
     /// Finalizers on snapshots and clone sources.
     Sources,
+    /// The rest are by PV name too.
+    Refresh,
+    Attachments,
+    Resizes,
+}
+
+impl Lane {
+    pub fn role(self) -> Role {
+        match self {
+            Self::Claims | Self::Volumes | Self::Sources | Self::Refresh => Role::Provision,
+            Self::Attachments => Role::Attach,
+            Self::Resizes => Role::Resize,
+        }
+    }
 }
 
 /// Something whose change is worth an early retry.
@@ -48,6 +68,13 @@ pub enum Next {
     /// After the longest retry interval.
     Slow,
     After(Duration),
+}
+
+impl Next {
+    /// For a job with two parts: keeps to whichever is not content to wait long.
+    pub fn or_sooner(self, other: Self) -> Self {
+        if matches!(self, Self::Done | Self::Slow) { other } else { self }
+    }
 }
 
 type Job = (Lane, Arc<str>);
@@ -135,7 +162,7 @@ impl Queue {
     fn delay(&self, next: Next, failures: &mut u32) -> Option<Duration> {
         let max = match next {
             Next::Done => return None,
-            Next::After(delay) => return Some(delay),
+            Next::After(delay) => return Some(delay.min(LONGEST_DELAY)),
             Next::Slow => return Some(jitter(self.backoff.max)),
             Next::Backoff => self.backoff.max,
             Next::BackoffUpTo(max) => max.min(self.backoff.max),

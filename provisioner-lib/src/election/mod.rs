@@ -30,6 +30,8 @@ pub struct Settings {
     pub name: String,
     pub identity: String,
     pub journal: JournalRecord,
+    /// Whether the holder of this Lease is the one who keeps that journal.
+    pub keeps_journal: bool,
     pub lease_duration: Duration,
     pub renew_deadline: Duration,
     pub retry_period: Duration,
@@ -73,6 +75,17 @@ impl Elector {
         }
     }
 
+    /// Follows the Lease without competing for it, so that a later campaign already knows how long
+    /// its holder has been silent.
+    pub async fn observe(&mut self) {
+        loop {
+            if let Err(error) = self.read().await {
+                tracing::debug!(%error, "cannot read the Lease");
+            }
+            sleep(jitter(self.settings.retry_period)).await;
+        }
+    }
+
     /// Renews the Lease for as long as it can. When this returns, the term has ended.
     pub async fn hold(&mut self, term: &Term) {
         let renewals = async {
@@ -95,7 +108,7 @@ impl Elector {
     /// Frees the Lease if it is ours, so that a standby need not wait for it to expire.
     pub async fn release(&mut self) {
         match timeout(RELEASE_TIMEOUT, self.rewrite(record::released)).await {
-            Ok(Ok(true)) => tracing::info!("released the Lease"),
+            Ok(Ok(true)) => tracing::info!(lease = self.settings.name, "released the Lease"),
             Ok(Ok(false)) => {}
             Ok(Err(error)) => tracing::warn!(%error, "cannot release the Lease"),
             Err(_) => tracing::warn!("cannot release the Lease: no answer from the API server"),
@@ -104,7 +117,7 @@ impl Elector {
 
     async fn try_to_take(&mut self) -> Result<Option<Term>, Setback> {
         let current = self.read().await?;
-        if let Some(lease) = &current {
+        if let Some(lease) = current.as_ref().filter(|_| self.settings.keeps_journal) {
             self.settings.journal.check(lease).map_err(Setback::Mismatch)?;
         }
         // A Lease that was deleted must expire too: its holder may not have noticed yet.

@@ -148,6 +148,7 @@ mod tests {
                 scope: "scope".into(),
                 format: 1,
             },
+            keeps_journal: true,
             lease_duration: Duration::from_millis(1500),
             renew_deadline: Duration::ZERO,
             retry_period: Duration::ZERO,

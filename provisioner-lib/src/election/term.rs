@@ -64,7 +64,8 @@ impl Term {
         *self.0.deadline.lock() = Some(self.0.began);
     }
 
-    pub(super) async fn lapsed(&self) {
+    /// Completes when the term is over, at the latest at the deadline that it then had.
+    pub async fn lapsed(&self) {
         while self.is_current() {
             let deadline = *self.0.deadline.lock();
             match deadline {

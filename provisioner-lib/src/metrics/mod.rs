@@ -3,7 +3,8 @@
 mod server;
 
 use prometheus::{
-    Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec, Opts, Registry,
+    Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry,
     core::{Collector, Desc},
     proto::MetricFamily,
 };
@@ -65,6 +66,7 @@ pub struct Metrics {
     pub delete: Standard,
     pub handoff_to_volume: HistogramVec,
     pub in_flight: IntGaugeVec,
+    pub call_duration: HistogramVec,
     pub failures: IntCounterVec,
     pub leader: IntGaugeVec,
     pub foreign_holder: IntGaugeVec,
@@ -113,6 +115,12 @@ impl Metrics {
                 "Backend calls under way.",
                 &["operation"],
             )?,
+            call_duration: histogram(
+                registry,
+                "provisioner_operation_duration_seconds",
+                "Duration of the backend calls that succeeded.",
+                &["operation"],
+            )?,
             failures: add(registry, IntCounterVec::new(failures, &["operation", "reason"]))?,
             leader: gauges(
                 "provisioner_leader",
@@ -132,6 +140,22 @@ impl Metrics {
         self.provision.show(&[class, ""]);
         self.delete.show(&[class]);
         self.handoff_to_volume.with_label_values(&[class]);
+    }
+}
+
+/// Adds one to a gauge for as long as it lives.
+pub struct Raised<'a>(&'a IntGauge);
+
+impl<'a> Raised<'a> {
+    pub fn new(gauge: &'a IntGauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Raised<'_> {
+    fn drop(&mut self) {
+        self.0.dec();
     }
 }
 

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use crate::Role;
+
 /// What a backend opts in to. A claim that needs anything else gets a Warning and no volume.
 ///
 /// ```
@@ -16,6 +18,11 @@ pub struct Capabilities {
     pub(crate) snapshots: bool,
     pub(crate) clones: bool,
     pub(crate) attributes_classes: bool,
+    pub(crate) attachment: bool,
+    pub(crate) expansion: bool,
+    pub(crate) modification: bool,
+    pub(crate) modifier_annotations: Vec<String>,
+    pub(crate) revision: Option<String>,
     pub(crate) claim_metadata: bool,
     pub(crate) node_labels: bool,
     pub(crate) node_annotations: bool,
@@ -39,6 +46,11 @@ impl Default for Capabilities {
             snapshots: false,
             clones: false,
             attributes_classes: false,
+            attachment: false,
+            expansion: false,
+            modification: false,
+            modifier_annotations: Vec::new(),
+            revision: None,
             claim_metadata: false,
             node_labels: false,
             node_annotations: false,
@@ -72,6 +84,40 @@ impl Capabilities {
     /// Accepts claims that name a VolumeAttributesClass.
     pub fn attributes_classes(mut self) -> Self {
         self.attributes_classes = true;
+        self
+    }
+
+    /// Serves the CSI driver's VolumeAttachments through [`attach`](crate::Provisioner::attach) and
+    /// [`detach`](crate::Provisioner::detach).
+    pub fn attachment(mut self) -> Self {
+        self.attachment = true;
+        self
+    }
+
+    /// Grows bound volumes through [`resize`](crate::Provisioner::resize).
+    pub fn expansion(mut self) -> Self {
+        self.expansion = true;
+        self
+    }
+
+    /// Changes the VolumeAttributesClass of bound volumes through
+    /// [`resize`](crate::Provisioner::resize). Implies [`attributes_classes`](Self::attributes_classes).
+    pub fn modification(mut self) -> Self {
+        self.modification = true;
+        self.attributes_classes()
+    }
+
+    /// Claim annotations by which a modifier sidecar changed volumes. A claim that relies on one
+    /// gets a Warning that points to VolumeAttributesClass.
+    pub fn modifier_annotations(mut self, keys: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.modifier_annotations = keys.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// A short digest of the settings that every volume should reflect. Each bound or retained PV of
+    /// this provisioner that records another goes through [`refresh`](crate::Provisioner::refresh).
+    pub fn revision(mut self, revision: impl Into<String>) -> Self {
+        self.revision = Some(revision.into());
         self
     }
 
@@ -120,5 +166,17 @@ impl Capabilities {
     pub fn visibility_lag(mut self, lag: Duration) -> Self {
         self.visibility_lag = lag;
         self
+    }
+
+    pub(crate) fn supports(&self, role: Role) -> bool {
+        match role {
+            Role::Provision => true,
+            Role::Attach => self.attachment,
+            Role::Resize => self.expansion || self.modification,
+        }
+    }
+
+    pub(crate) fn needs_csi_nodes(&self, roles: &[Role]) -> bool {
+        self.topology == TopologyKeys::FromCsiNode || roles.contains(&Role::Attach)
     }
 }

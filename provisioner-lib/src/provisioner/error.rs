@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, time::Duration};
 
 /// Why a backend call failed. The message goes into an event, so keep secrets out of it.
 ///
@@ -18,6 +18,7 @@ use std::fmt;
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    pub(crate) retry_after: Option<Duration>,
 }
 
 /// What the framework must know about a failed call.
@@ -47,7 +48,7 @@ impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self { kind, message }
+        Self { kind, message, retry_after: None }
     }
 
     /// See [`ErrorKind::Invalid`].
@@ -78,6 +79,14 @@ impl Error {
     /// See [`ErrorKind::NotMine`].
     pub fn not_mine(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::NotMine, message)
+    }
+
+    /// Sets the delay before the next attempt, for a backend that knows better than the backoff. A
+    /// change of cause still cuts it short.
+    #[must_use]
+    pub fn retry_after(mut self, delay: Duration) -> Self {
+        self.retry_after = Some(delay);
+        self
     }
 
     /// What the error means for retries and clean-up.

@@ -251,6 +251,11 @@ impl ProvisionRequest {
         &self.intent.topologies
     }
 
+    /// Orders candidates of the backend's own as [`topologies`](Self::topologies) are ordered.
+    pub fn spread(&self, candidates: Vec<Topology>) -> Vec<Topology> {
+        super::spread(candidates, &self.intent.claim.name)
+    }
+
     /// What the volume must contain. Only ever a kind that the backend opted in to.
     pub fn source(&self) -> Option<&DataSource> {
         self.intent.source.as_ref()

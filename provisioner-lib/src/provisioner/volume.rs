@@ -99,7 +99,40 @@ impl Volume {
     }
 }
 
-/// A volume to delete.
+/// The handle, id or path that tells a PV's storage from any other.
+///
+/// It leaves out drivers and servers, whose names have aliases. Mistaking two volumes for one
+/// only keeps storage, while the opposite mistake would delete it.
+pub(crate) fn storage_id(spec: &PersistentVolumeSpec) -> Option<&str> {
+    macro_rules! first {
+        ($($source:ident . $field:ident),*) => {
+            None$(.or(spec.$source.as_ref().map(|source| source.$field.as_str())))*
+        };
+    }
+    // In-tree EBS ids may be URLs, as in `aws://us-east-1a/vol-1`.
+    let ebs =
+        spec.aws_elastic_block_store.as_ref().and_then(|ebs| ebs.volume_id.rsplit('/').next());
+    let id = first!(
+        csi.volume_handle,
+        host_path.path,
+        local.path,
+        nfs.path,
+        glusterfs.path,
+        rbd.image,
+        iscsi.iqn,
+        cinder.volume_id,
+        gce_persistent_disk.pd_name,
+        azure_disk.disk_uri,
+        azure_file.share_name,
+        vsphere_volume.volume_path,
+        portworx_volume.volume_id,
+        photon_persistent_disk.pd_id,
+        quobyte.volume
+    );
+    id.or(ebs).or(spec.cephfs.as_ref().and_then(|cephfs| cephfs.path.as_deref()))
+}
+
+/// An existing volume, to delete, attach, resize or refresh.
 pub struct ProvisionedVolume {
     pub(crate) pv: PersistentVolume,
     pub(crate) class: Option<Arc<Class>>,
@@ -124,28 +157,34 @@ impl ProvisionedVolume {
         &self.pv
     }
 
+    /// The CSI handle, in-tree volume id or path of the PV's source, if its kind has one.
+    pub fn storage_id(&self) -> Option<&str> {
+        self.pv.spec.as_ref().and_then(storage_id)
+    }
+
     /// The PV's class, if that still exists and names this provisioner.
     pub fn class(&self) -> Option<&Class> {
         self.class.as_deref()
     }
 
-    /// The provisioner secret that the volume was made with, if any.
+    /// The secret that the PV names for this operation, or else the provisioner secret that it was
+    /// made with, if any.
     pub fn secret(&self) -> Option<&Secret> {
         self.secret.as_ref()
     }
 
-    /// Checks that this process still leads and, by a live read, that the storage is still to be
-    /// deleted. Call it after a long wait, just before deleting.
+    /// Checks that this process still leads and, during `delete`, that a live read shows the storage
+    /// still to be deleted. Call it after a long wait, just before changing anything.
     pub async fn confirm(&self) -> Result<(), Error> {
         self.host.confirm().await
     }
 
-    /// Puts a Normal event on the PV, in the background.
+    /// Puts a Normal event on the PV, or on the claim or attachment being served, in the background.
     pub fn inform(&self, reason: &str, message: &str) {
         self.host.report(Severity::Normal, reason, message);
     }
 
-    /// Puts a Warning event on the PV, in the background.
+    /// Like [`inform`](Self::inform), with a Warning.
     pub fn warn(&self, reason: &str, message: &str) {
         self.host.report(Severity::Warning, reason, message);
     }
@@ -154,5 +193,28 @@ impl ProvisionedVolume {
 impl fmt::Debug for ProvisionedVolume {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("ProvisionedVolume").field(&self.pv).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_same_storage_has_one_id_in_any_form() {
+        for (source, id) in [
+            (json!({"csi": {"driver": "ebs.csi.aws.com", "volumeHandle": "vol-1"}}), Some("vol-1")),
+            (
+                json!({"awsElasticBlockStore": {"volumeID": "aws://us-east-1a/vol-1"}}),
+                Some("vol-1"),
+            ),
+            (json!({"hostPath": {"path": "/data/a"}}), Some("/data/a")),
+            (json!({"nfs": {"server": "filer", "path": "/data/a"}}), Some("/data/a")),
+            (json!({"flexVolume": {"driver": "opaque"}}), None),
+        ] {
+            assert_eq!(storage_id(&serde_json::from_value(source).unwrap()), id);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! A watch's objects, each boiled down to a summary.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Bound};
 
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
@@ -39,12 +39,17 @@ impl<T: Clone + PartialEq> Store<T> {
         self.contents.lock().items.get(key).map(|(item, _)| item.clone())
     }
 
-    pub fn has_key_starting(&self, prefix: &str) -> bool {
+    /// The items whose keys begin with `prefix`, each with the rest of its key.
+    pub fn with_prefix(&self, prefix: &str) -> Vec<(String, T)> {
         let contents = self.contents.lock();
-        let mut from = contents
-            .items
-            .range::<str, _>((std::ops::Bound::Included(prefix), std::ops::Bound::Unbounded));
-        from.next().is_some_and(|(key, _)| key.starts_with(prefix))
+        let from = contents.items.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from.map_while(|(key, (item, _))| Some((key.strip_prefix(prefix)?.into(), item.clone())))
+            .collect()
+    }
+
+    /// Visits each item. `visit` must not use this store.
+    pub fn each(&self, mut visit: impl FnMut(&str, &T)) {
+        self.contents.lock().items.iter().for_each(|(key, (item, _))| visit(key, item));
     }
 
     /// What `pick` makes of each item, in key order. It must not use this store.

@@ -15,9 +15,11 @@ use crate::{
         journal::{Address, Open},
         queue::Next,
         sources::Source,
-        storage::{is_within, storage_id},
+        storage::is_within,
     },
     events::Severity,
+    keys,
+    provisioner::storage_id,
 };
 
 /// Until the watch shows a new PV, its entry is what stops a second request. A watch that takes
@@ -36,9 +38,15 @@ impl Provisioning<'_> {
         let outcome = self.provision(&request).await;
         entry.checkpoint = request.checkpoint();
         let mut failure = match outcome {
-            Ok(volume) => {
+            Ok(mut volume) => {
+                // A replay may have adopted storage that was made under an earlier revision.
+                if let Some(revision) =
+                    self.leader.identity.revision.as_ref().filter(|_| !request.is_replay())
+                {
+                    volume = volume.annotation(keys::REVISION, revision);
+                }
                 self.memory.unsaved =
-                    Some(Box::new(pv::build(&entry.request, volume, &self.leader.csi_identity)));
+                    Some(Box::new(pv::build(&entry.request, volume, self.leader)));
                 return self.save(address, entry).await;
             }
             Err(failure) => failure,

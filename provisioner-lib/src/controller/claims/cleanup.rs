@@ -11,11 +11,11 @@ use crate::{
     controller::{
         failure::{Failure, Reason},
         journal::{Address, Open},
-        leader::Attempt,
         queue::Next,
-        storage::storage_id,
+        report::Attempt,
     },
     events::Subject,
+    provisioner::storage_id,
 };
 
 /// With the default retry intervals, these take about eight minutes.

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use tokio::sync::Notify;
 
 use crate::{
-    Checkpoint, Error,
+    Checkpoint, Error, Role,
     controller::{journal::Address, leader::Leader},
     events::{Severity, Subject},
     provisioner::{Host, Intent, RequestHost},
@@ -37,7 +37,7 @@ impl Host for ClaimHost {
             if self.is_withdrawn() {
                 return Err(Error::not_mine("the claim no longer wants this volume"));
             }
-            self.leader.confirm_term()
+            self.leader.confirm(Role::Provision)
         })
     }
 

@@ -27,8 +27,9 @@ use tokio::time::Instant;
 use super::{
     failure::{Failure, Reason},
     journal::{Address, Open, Record},
-    leader::{Attempt, Leader},
+    leader::Leader,
     queue::{Cause, Lane, Next, Ticket},
+    report::Attempt,
     sources::Source,
 };
 use crate::{
@@ -39,8 +40,8 @@ use crate::{
     provisioner::{Intent, SecretUse},
 };
 use host::ClaimHost;
-pub use summary::ClaimSummary;
 use summary::Demand;
+pub use summary::{ClaimSummary, LeanClaim};
 pub use topology::Labels;
 
 /// What this term knows of a claim beyond the journal.
@@ -236,7 +237,7 @@ impl Provisioning<'_> {
             self.leader.cluster.get(Some(namespace), name).await?;
         Ok(claim.and_then(|Lean { metadata, spec, .. }| {
             let is_same = keys::volume_name(metadata.uid.as_ref()?) == self.ticket.name();
-            let demand = Demand::of(&self.leader.names, &metadata, &spec).filter(|_| is_same)?;
+            let demand = Demand::of(&self.leader.identity, &metadata, &spec).filter(|_| is_same)?;
             Some((PersistentVolumeClaim { metadata, spec: Some(spec), status: None }, demand))
         }))
     }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::{
-    core::v1::{Node as NodeObject, PersistentVolumeClaim, PersistentVolumeClaimSpec},
-    storage::v1::VolumeAttributesClass,
+use k8s_openapi::api::core::v1::{
+    Node as NodeObject, PersistentVolumeClaim, PersistentVolumeClaimSpec,
 };
 
 use super::{Demand, Labels, Provisioning, topology};
 use crate::{
-    AttributesClass, Class, DataSource, Node, Topology, VolumeMode,
+    Class, Node, Topology, VolumeMode,
     cluster::Lean,
     controller::{
         failure::{Failure, Reason},
@@ -18,7 +17,7 @@ use crate::{
     },
     events::Severity,
     keys,
-    provisioner::{Intent, TopologyKeys},
+    provisioner::{Intent, TopologyKeys, spread},
 };
 
 impl Provisioning<'_> {
@@ -44,7 +43,7 @@ impl Provisioning<'_> {
         let mut intent = Intent::new(class, claim)?;
         if let Some(feature) = self.unsupported(&intent, &spec, source.as_ref()) {
             return Err(Reason::Unsupported
-                .because(format!("{} does not support {feature}", leader.names.own)));
+                .because(format!("{} does not support {feature}", leader.identity.name)));
         }
         if leader.capabilities.claim_metadata {
             intent.include_claim_metadata(claim);
@@ -53,8 +52,12 @@ impl Provisioning<'_> {
             Some(node) => self.place_on(node, &intent.class).await?,
             None => (None, self.place_anywhere(&intent)?),
         };
-        intent.attributes = self.attributes_class(&spec).await?;
-        intent.source = self.data_source(source, &intent).await?;
+        if let Some(name) = attributes_class_name(&spec) {
+            intent.attributes = Some(leader.attributes_class(name).await?);
+        }
+        if let Some(source) = source {
+            intent.source = Some(source.resolve(leader, &intent.claim).await?);
+        }
         Ok(intent)
     }
 
@@ -135,14 +138,14 @@ impl Provisioning<'_> {
             .ok_or_else(|| fault(Reason::Reschedule, "does not exist"))?;
         let keys = match &leader.capabilities.topology {
             TopologyKeys::None => None,
-            TopologyKeys::Fixed(keys) => Some(keys.as_slice().into()),
+            TopologyKeys::Fixed(keys) => Some(keys.clone()),
             TopologyKeys::FromCsiNode => {
-                Some(leader.caches.topology_keys.get(name).ok_or_else(|| {
+                Some(leader.caches.csi_nodes.get(name).map(|driver| driver.topology_keys.clone()).filter(|keys| !keys.is_empty()).ok_or_else(|| {
                     fault(
                         Reason::Blocked,
                         &format!(
                             "has no topology from {} in its CSINode; is the node plugin running?",
-                            leader.driver()
+                            leader.identity.driver()
                         ),
                     )
                 })?)
@@ -182,7 +185,7 @@ impl Provisioning<'_> {
                 self.node_topologies()
             })?;
         }
-        Ok(topology::spread(candidates, &intent.claim.name))
+        Ok(spread(candidates, &intent.claim.name))
     }
 
     fn node_topologies(&self) -> Result<Vec<Topology>, Failure> {
@@ -191,13 +194,18 @@ impl Provisioning<'_> {
             Reason::Blocked.because(format!("{problem}, and the class has no allowedTopologies"))
         };
         let keys = match &leader.capabilities.topology {
-            TopologyKeys::Fixed(keys) => keys.as_slice().into(),
+            TopologyKeys::Fixed(keys) => keys.clone(),
             _ => {
                 // The fewest keys are those that the most nodes have.
-                let registered = leader.caches.topology_keys.select(|_, keys| Some(keys.clone()));
-                let keys = registered.into_iter().min_by_key(|keys| keys.len());
+                let registered = leader.caches.csi_nodes.select(|_, driver| {
+                    Some(driver.clone()).filter(|driver| !driver.topology_keys.is_empty())
+                });
+                let keys = registered
+                    .into_iter()
+                    .min_by_key(|driver| driver.topology_keys.len())
+                    .map(|driver| driver.topology_keys.clone());
                 keys.ok_or_else(|| {
-                    fault(format!("no CSINode has a topology from {}", leader.driver()))
+                    fault(format!("no CSINode has a topology from {}", leader.identity.driver()))
                 })?
             }
         };
@@ -206,37 +214,6 @@ impl Provisioning<'_> {
             return Err(fault(format!("no node has the labels {}", keys.join(", "))));
         }
         Ok(topologies)
-    }
-
-    async fn attributes_class(
-        &self,
-        spec: &PersistentVolumeClaimSpec,
-    ) -> Result<Option<AttributesClass>, Failure> {
-        let Some(name) = attributes_class_name(spec) else { return Ok(None) };
-        let fault = |reason: Reason, problem: &str| {
-            reason.because(format!("the VolumeAttributesClass {name} {problem}"))
-        };
-        let class: Option<VolumeAttributesClass> = self.leader.cluster.get(None, name).await?;
-        let class = class.ok_or_else(|| fault(Reason::Blocked, "does not exist"))?;
-        if class.driver_name != self.leader.driver() {
-            return Err(fault(
-                Reason::Invalid,
-                &format!("is for {}, not for {}", class.driver_name, self.leader.driver()),
-            ));
-        }
-        Ok(Some(AttributesClass {
-            name: name.into(),
-            parameters: class.parameters.unwrap_or_default(),
-        }))
-    }
-
-    async fn data_source(
-        &self,
-        source: Option<Source>,
-        intent: &Intent,
-    ) -> Result<Option<DataSource>, Failure> {
-        let Some(source) = source else { return Ok(None) };
-        source.resolve(self.leader, &intent.claim).await.map(Some)
     }
 }
 

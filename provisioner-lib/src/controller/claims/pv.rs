@@ -11,12 +11,13 @@ use k8s_openapi::{
 use crate::{
     Topology, Volume, VolumeMode,
     cluster::FIELD_MANAGER,
+    controller::Context,
     keys,
     provisioner::{Intent, SecretUse},
     quantity,
 };
 
-pub fn build(request: &Intent, volume: Volume, csi_identity: &str) -> PersistentVolume {
+pub fn build(request: &Intent, volume: Volume, context: &Context) -> PersistentVolume {
     let Intent { claim, class, .. } = request;
     let mut spec = *volume.source.0;
     let mut annotations = volume.annotations;
@@ -25,7 +26,7 @@ pub fn build(request: &Intent, volume: Volume, csi_identity: &str) -> Persistent
         (
             SecretUse::Provisioner,
             [keys::DELETION_SECRET_NAME, keys::DELETION_SECRET_NAMESPACE],
-            spec.csi.is_some(),
+            spec.csi.is_some() || context.identity.csi_driver.is_some(),
         ),
         (
             SecretUse::ControllerModify,
@@ -44,7 +45,7 @@ pub fn build(request: &Intent, volume: Volume, csi_identity: &str) -> Persistent
         }
     }
     if let Some(csi) = &mut spec.csi {
-        complete_csi(csi, request, csi_identity);
+        complete_csi(csi, request, &context.csi_identity);
     }
     // A volume of no stated size has the requested one, as in CSI.
     let bytes = volume.bytes.filter(|bytes| *bytes > 0).unwrap_or(claim.bytes);

@@ -4,20 +4,28 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::PersistentVolumeClaimSpec, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    api::core::v1::{
+        PersistentVolumeClaim, PersistentVolumeClaimSpec, PersistentVolumeClaimStatus,
+    },
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 
 use crate::{
-    cluster::{annotation, has_finalizer},
+    cluster::{Lean, annotation, has_finalizer},
     controller::{
         Context,
-        context::Names,
+        identity::Identity,
+        queue::Lane,
+        resize::Gap,
         sources::{Kind, Origin, Source},
     },
     events::Subject,
     keys,
     provisioner::Intent,
 };
+
+pub type LeanClaim =
+    Lean<PersistentVolumeClaim, PersistentVolumeClaimSpec, PersistentVolumeClaimStatus>;
 
 /// An unbound claim's call for a volume from us.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,12 +36,16 @@ pub struct Demand {
 }
 
 impl Demand {
-    pub fn of(names: &Names, claim: &ObjectMeta, spec: &PersistentVolumeClaimSpec) -> Option<Self> {
+    pub fn of(
+        identity: &Identity,
+        claim: &ObjectMeta,
+        spec: &PersistentVolumeClaimSpec,
+    ) -> Option<Self> {
         let annotations = claim.annotations.as_ref()?;
         let provisioner = annotations
             .get(keys::STORAGE_PROVISIONER)
             .or(annotations.get(keys::BETA_STORAGE_PROVISIONER))?;
-        (names.contains(provisioner) && is_waiting(claim, spec)).then(|| Self {
+        (identity.answers_to(provisioner) && is_waiting(claim, spec)).then(|| Self {
             class: annotations
                 .get(keys::BETA_STORAGE_CLASS)
                 .or(spec.storage_class_name.as_ref())
@@ -66,6 +78,9 @@ pub struct ClaimSummary {
     pub reads: Option<Source>,
     /// The claim itself, while it carries the finalizer of a clone's source.
     pub protected_as: Option<Source>,
+    gap: Option<Gap>,
+    /// The volume of a bound claim that has a modifier sidecar's annotations.
+    annotated_volume: Option<String>,
     /// Labels and annotations can decide a veto or a secret's name, so their change earns a retry.
     metadata_hash: u64,
 }
@@ -74,12 +89,11 @@ impl ClaimSummary {
     /// `None` for a claim that is of no concern. `is_news` is false during the first listing.
     pub fn new(
         context: &Context,
-        claim: &ObjectMeta,
-        spec: &PersistentVolumeClaimSpec,
+        Lean { metadata: claim, spec, status, .. }: &LeanClaim,
         old: Option<&Self>,
         is_news: bool,
     ) -> Option<Self> {
-        let demand = Demand::of(&context.names, claim, spec);
+        let demand = Demand::of(&context.identity, claim, spec);
         let reads = match Origin::of(claim, spec) {
             Origin::Copy(source)
                 if is_waiting(claim, spec) && source.kind.is_supported(&context.capabilities) =>
@@ -90,11 +104,25 @@ impl ClaimSummary {
         };
         let is_protected =
             context.capabilities.clones && has_finalizer(claim, keys::CLONE_FINALIZER);
-        if demand.is_none() && reads.is_none() && !is_protected {
+        let gap = Gap::of(&context.capabilities, spec, status);
+        let modifiers: Vec<_> = context
+            .capabilities
+            .modifier_annotations
+            .iter()
+            .map(|key| annotation(claim, key))
+            .collect();
+        let annotated_volume =
+            spec.volume_name.as_ref().filter(|_| modifiers.iter().any(Option::is_some)).cloned();
+        if demand.is_none()
+            && reads.is_none()
+            && !is_protected
+            && gap.is_none()
+            && annotated_volume.is_none()
+        {
             return None;
         }
         let mut hasher = DefaultHasher::new();
-        (&claim.labels, &claim.annotations).hash(&mut hasher);
+        (demand.as_ref().map(|_| (&claim.labels, &claim.annotations)), modifiers).hash(&mut hasher);
         Some(Self {
             namespace: claim.namespace.clone()?,
             name: claim.name.clone()?,
@@ -106,8 +134,23 @@ impl ClaimSummary {
             demand,
             reads,
             protected_as: is_protected.then(|| Source::at(Kind::Claim, claim)),
+            gap,
+            annotated_volume,
             metadata_hash: hasher.finish(),
         })
+    }
+
+    /// Names the jobs that this claim concerns. `volume` is the name that a new PV would have.
+    pub fn each_job(&self, volume: &str, wake: impl Fn(Lane, &str)) {
+        if self.demand.is_some() {
+            wake(Lane::Claims, volume);
+        }
+        for source in self.reads.iter().chain(&self.protected_as) {
+            wake(Lane::Sources, &source.to_string());
+        }
+        for bound in self.gap.iter().map(|gap| &gap.volume).chain(&self.annotated_volume) {
+            wake(Lane::Resizes, bound);
+        }
     }
 
     pub fn subject(&self) -> Subject {
@@ -128,7 +171,7 @@ fn handoff_on_record(claim: &ObjectMeta) -> Option<Timestamp> {
 
 #[cfg(test)]
 mod tests {
-    use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+
     use serde_json::{Value, json};
 
     use super::*;
@@ -137,7 +180,7 @@ mod tests {
         let claim: PersistentVolumeClaim =
             serde_json::from_value(json!({"metadata": metadata, "spec": spec})).unwrap();
         Demand::of(
-            &Names { own: "us".into(), additional: Vec::new() },
+            &Identity { name: "us".into(), ..Identity::default() },
             &claim.metadata,
             &claim.spec.unwrap(),
         )

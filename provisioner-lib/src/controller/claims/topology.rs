@@ -1,13 +1,10 @@
-//! Where a volume may be made. Orders match the CSI sidecar's, so both choose the same zone.
+//! Node labels, and the topologies that a class allows.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::TopologySelectorTerm;
 
-use crate::{Topology, text};
-
-/// Each goes into the journal, and with a per-node key there is one for every node.
-const MAX_TOPOLOGIES: usize = 64;
+use crate::Topology;
 
 /// A node's labels, packed into one string: a map for each of thousands of nodes would be most of
 /// the process's memory.
@@ -78,21 +75,6 @@ pub fn expand(allowed: &[TopologySelectorTerm]) -> Vec<Topology> {
     allowed.iter().flat_map(combinations).filter(|topology| !topology.is_empty()).collect()
 }
 
-/// Orders the candidates so that a StatefulSet's members begin at successive ones, and all the
-/// claims of one member at the same.
-pub fn spread(mut candidates: Vec<Topology>, claim: &str) -> Vec<Topology> {
-    candidates.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
-    candidates.dedup();
-    let member = claim
-        .rsplit_once('-')
-        .and_then(|(set, ordinal)| Some((set.rsplit('-').next()?, ordinal.parse().ok()?)));
-    let (set, ordinal) = member.unwrap_or((claim, 0));
-    let first = (text::fnv1(set).wrapping_add(ordinal) as usize).checked_rem(candidates.len());
-    candidates.rotate_left(first.unwrap_or(0));
-    candidates.truncate(MAX_TOPOLOGIES);
-    candidates
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -111,25 +93,9 @@ mod tests {
         Labels::new(&serde_json::from_value(labels).unwrap())
     }
 
-    fn first_zone(claim: &str) -> String {
-        let zones = ["c", "a", "b", "a"].map(|zone| Topology::from([("zone".into(), zone.into())]));
-        spread(zones.into(), claim)[0]["zone"].clone()
-    }
-
-    #[test]
-    fn a_stateful_set_is_spread_as_the_sidecar_spreads_it() {
-        assert_eq!(text::fnv1("web"), 1_181_096_325);
-        assert_eq!(
-            ["data-web-0", "data-web-1", "data-web-2", "logs-web-2"].map(first_zone),
-            ["a", "b", "c", "c"]
-        );
-        assert_eq!(first_zone("web"), "a");
-        assert_eq!(first_zone("data-web-4294967295"), "c");
-    }
-
     #[test]
     fn terms_expand_to_every_combination_shortest_first() {
-        let topologies = spread(expand(&allowed()), "web");
+        let topologies = crate::provisioner::spread(expand(&allowed()), "web");
         let values: Vec<String> =
             topologies.iter().map(|topology| topology.values().cloned().collect()).collect();
         assert_eq!(values, ["c", "1a", "1b", "2a", "2b"]);

@@ -15,10 +15,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{
-    cluster::{ApiError, Cluster},
-    text,
-};
+use crate::{backoff::Backoff, cluster::Cluster, text};
 pub use entry::{Open, Record, Unresolved};
 use segment::{Commit, Item, Segment};
 
@@ -76,19 +73,31 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub async fn load(cluster: &Cluster, location: Location) -> Result<Self, ApiError> {
-        let mut segments = BTreeMap::<String, Segment>::new();
-        let absorb = |map: ConfigMap| {
-            let name = map.name_any();
-            writer::absorb(&name, segments.entry(name.clone()).or_default(), Some(map));
-        };
-        cluster.list(Some(&location.namespace), Some(&location.selector()), absorb).await?;
-        Ok(Self {
+    pub fn new(cluster: &Cluster, location: Location) -> Self {
+        Self {
             cluster: cluster.separate(CONCURRENCY),
             location,
-            segments: Mutex::new(segments),
+            segments: Mutex::default(),
             changed: Notify::new(),
-        })
+        }
+    }
+
+    /// Reads the whole journal, trying for as long as it takes.
+    pub async fn load(&self) {
+        let mut absorb = |map: ConfigMap| {
+            let name = map.name_any();
+            writer::absorb(&name, self.segments.lock().entry(name.clone()).or_default(), Some(map));
+        };
+        let (namespace, selector) = (&self.location.namespace, self.location.selector());
+        let mut failures = 0;
+        while let Err(error) =
+            self.cluster.list(Some(namespace), Some(&selector), &mut absorb).await
+        {
+            tracing::warn!(%error, "cannot load the journal");
+            self.segments.lock().clear();
+            tokio::time::sleep(Backoff::PLUMBING.delay(failures)).await;
+            failures = failures.saturating_add(1);
+        }
     }
 
     /// Every entry about one volume.

@@ -18,9 +18,10 @@ use crate::{
     controller::{
         Context,
         failure::{Failure, Reason},
-        storage::storage_id,
     },
-    keys, quantity,
+    keys,
+    provisioner::storage_id,
+    quantity,
 };
 
 impl Source {
@@ -126,12 +127,12 @@ impl Source {
     }
 
     fn check_driver(&self, context: &Context, driver: &str) -> Result<(), Failure> {
-        let is_ours = match &context.capabilities.csi_driver {
-            Some(ours) => ours == driver,
-            None => context.names.contains(driver),
-        };
-        let problem = || format!("belongs to {driver}, not to {}", context.driver());
-        if is_ours { Ok(()) } else { Err(self.fault(Reason::Invalid, &problem())) }
+        let problem = || format!("belongs to {driver}, not to {}", context.identity.driver());
+        if context.identity.drives(driver) {
+            Ok(())
+        } else {
+            Err(self.fault(Reason::Invalid, &problem()))
+        }
     }
 
     fn check_size(&self, claim: &Claim, size: Option<Quantity>) -> Result<(), Failure> {

@@ -7,26 +7,26 @@ use std::{sync::Arc, time::Duration};
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::{PersistentVolume, PersistentVolumeClaim, SecretReference},
+    api::core::v1::{PersistentVolume, PersistentVolumeClaim},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use kube::api::{Patch, Preconditions};
-use serde_json::json;
+use kube::api::Preconditions;
 use tokio::time::Instant;
 
 use super::{
     failure::{Failure, Reason},
+    handover::class_name,
     journal::{Record, Unresolved},
-    leader::{Attempt, Leader},
+    leader::Leader,
     queue::{Cause, Next, Ticket},
-    storage::storage_id,
+    report::Attempt,
 };
 use crate::{
-    Checkpoint, Class, Error, ProvisionedVolume,
-    cluster::{annotation, unless_gone},
+    Checkpoint, Error, Role,
+    cluster::unless_gone,
     events::{Severity, Subject},
     keys,
-    provisioner::{Host, SecretUse},
+    provisioner::{Host, storage_id},
 };
 use summary::Step;
 pub use summary::{LeanSpec, LeanStatus, VolumeSummary};
@@ -58,7 +58,7 @@ pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
         let subject = Subject::volume(name, pv.as_ref().and_then(|pv| pv.metadata.uid.as_deref()));
         let deleting = pv
             .as_ref()
-            .filter(|pv| VolumeSummary::of(&leader.names, pv).step() == Some(Step::Delete));
+            .filter(|pv| VolumeSummary::of(&leader.identity, pv).step() == Some(Step::Delete));
         let labels = deleting.map(|pv| [class_name(pv)]);
         let attempt = Attempt {
             operation: "delete",
@@ -79,7 +79,7 @@ struct Reclaim<'a> {
 
 impl Reclaim<'_> {
     async fn take_step(&self) -> Result<Next, Failure> {
-        let summary = VolumeSummary::of(&self.leader.names, self.pv);
+        let summary = VolumeSummary::of(&self.leader.identity, self.pv);
         match summary.step() {
             None => Ok(Next::Done),
             Some(Step::AddFinalizer) => self.set_finalizer(true).await,
@@ -128,11 +128,10 @@ impl Reclaim<'_> {
             let same_pv = Preconditions { uid: uid.clone(), resource_version: None };
             leader.cluster.delete::<PersistentVolume>(&pv.metadata, same_pv).await?;
         }
-        // Unconditional but for the UID: whatever else has changed, the storage is gone.
-        let patch = json!({"metadata": {"uid": uid, "$deleteFromPrimitiveList/finalizers": [keys::VOLUME_FINALIZER]}});
-        unless_gone(
-            leader.cluster.patch::<PersistentVolume>(&pv.metadata, Patch::Strategic(patch)).await,
-        )?;
+        leader
+            .cluster
+            .drop_finalizer::<PersistentVolume>(&pv.metadata, keys::VOLUME_FINALIZER)
+            .await?;
         leader.metrics.delete.succeed(&[class_name(pv)], started.elapsed());
         tracing::info!("deleted the volume");
         Ok(Next::Done)
@@ -141,14 +140,12 @@ impl Reclaim<'_> {
     async fn delete_storage(&self) -> Result<(), Failure> {
         let Self { leader, ticket, pv } = *self;
         ticket.depend_on(Cause::Class(class_name(pv).into()));
-        let class = leader.class(class_name(pv)).await?.flatten();
-        let secret = leader.secret(deletion_secret(pv, class.as_deref())?.as_ref()).await?;
-        let host = Arc::new(DeletionHost {
+        let host = DeletionHost {
             leader: leader.clone(),
             subject: self.subject(),
             metadata: pv.metadata.clone(),
-        });
-        let volume = ProvisionedVolume { pv: pv.clone(), class, secret, host };
+        };
+        let volume = leader.hand_over(pv.clone(), &[], host).await?;
         if !leader.backend.should_delete(&volume).await? {
             return Err(Reason::NotMine.because("the backend declines to delete the volume"));
         }
@@ -207,33 +204,6 @@ impl Reclaim<'_> {
     }
 }
 
-fn class_name(pv: &PersistentVolume) -> &str {
-    let named = pv.spec.as_ref().and_then(|spec| spec.storage_class_name.as_deref());
-    annotation(&pv.metadata, keys::BETA_STORAGE_CLASS).or(named).unwrap_or_default()
-}
-
-/// The PV's annotations name the secret, or by being empty say that there is none. Only a PV
-/// without them falls back on its class.
-fn deletion_secret(
-    pv: &PersistentVolume,
-    class: Option<&Class>,
-) -> Result<Option<SecretReference>, Error> {
-    if pv
-        .metadata
-        .annotations
-        .as_ref()
-        .is_some_and(|annotations| annotations.contains_key(keys::DELETION_SECRET_NAME))
-    {
-        let [name, namespace] = [keys::DELETION_SECRET_NAME, keys::DELETION_SECRET_NAMESPACE]
-            .map(|key| annotation(&pv.metadata, key).map(Into::into));
-        return Ok(Some(SecretReference { name, namespace }));
-    }
-    let Some(class) = class else { return Ok(None) };
-    let claim = pv.spec.as_ref().and_then(|spec| spec.claim_ref.clone()).unwrap_or_default();
-    let claim = ObjectMeta { namespace: claim.namespace, name: claim.name, ..Default::default() };
-    class.secret(SecretUse::Provisioner, pv.metadata.name.as_deref().unwrap_or_default(), &claim)
-}
-
 struct DeletionHost {
     leader: Arc<Leader>,
     subject: Subject,
@@ -249,7 +219,7 @@ impl Host for DeletionHost {
                 leader.cluster.get::<PersistentVolume>(None, name).await.map_err(Error::retry)?;
             let step = pv
                 .filter(|pv| pv.metadata.uid == metadata.uid)
-                .and_then(|pv| VolumeSummary::of(&leader.names, &pv).step());
+                .and_then(|pv| VolumeSummary::of(&leader.identity, &pv).step());
             if step != Some(Step::Delete) {
                 return Err(Error::wait(
                     "the PV is no longer Released under policy Delete, so its storage is kept",
@@ -258,7 +228,7 @@ impl Host for DeletionHost {
             if leader.caches.is_attached(name) {
                 return Err(Error::wait("the volume has been attached again"));
             }
-            leader.confirm_term()
+            leader.confirm(Role::Provision)
         })
     }
 

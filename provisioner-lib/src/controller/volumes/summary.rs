@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use crate::{
     cluster::{annotation, has_finalizer},
-    controller::context::Names,
+    controller::{identity::Identity, queue::Lane},
     keys,
 };
 
@@ -48,6 +48,11 @@ pub struct VolumeSummary {
     policy_is_delete: bool,
     is_terminating: bool,
     has_finalizer: bool,
+    /// It is terminating, and has the attacher's finalizer.
+    awaits_attacher: bool,
+    /// It records the size that it had before an expansion.
+    is_mid_resize: bool,
+    has_old_revision: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,7 +65,12 @@ pub enum Step {
 }
 
 impl VolumeSummary {
-    pub fn new(names: &Names, metadata: &ObjectMeta, spec: &LeanSpec, phase: Option<&str>) -> Self {
+    pub fn new(
+        identity: &Identity,
+        metadata: &ObjectMeta,
+        spec: &LeanSpec,
+        phase: Option<&str>,
+    ) -> Self {
         let migrated_to = annotation(metadata, keys::MIGRATED_TO);
         let owners = match (annotation(metadata, keys::PROVISIONED_BY), &spec.csi) {
             (Some(provisioner), _) => [Some(provisioner), migrated_to],
@@ -74,7 +84,7 @@ impl VolumeSummary {
             .and_then(|claim| claim.uid.as_ref())
             .is_some_and(|uid| !uid.is_empty());
         Self {
-            is_ours: owners.into_iter().flatten().any(|owner| names.contains(owner)),
+            is_ours: owners.into_iter().flatten().any(|owner| identity.answers_to(owner)),
             phase: match phase {
                 Some("Bound") => Phase::Bound,
                 Some("Released") if has_had_claim => Phase::Released,
@@ -84,22 +94,53 @@ impl VolumeSummary {
             policy_is_delete: spec.persistent_volume_reclaim_policy.as_deref() == Some("Delete"),
             is_terminating: metadata.deletion_timestamp.is_some(),
             has_finalizer: has_finalizer(metadata, keys::VOLUME_FINALIZER),
+            awaits_attacher: metadata.deletion_timestamp.is_some()
+                && identity
+                    .attach_finalizer
+                    .as_ref()
+                    .is_some_and(|finalizer| has_finalizer(metadata, finalizer)),
+            is_mid_resize: annotation(metadata, keys::PRE_RESIZE_CAPACITY).is_some(),
+            has_old_revision: identity.revision.as_ref().is_some_and(|revision| {
+                annotation(metadata, keys::REVISION).unwrap_or_default() != revision
+            }),
         }
     }
 
-    pub fn of(names: &Names, pv: &PersistentVolume) -> Self {
+    pub fn of(identity: &Identity, pv: &PersistentVolume) -> Self {
         let spec = pv.spec.as_ref().map(|spec| LeanSpec {
             persistent_volume_reclaim_policy: spec.persistent_volume_reclaim_policy.clone(),
             claim_ref: spec.claim_ref.as_ref().map(|claim| ClaimRef { uid: claim.uid.clone() }),
             csi: spec.csi.as_ref().map(|csi| Csi { driver: csi.driver.clone() }),
         });
         let phase = pv.status.as_ref().and_then(|status| status.phase.as_deref());
-        Self::new(names, &pv.metadata, &spec.unwrap_or_default(), phase)
+        Self::new(identity, &pv.metadata, &spec.unwrap_or_default(), phase)
     }
 
-    /// Another's PV matters only until it is bound, as it may have the name that a claim needs.
+    /// Another's PV matters until it is bound, as it may have the name that a claim needs, and
+    /// while another role has work on it.
     pub fn is_worth_keeping(&self) -> bool {
-        self.is_ours || self.phase != Phase::Bound
+        self.is_ours || self.phase != Phase::Bound || self.awaits_attacher || self.is_mid_resize
+    }
+
+    /// Names the jobs that have work on this PV.
+    pub fn each_job(&self, name: &str, wake: impl Fn(Lane, &str)) {
+        let lanes = [
+            (self.needs_work(), Lane::Volumes),
+            (self.needs_refresh(), Lane::Refresh),
+            (self.awaits_attacher, Lane::Attachments),
+            (self.is_mid_resize, Lane::Resizes),
+        ];
+        lanes.into_iter().filter(|(has_work, _)| *has_work).for_each(|(_, lane)| wake(lane, name));
+    }
+
+    pub fn needs_refresh(&self) -> bool {
+        let is_doomed =
+            self.is_terminating || (self.policy_is_delete && self.phase == Phase::Released);
+        self.is_ours && self.has_old_revision && !is_doomed
+    }
+
+    pub fn awaits_attacher(&self) -> bool {
+        self.awaits_attacher
     }
 
     pub fn needs_work(&self) -> bool {
@@ -141,8 +182,12 @@ mod tests {
             "status": {"phase": "Released"},
         });
         change(&mut pv);
-        let names = Names { own: "us".into(), additional: vec!["old-us".into()] };
-        VolumeSummary::of(&names, &serde_json::from_value(pv).unwrap()).step()
+        let identity = Identity {
+            name: "us".into(),
+            additional_names: vec!["old-us".into()],
+            ..Identity::default()
+        };
+        VolumeSummary::of(&identity, &serde_json::from_value(pv).unwrap()).step()
     }
 
     #[test]

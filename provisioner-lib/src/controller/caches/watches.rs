@@ -1,0 +1,152 @@
+//! The watches that fill the caches, and the jobs that each change wakes.
+
+use std::{fmt::Debug, sync::Arc};
+
+use k8s_openapi::api::{
+    core::v1::{Node, PersistentVolume},
+    storage::v1::{
+        CSINode, CSINodeSpec, StorageClass, VolumeAttachment, VolumeAttachmentSpec,
+        VolumeAttachmentStatus,
+    },
+};
+use kube::{Api, ResourceExt, core::PartialObjectMeta};
+
+use super::{
+    Registration, attached_volume,
+    store::{Change, Store},
+};
+use crate::{
+    cluster::{Lean, Object},
+    controller::{
+        Context,
+        attachments::{Move, volume_of},
+        claims::{ClaimSummary, Labels, LeanClaim},
+        queue::{Cause, Lane},
+        volumes::{LeanSpec, LeanStatus, VolumeSummary},
+    },
+    keys,
+};
+
+impl Context {
+    /// Keeps the caches true, on a standby too, so that it can take over at once.
+    pub async fn watch_cluster(&self) {
+        tokio::join!(
+            self.watch_claims(),
+            self.watch_volumes(),
+            self.watch_classes(),
+            self.watch_nodes(),
+            self.watch_csi_nodes(),
+            self.watch_attachments(),
+        );
+    }
+
+    async fn watch_claims(&self) {
+        let key = |claim: &LeanClaim| {
+            keys::volume_name(claim.metadata.uid.as_deref().unwrap_or_default())
+        };
+        let summarize = |claim: LeanClaim, old: Option<&Arc<ClaimSummary>>| {
+            ClaimSummary::new(self, &claim, old.map(Arc::as_ref), self.caches.claims.is_loaded())
+                .map(Arc::new)
+        };
+        let changed = |Change { key, old, new }: Change<Arc<ClaimSummary>>| {
+            old.iter()
+                .chain(&new)
+                .for_each(|claim| claim.each_job(&key, |lane, name| self.wake(lane, name)));
+        };
+        self.mirror(&self.caches.claims, key, summarize, changed).await;
+    }
+
+    async fn watch_volumes(&self) {
+        let summarize = |pv: Lean<PersistentVolume, LeanSpec, LeanStatus>, _: Option<&_>| {
+            let summary = VolumeSummary::new(
+                &self.identity,
+                &pv.metadata,
+                &pv.spec,
+                pv.status.phase.as_deref(),
+            );
+            Some(summary).filter(VolumeSummary::is_worth_keeping)
+        };
+        let changed = |Change { key, old, new }: Change<VolumeSummary>| {
+            old.iter()
+                .chain(&new)
+                .for_each(|volume| volume.each_job(&key, |lane, name| self.wake(lane, name)));
+            if old.is_some() != new.is_some() {
+                self.wake(Lane::Claims, &key);
+            }
+        };
+        self.mirror(&self.caches.volumes, ResourceExt::name_any, summarize, changed).await;
+    }
+
+    async fn watch_classes(&self) {
+        let summarize = |class: StorageClass, _: Option<&_>| Some(self.own_class(class));
+        let changed = |Change { key, new, .. }: Change<Option<_>>| {
+            new.flatten().inspect(|_| self.metrics.show_class(&key));
+            self.wake_dependants(&Cause::Class(key.into()));
+        };
+        self.mirror(&self.caches.classes, ResourceExt::name_any, summarize, changed).await;
+    }
+
+    async fn watch_nodes(&self) {
+        let summarize =
+            |node: PartialObjectMeta<Node>, _: Option<&_>| Some(Labels::new(node.labels()));
+        let changed = |change| self.node_changed(change);
+        self.mirror(&self.caches.nodes, ResourceExt::name_any, summarize, changed).await;
+    }
+
+    async fn watch_csi_nodes(&self) {
+        if !self.capabilities.needs_csi_nodes(&self.roles) {
+            return self.caches.csi_nodes.stay_empty();
+        }
+        let summarize = |node: Lean<CSINode, CSINodeSpec>, _: Option<&_>| {
+            let driver = node
+                .spec
+                .drivers
+                .into_iter()
+                .find(|driver| driver.name == self.identity.driver())?;
+            Some(Arc::new(Registration {
+                node_id: driver.node_id,
+                topology_keys: driver.topology_keys.unwrap_or_default(),
+            }))
+        };
+        let changed = |change| self.node_changed(change);
+        self.mirror(&self.caches.csi_nodes, ResourceExt::name_any, summarize, changed).await;
+    }
+
+    fn node_changed<T>(&self, change: Change<T>) {
+        self.wake_dependants(&Cause::Node(change.key.into()));
+        self.wake_dependants(&Cause::AnyNode);
+    }
+
+    async fn watch_attachments(&self) {
+        type Attachment =
+            Lean<VolumeAttachment, VolumeAttachmentSpec, Option<VolumeAttachmentStatus>>;
+        let key = |attachment: &Attachment| {
+            format!("{}\n{}", volume_of(&attachment.spec), attachment.name_any())
+        };
+        let summarize = |Lean { metadata, spec, status, .. }: Attachment, _: Option<&_>| {
+            Some(Move::of(&self.identity, &metadata, &spec, status.as_ref()))
+        };
+        let changed = |Change { key, new, .. }: Change<Option<Move>>| {
+            if new != Some(None) {
+                self.wake(Lane::Attachments, attached_volume(&key));
+            }
+            if new.is_none() {
+                self.wake(Lane::Volumes, attached_volume(&key));
+            }
+        };
+        self.mirror(&self.caches.attachments, key, summarize, changed).await;
+    }
+
+    async fn mirror<K, T: Clone + PartialEq>(
+        &self,
+        store: &Store<T>,
+        key: impl Fn(&K) -> String,
+        summarize: impl Fn(K, Option<&T>) -> Option<T>,
+        changed: impl Fn(Change<T>),
+    ) where
+        K: Object + Clone + Debug + Send + 'static,
+    {
+        let apply = |event| store.apply(event, &key, &summarize).into_iter().for_each(&changed);
+        self.cluster.watch(Api::all(self.cluster.client()), None, apply).await;
+    }
+}

@@ -1,0 +1,85 @@
+//! Telling the log, an object's events and the metrics what happened.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::{Context, failure::Failure, journal::Address, leader::Leader, queue::Next};
+use crate::{
+    Error, Role,
+    events::{Severity, Subject},
+    metrics::Standard,
+    provisioner::Host,
+};
+
+/// What a failed attempt was about.
+pub struct Attempt<'a> {
+    pub operation: &'static str,
+    pub subject: &'a Subject,
+    /// The event's reason for a Warning, and for a Normal wait.
+    pub event_reasons: [&'static str; 2],
+    pub standard: Option<(&'a Standard, &'a [&'a str])>,
+}
+
+impl Context {
+    /// Reports a failure, and says when to try again.
+    pub fn report(&self, attempt: &Attempt<'_>, failure: &Failure) -> Next {
+        let handling = failure.reason.handling();
+        let [warning, waiting] = attempt.event_reasons;
+        match handling.event {
+            Some(severity) => {
+                let reason = if severity == Severity::Warning { warning } else { waiting };
+                self.announce(attempt.subject, severity, reason, &failure.message);
+            }
+            None => tracing::debug!("{}", failure.message),
+        }
+        if let Some(reason) = handling.counted_as {
+            self.metrics.failures.with_label_values(&[attempt.operation, reason]).inc();
+            attempt
+                .standard
+                .inspect(|(standard, labels)| standard.failed.with_label_values(labels).inc());
+        }
+        failure.next()
+    }
+
+    /// An event, and the same in the log.
+    pub fn announce(&self, subject: &Subject, severity: Severity, reason: &str, message: &str) {
+        match severity {
+            Severity::Normal => tracing::info!(object = %subject, reason, "{message}"),
+            Severity::Warning => tracing::warn!(object = %subject, reason, "{message}"),
+        }
+        self.events.emit(subject, severity, reason, message);
+    }
+
+    pub fn announce_unresolved(
+        &self,
+        subject: &Subject,
+        volume: &str,
+        address: &Address,
+        reason: &str,
+    ) {
+        let (namespace, Address { segment, key }) = (&self.journal_location.namespace, address);
+        let message = format!(
+            "Storage for {volume} may exist without a PV, and is kept. Once you have dealt with it, remove the key \
+             {key} from ConfigMap {namespace}/{segment}. Cause: {reason}"
+        );
+        self.announce(subject, Severity::Warning, "VolumeUnresolved", &message);
+    }
+}
+
+/// The host of a call that needs nothing but its role's Lease to go on.
+pub struct RoleHost {
+    pub leader: Arc<Leader>,
+    pub role: Role,
+    pub subject: Subject,
+}
+
+impl Host for RoleHost {
+    fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
+        Box::pin(async { self.leader.confirm(self.role) })
+    }
+
+    fn report(&self, severity: Severity, reason: &str, message: &str) {
+        self.leader.announce(&self.subject, severity, reason, message);
+    }
+}

@@ -1,0 +1,46 @@
+//! What a backend is told, and answers, when a volume in use is attached or resized.
+
+use super::AttributesClass;
+
+/// The node that a volume is to be attached to, or detached from.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Attachment {
+    /// The Node's name.
+    pub node_name: String,
+    /// The id that the CSI driver's node plugin registered, such as a machine's id.
+    pub node_id: String,
+}
+
+/// What a claim now asks of its volume. At least one part is set, and both are when the claim
+/// changed both, so that a backend can make them in one call.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Resize {
+    /// The least size, if the backend has [`expansion`](crate::Capabilities::expansion).
+    pub bytes: Option<u64>,
+    /// The class to conform to, if the backend has
+    /// [`modification`](crate::Capabilities::modification).
+    pub attributes_class: Option<AttributesClass>,
+}
+
+/// A volume after [`resize`](crate::Provisioner::resize).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Resized {
+    pub(crate) bytes: u64,
+    pub(crate) needs_node: bool,
+}
+
+impl Resized {
+    /// The volume's real size now.
+    pub fn new(bytes: u64) -> Self {
+        Self { bytes, needs_node: false }
+    }
+
+    /// Whether a node must still grow the file system. The claim is then handed to the kubelet.
+    pub fn needs_node(mut self, needs_node: bool) -> Self {
+        self.needs_node = needs_node;
+        self
+    }
+}
