@@ -63,7 +63,7 @@ impl Provision<'_> {
             () = self.request.withdrawn() => return Err(Error::unknown(format!("{id} is no longer wanted"))),
         };
         let Fate::Settled(volume, all) = fate else {
-            return Err(Error::retry(advice::vanished(&candidate.volume, self.spec)));
+            return self.lost(advice::vanished(&candidate.volume, self.spec)).await;
         };
         self.remove_strays(all.iter().filter(|other| other.id != *id)).await;
         if volume.state == State::Ready {
@@ -72,10 +72,16 @@ impl Provision<'_> {
         let failure = format!("EC2 failed to create {id}, which ended in the state \"error\"");
         match removal::delete(self.ec2, id, || self.request.confirm()).await {
             Ok(()) => {
-                Err(Error::retry(format!("{failure}; it is deleted, and another will be made")))
+                self.lost(format!("{failure}; it is deleted, and another will be made")).await
             }
             Err(error) => Err(Error::unknown(format!("{failure}; {error}"))),
         }
+    }
+
+    /// Ends an attempt whose volume is known to be gone.
+    async fn lost(&self, reason: String) -> Result<Volume, Error> {
+        self.request.save_checkpoint(|checkpoint| checkpoint.storage_id = None).await?;
+        Err(Error::retry(reason))
     }
 
     /// Tries tokens until one yields a volume that will do.

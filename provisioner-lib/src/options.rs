@@ -6,6 +6,9 @@ use clap::{ArgAction, Args, FromArgMatches, builder::BoolishValueParser};
 
 use crate::{Role, logging::LogOptions, text};
 
+/// Go's limit, which also keeps every deadline within the clock's range.
+const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
+
 /// Settings for a [`Controller`](crate::Controller): flatten them into your own flags, or start
 /// from [`Options::default`] and set fields.
 ///
@@ -148,6 +151,11 @@ impl Options {
             self.retry_interval_start <= self.retry_interval_max,
             "--retry-interval-max must be at least --retry-interval-start",
         )?;
+        ensure(
+            self.leader_election_lease_duration <= LONGEST,
+            "--leader-election-lease-duration is too long",
+        )?;
+        ensure(self.retry_interval_max <= LONGEST, "--retry-interval-max is too long")?;
         ensure(!self.kube_api_timeout.is_zero(), "--kube-api-timeout must be above 0")?;
         ensure(
             !self.leader_election_retry_period.is_zero(),
@@ -184,6 +192,9 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     // kube's parser reads "" as zero, and its conversion drops the sign.
     match text.parse::<kube::core::Duration>() {
         Ok(duration) if duration.is_negative() => Err("a duration cannot be negative".into()),
+        Ok(duration) if Duration::from(duration) > LONGEST => {
+            Err("the duration is too long".into())
+        }
         Ok(duration) if !text.is_empty() => Ok(duration.into()),
         _ => Err("expected a duration with a unit, such as 500ms, 30s or 1m30s".into()),
     }
@@ -228,6 +239,8 @@ mod tests {
             "--timeout=-1s",
             "--timeout=30",
             "--timeout=99999999999999999999999h",
+            "--retry-interval-max=3000000000000000h",
+            "--controllers=snapshot",
             "--worker-threads=0",
             "--metrics-port=70000",
             "--metrics-path=metrics",

@@ -69,17 +69,25 @@ pub trait Provisioner: Send + Sync + 'static {
     }
 
     /// A veto on a claim, asked before anything is journaled. A refusal is silent, and the
-    /// question is put again when the claim changes or `--retry-interval-max` has passed.
-    fn should_provision(&self, request: &ProvisionRequest) -> impl Future<Output = bool> + Send {
+    /// question is put again when the class, node or requested metadata changes or
+    /// `--retry-interval-max` has passed.
+    fn should_provision(
+        &self,
+        request: &ProvisionRequest,
+    ) -> impl Future<Output = Result<bool, Error>> + Send {
         let _ = request;
-        async { true }
+        async { Ok(true) }
     }
 
-    /// A veto on deleting a Released PV, which then stays as it is. It is asked again when the
+    /// A veto on a [`delete`](Self::delete). The PV then stays as it is, and the question is put again when the
+    ///
     /// PV's phase or policy changes or `--retry-interval-max` has passed.
-    fn should_delete(&self, volume: &ProvisionedVolume) -> impl Future<Output = bool> + Send {
+    fn should_delete(
+        &self,
+        volume: &ProvisionedVolume,
+    ) -> impl Future<Output = Result<bool, Error>> + Send {
         let _ = volume;
-        async { true }
+        async { Ok(true) }
     }
 
     /// Makes the volume reachable from a node, with [`Capabilities::attachment`]. Returns what the

@@ -63,12 +63,17 @@ fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
     #[derive(Deserialize)]
     struct Writer {
         manager: Option<String>,
-        time: Option<Time>,
+        time: Option<String>,
     }
 
     let fields = Fields::deserialize(deserializer)?;
-    let entry =
-        |Writer { manager, time }| ManagedFieldsEntry { manager, time, ..Default::default() };
+    // An object's owner can write a time here that Kubernetes accepts and `Time` cannot hold, and
+    // one object that fails to decode fails the whole listing.
+    let entry = |Writer { manager, time }| ManagedFieldsEntry {
+        manager,
+        time: time.and_then(|time| time.parse().ok().map(Time)),
+        ..Default::default()
+    };
     Ok(ObjectMeta {
         name: fields.name,
         namespace: fields.namespace,

@@ -41,8 +41,8 @@ impl Cluster {
                 match event {
                     Ok(event) => {
                         is_listing = matches!(event, Event::Init | Event::InitApply(_));
-                        // Every attempt at a list begins with `Init`, so it shows no progress.
-                        if !matches!(event, Event::Init) {
+                        // A listing that fails on a later page starts again, so its first show no progress.
+                        if !is_listing {
                             failures = 0;
                         }
                         handle(event);

@@ -54,11 +54,11 @@ impl<P: Provisioner> Erased for P {
     }
 
     fn should_provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, bool> {
-        Box::pin(async { Ok(Provisioner::should_provision(self, request).await) })
+        Box::pin(async { Provisioner::should_provision(self, request).await })
     }
 
     fn should_delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, bool> {
-        Box::pin(async { Ok(Provisioner::should_delete(self, volume).await) })
+        Box::pin(async { Provisioner::should_delete(self, volume).await })
     }
 
     fn attach<'a>(

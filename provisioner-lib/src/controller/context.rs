@@ -104,11 +104,10 @@ impl Context {
         let refuse = |problem: String| {
             Reason::Secret.because(format!("secret {namespace}/{name}: {problem}"))
         };
-        let secret: Option<SecretObject> = self
-            .cluster
-            .get(Some(namespace), name)
-            .await
-            .map_err(|error| refuse(error.to_string()))?;
+        let secret: Option<SecretObject> =
+            self.cluster.get(Some(namespace), name).await.map_err(|error| {
+                if error.is_refusal() { refuse(error.to_string()) } else { error.into() }
+            })?;
         let data = secret.ok_or_else(|| refuse("not found".into()))?.data.unwrap_or_default();
         let text = data.into_iter().map(|(key, value)| match String::from_utf8(value.0) {
             Ok(value) => Ok((key, value)),

@@ -56,6 +56,8 @@ pub enum Cause {
     Class(String),
     Node(String),
     AnyNode,
+    /// A claim's labels or annotations, by the name of its PV to be.
+    ClaimMetadata(String),
 }
 
 /// When a job should run again, unless it is woken first.

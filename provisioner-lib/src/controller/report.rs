@@ -60,7 +60,7 @@ impl Context {
     ) {
         let (namespace, Address { segment, key }) = (&self.journal_location.namespace, address);
         let message = format!(
-            "Storage for {volume} may exist without a PV, and is kept. Once you have dealt with it, remove the key \
+            "Storage for {volume} may exist without a PV, and is kept. Check that no PV uses it, deal with it, and remove the key \
              {key} from ConfigMap {namespace}/{segment}. Cause: {reason}"
         );
         self.announce(subject, Severity::Warning, "VolumeUnresolved", &message);

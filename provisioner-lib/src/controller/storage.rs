@@ -4,8 +4,8 @@ use std::{collections::HashSet, sync::Arc};
 
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeSpec};
 
-use super::failure::{Failure, Reason};
 use crate::{
+    backoff::Backoff,
     cloud::{Batcher, BatcherOptions},
     cluster::{ApiError, Cluster, Lean},
     provisioner::storage_id,
@@ -35,18 +35,26 @@ impl Holders {
         }))
     }
 
-    pub async fn hold(&self, storage: &str) -> Result<bool, Failure> {
+    pub async fn hold(&self, storage: &str) -> bool {
         self.ask(Question::Holds(storage.into())).await
     }
 
     /// Whether some PV's storage is named after this volume, as most backends name theirs.
-    pub async fn mention(&self, volume: &str) -> Result<bool, Failure> {
+    pub async fn mention(&self, volume: &str) -> bool {
         self.ask(Question::Mentions(volume.into())).await
     }
 
-    async fn ask(&self, question: Question) -> Result<bool, Failure> {
-        let affirmed = self.0.submit((), question.clone()).await;
-        Ok(affirmed.map_err(|error| Reason::Kubernetes.because(error))?.contains(&question))
+    /// Waits out an API server in trouble: that says nothing about the storage.
+    async fn ask(&self, question: Question) -> bool {
+        let mut failures = 0;
+        loop {
+            match self.0.submit((), question.clone()).await {
+                Ok(affirmed) => return affirmed.contains(&question),
+                Err(error) => tracing::warn!(%error, "cannot tell whether a PV holds the storage"),
+            }
+            tokio::time::sleep(Backoff::PLUMBING.delay(failures)).await;
+            failures = failures.saturating_add(1);
+        }
     }
 }
 

@@ -11,6 +11,7 @@ pub(crate) trait Host: Send + Sync {
 }
 
 pub(crate) trait RequestHost: Host {
+    /// Takes effect when called; the future only waits until it is durable.
     fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>>;
     fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
     fn withdrawn(&self) -> BoxFuture<'_, ()>;

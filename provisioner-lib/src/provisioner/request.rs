@@ -119,6 +119,8 @@ pub struct AttributesClass {
 pub struct Checkpoint {
     /// The CSI handle or path of the storage, once known. Operators see it in unresolved entries,
     /// and the framework uses it to recognise a PV that another controller made for the storage.
+    /// While it is set the storage is taken to exist, whatever a call's error says; clear it once
+    /// the storage is gone.
     pub storage_id: Option<String>,
     /// Anything else, in the backend's own format. No secrets.
     pub data: Option<String>,
@@ -280,16 +282,19 @@ impl ProvisionRequest {
     ///
     /// Fails, as [`Unknown`](crate::ErrorKind::Unknown), beyond [`Self::CHECKPOINT_LIMIT`].
     pub async fn save_checkpoint(&self, change: impl FnOnce(&mut Checkpoint)) -> Result<(), Error> {
-        let mut checkpoint = self.checkpoint();
-        change(&mut checkpoint);
-        let size: usize =
-            checkpoint.storage_id.iter().chain(&checkpoint.data).map(String::len).sum();
-        if size > Self::CHECKPOINT_LIMIT {
-            return Err(Error::unknown(format!("a checkpoint of {size} bytes is too large")));
-        }
-        self.host.save(checkpoint.clone()).await?;
-        *self.checkpoint.lock() = checkpoint;
-        Ok(())
+        let durable = {
+            let mut saved = self.checkpoint.lock();
+            let mut checkpoint = saved.clone();
+            change(&mut checkpoint);
+            let size: usize =
+                checkpoint.storage_id.iter().chain(&checkpoint.data).map(String::len).sum();
+            if size > Self::CHECKPOINT_LIMIT {
+                return Err(Error::unknown(format!("a checkpoint of {size} bytes is too large")));
+            }
+            saved.clone_from(&checkpoint);
+            self.host.save(checkpoint)
+        };
+        durable.await
     }
 
     /// Checks that this process still leads and, during `provision`, that the claim still wants

@@ -4,13 +4,13 @@
 //! Each call is a connection: the call goes out as a line of JSON, and orders come back until one
 //! of them ends it.
 
-use std::{process::ExitCode, time::Duration};
+use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
 use clap::Parser;
 use provisioner_lib::{
-    Abandoned, Capabilities, Controller, Error, Options, ProvisionRequest, ProvisionedVolume,
-    Provisioner, Secret, Volume, k8s_openapi::api::core::v1::CSIPersistentVolumeSource,
-    parse_duration, shutdown_signal,
+    Abandoned, Attachment, Capabilities, Controller, Error, Options, ProvisionRequest,
+    ProvisionedVolume, Provisioner, Resize, Resized, Secret, Volume,
+    k8s_openapi::api::core::v1::CSIPersistentVolumeSource, parse_duration, shutdown_signal,
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -38,6 +38,8 @@ struct Puppet {
     able: Vec<String>,
     #[arg(long, default_value = "0", value_parser = parse_duration)]
     lag: Duration,
+    #[arg(long)]
+    revision: Option<String>,
 }
 
 /// What a call was handed.
@@ -75,8 +77,18 @@ impl Subject<'_> {
 
 impl Puppet {
     async fn call(&self, method: &str, subject: Subject<'_>) -> Result<Value, Error> {
+        self.call_with(method, subject, Value::Null).await
+    }
+
+    async fn call_with(
+        &self,
+        method: &str,
+        subject: Subject<'_>,
+        wish: Value,
+    ) -> Result<Value, Error> {
         let mut test = BufReader::new(TcpStream::connect(("127.0.0.1", self.test_port)).await?);
         let mut message = subject.describe();
+        message["wish"] = wish;
         message["method"] = method.into();
         message["process"] = std::process::id().into();
         loop {
@@ -108,8 +120,8 @@ impl Puppet {
         self.able.iter().any(|able| able == ability)
     }
 
-    async fn agrees(&self, method: &str, subject: Subject<'_>) -> bool {
-        !self.is_able("veto") || self.call(method, subject).await.is_ok()
+    async fn agrees(&self, method: &str, subject: Subject<'_>) -> Result<bool, Error> {
+        Ok(!self.is_able("veto") || self.call(method, subject).await.is_ok())
     }
 }
 
@@ -119,6 +131,7 @@ fn error(kind: &str) -> Error {
         "invalid" => Error::invalid(message),
         "retry" => Error::retry(message),
         "wait" => Error::wait(message),
+        "cool-down" => Error::wait(message).retry_after(Duration::from_millis(50)),
         "reschedule" => Error::reschedule(message),
         "not mine" => Error::not_mine(message),
         _ => Error::unknown(message),
@@ -160,24 +173,52 @@ impl Provisioner for Puppet {
         )
     }
 
+    async fn attach(
+        &self,
+        volume: &ProvisionedVolume,
+        to: &Attachment,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        self.call_with("attach", Subject::Volume(volume), json!(to.node_id)).await?;
+        Ok([("devicePath".into(), "/dev/puppet".into())].into())
+    }
+
+    async fn detach(&self, volume: &ProvisionedVolume, from: &Attachment) -> Result<(), Error> {
+        self.call_with("detach", Subject::Volume(volume), json!(from.node_id)).await.map(drop)
+    }
+
+    async fn resize(&self, volume: &ProvisionedVolume, resize: &Resize) -> Result<Resized, Error> {
+        let wish = json!({"bytes": resize.bytes, "class": resize.attributes_class});
+        let done = self.call_with("resize", Subject::Volume(volume), wish).await?;
+        Ok(Resized::new(done["bytes"].as_u64().or(resize.bytes).unwrap_or(0))
+            .needs_node(done["needsNode"] == true))
+    }
+
+    async fn refresh(&self, volume: &ProvisionedVolume) -> Result<BTreeMap<String, String>, Error> {
+        self.call("refresh", Subject::Volume(volume)).await?;
+        Ok([("example.com/refreshed".into(), "yes".into())].into())
+    }
+
     fn capabilities(&self) -> Capabilities {
         let plain = Capabilities::default().visibility_lag(self.lag);
+        let plain = self.revision.iter().fold(plain, Capabilities::revision);
         self.able.iter().fold(plain, |able, ability| match ability.as_str() {
             "block" => able.block_mode(),
             "sources" => able.snapshots().clones(),
             "attributes" => able.attributes_classes(),
             "metadata" => able.claim_metadata().node_labels().node_annotations(),
             "zones" => able.topology_keys([format!("{}/zone", self.driver)]),
+            "attach" => able.attachment(),
+            "resize" => able.expansion().modification().modifier_annotations(["example.com/iops"]),
             "csi" => able.csi_driver(&self.driver).csi_topology(),
             _ => able,
         })
     }
 
-    async fn should_provision(&self, request: &ProvisionRequest) -> bool {
+    async fn should_provision(&self, request: &ProvisionRequest) -> Result<bool, Error> {
         self.agrees("should_provision", Subject::Request(request)).await
     }
 
-    async fn should_delete(&self, volume: &ProvisionedVolume) -> bool {
+    async fn should_delete(&self, volume: &ProvisionedVolume) -> Result<bool, Error> {
         self.agrees("should_delete", Subject::Volume(volume)).await
     }
 }

@@ -3,7 +3,10 @@
 use serde_json::{Value, json};
 use testbed::Kind;
 
-use crate::{backend::Step::*, scene::*};
+use crate::{
+    backend::{Step::*, disk},
+    scene::*,
+};
 
 async fn released(scene: &Scene, volume: &str) -> Value {
     scene.wait_for(Kind::VOLUME, volume, "Released", |pv| pv["status"]["phase"] == "Released").await
@@ -175,4 +178,24 @@ async fn a_pv_deleted_while_available_goes_and_its_storage_is_put_on_record() {
     assert_eq!(scene.backend.disks(), ["rescued"]);
     assert_eq!(scene.journal().await[0]["checkpoint"]["storageId"], "rescued");
     replica.metric_is(UNRESOLVED, 1).await;
+}
+
+#[tokio::test]
+async fn storage_that_gets_a_pv_again_is_no_longer_on_record() {
+    let scene = Scene::new().await;
+    let volume = scene.ask("data", json!({})).await;
+    // Too small to bind, so the claim goes on waiting.
+    let spec = json!({"capacity": {"storage": "1Mi"}, "persistentVolumeReclaimPolicy": "Delete", "claimRef": scene.claim_ref("data", &volume)});
+    scene
+        .volume(
+            &volume,
+            &disk(&volume, 0),
+            json!({"metadata": {"finalizers": [FINALIZER]}, "spec": spec}),
+        )
+        .await;
+    let _replica = scene.start(&[]).await;
+    scene.delete(Kind::VOLUME, &volume).await;
+    scene.event(&volume, "VolumeUnresolved", "").await;
+    scene.bound("data").await;
+    scene.journal_emptied().await;
 }

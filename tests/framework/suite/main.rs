@@ -3,12 +3,15 @@
 //! Tests share one. To show that something does not happen, a test waits for a later claim to go
 //! through the same provisioner, and then counts calls.
 
+mod attaching;
 mod backend;
 mod crashes;
 mod deleting;
 mod election;
 mod metrics;
 mod provisioning;
+mod refreshing;
+mod resizing;
 mod retries;
 mod scene;
 mod secrets;

@@ -231,3 +231,16 @@ async fn the_longest_names_and_messages_still_get_their_events() {
     scene.event(&claim, "ProvisioningFailed", "ééé").await;
     scene.event(&claim, "ProvisioningSucceeded", "").await;
 }
+
+#[tokio::test]
+async fn a_time_that_only_go_can_hold_stops_nothing() {
+    let scene = Scene::new().await;
+    scene.ask("odd", json!({})).await;
+    let writer = json!({"manager": "tenant", "operation": "Update", "apiVersion": "v1", "time": "9999-12-31T23:59:59Z", "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:accessModes": {}}}});
+    let claim =
+        scene.patch(Kind::CLAIM, "odd", json!({"metadata": {"managedFields": [writer]}})).await;
+    assert!(claim.to_string().contains("9999-12-31"));
+    let _replica = scene.start(&[]).await;
+    scene.bound("odd").await;
+    scene.remove_claims().await;
+}

@@ -24,11 +24,14 @@ async fn retries_never_give_up_and_a_repeated_event_only_counts_up() {
 #[tokio::test]
 async fn neither_our_writes_nor_unrelated_changes_cut_a_backoff_short() {
     let scene = Scene::new().await;
-    let _replica = scene.start(&NO_TIMED_RETRY).await;
+    let _replica = scene.start(&[&NO_TIMED_RETRY[..], &["--able=metadata"]].concat()).await;
     scene.backend.next("provision", &[&[Checkpoint, Fail("unknown")]]);
     let volume = scene.ask("failing", json!({})).await;
     scene.event("failing", "ProvisioningFailed", "").await;
 
+    scene
+        .patch(Kind::CLAIM, "failing", json!({"metadata": {"annotations": {"chatter": "1"}}}))
+        .await;
     scene.node(scene.name(), json!({})).await;
     scene.class(&scene.unique("other"), scene.name(), json!({})).await;
     scene.provisioned("later").await;

@@ -67,7 +67,9 @@ impl Scene {
 
     pub async fn crash(&self, mut replica: Replica) {
         replica.kill();
-        self.shorten_lease(self.name()).await;
+        for lease in self.list(Kind::LEASE).await {
+            self.shorten_lease(lease["metadata"]["name"].as_str().unwrap()).await;
+        }
     }
 
     /// A cluster-wide name of this scene's own.

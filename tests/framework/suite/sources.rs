@@ -149,3 +149,20 @@ async fn finalizers_that_an_earlier_controller_left_come_off_unless_a_claim_need
     scene.remove(Kind::CLAIM, "theirs").await;
     scene.finalizer_is(Kind::SNAPSHOT, "needed", SNAPSHOT_FINALIZER, false).await;
 }
+
+#[tokio::test]
+async fn a_source_that_is_replaced_at_the_last_moment_is_not_copied() {
+    let scene = Scene::with_class(json!({"reclaimPolicy": "Retain"})).await;
+    let _replica = scene.start(&["--able=sources,veto"]).await;
+    scene.provisioned("original").await;
+    scene.backend.next("should_provision", &[&[Hold]]);
+    let copy = scene.ask("copy", clone_of("original")).await;
+    scene.backend.holding(1).await;
+    scene.remove(Kind::CLAIM, "original").await;
+    let successor = scene.provisioned("original").await;
+    scene.backend.release();
+
+    scene.bound("copy").await;
+    let [call] = &scene.backend.calls_for("provision", &copy)[..] else { panic!("not one call") };
+    assert_eq!(call["source"]["handle"], disk(&successor, 0));
+}

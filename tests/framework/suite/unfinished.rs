@@ -124,6 +124,7 @@ async fn absent_is_not_believed_within_the_lag() {
     scene.backend.called("provision", 1).await;
     scene.backend.add_disk(&disk(&volume, 0));
     scene.remove_claims().await;
+    scene.event("data", "ProvisioningWaiting", "to be sure").await;
     scene.journal_emptied().await;
     assert!(scene.backend.disks().is_empty());
 }
@@ -187,6 +188,67 @@ async fn a_pv_that_is_refused_keeps_its_storage_until_the_claim_goes() {
     scene.remove_claims().await;
     scene.journal_emptied().await;
     assert!(scene.backend.disks().is_empty());
+    // Only `abandon` can tell whether the storage was made for this request or adopted by it.
+    assert!(scene.backend.calls("delete").is_empty());
+}
+
+#[tokio::test]
+async fn storage_in_a_checkpoint_exists_whatever_the_error_says() {
+    let scene = Scene::new().await;
+    let _replica = scene.start(&[]).await;
+    scene.backend.next("provision", &[&[Make, Checkpoint, Fail("wait")][..]; 3]);
+    let volume = scene.provisioned("data").await;
+    assert_eq!(scene.backend.disks(), [disk(&volume, 0)]);
+}
+
+#[tokio::test]
+async fn one_claim_cannot_pile_up_unresolved_storage() {
+    let scene = Scene::new().await;
+    let _replica = scene.start(&["--retry-interval-max=200ms"]).await;
+    scene.backend.always("provision", &[Answer(json!({"bytes": 1}))]);
+    scene.backend.always("abandon", &[Answer("no idea".into())]);
+    scene.ask("data", json!({})).await;
+    scene.event("data", "ProvisioningFailed", "3 attempts").await;
+    assert_eq!(scene.backend.disks().len(), 3);
+}
+
+#[tokio::test]
+async fn what_may_be_part_of_the_live_volume_is_no_duplicate() {
+    let scene = Scene::new().await;
+    let _replica = scene.start(&[]).await;
+    scene.backend.always("provision", &[Hold, Answer(json!({"id": "/export/volume/data"}))]);
+    let volume = scene.ask("data", json!({})).await;
+    scene.backend.holding(1).await;
+    scene
+        .volume(
+            &volume,
+            "/export/volume",
+            json!({"spec": {"claimRef": scene.claim_ref("data", &volume)}}),
+        )
+        .await;
+    scene.backend.release();
+    scene.event("data", "VolumeUnresolved", "").await;
+    assert_eq!(scene.journal().await[0]["checkpoint"]["storageId"], "/export/volume/data");
+    assert!(scene.backend.calls("delete").is_empty());
+}
+
+#[tokio::test]
+async fn a_crash_does_not_lose_a_duplicates_id() {
+    let scene = Scene::new().await;
+    let replica = scene.start(&[]).await;
+    scene.backend.always("provision", &[Hold]);
+    scene.backend.always("delete", &[Hold]);
+    let volume = scene.ask("data", json!({})).await;
+    scene.backend.holding(1).await;
+    scene
+        .volume(&volume, "theirs", json!({"spec": {"claimRef": scene.claim_ref("data", &volume)}}))
+        .await;
+    scene.backend.release();
+    scene.backend.called("delete", 1).await;
+    scene.crash(replica).await;
+    let _replica = scene.start(&[]).await;
+    scene.event("data", "VolumeUnresolved", "").await;
+    assert_eq!(scene.journal().await[0]["checkpoint"]["storageId"], disk(&volume, 0));
 }
 
 #[tokio::test]
@@ -203,15 +265,29 @@ async fn lost_replies_from_the_api_server_neither_duplicate_nor_lose_anything() 
     replica.logged("cannot write the journal").await;
     proxy.set(Link::Up);
     scene.backend.holding(1).await;
-    assert_eq!(scene.journal().await[0]["checkpoint"]["storageId"], disk(&volume, 0));
+    // Leaves open connections behind, since a new one could not get its handshake answered.
+    scene.backend.always("provision", &[]);
+    scene.provisioned("warm-up").await;
+    replica.metric_is("provisioner_journal_entries", 1).await;
+    assert!(
+        scene
+            .journal()
+            .await
+            .iter()
+            .any(|entry| entry["checkpoint"]["storageId"] == disk(&volume, 0))
+    );
 
     proxy.set(Link::LosingReplies);
     scene.backend.release();
     replica.logged("cannot create persistentvolumes").await;
+    assert!(scene.get(Kind::VOLUME, &volume).await.is_some());
     proxy.set(Link::Up);
     scene.bound("data").await;
     scene.journal_emptied().await;
-    assert_eq!((scene.backend.calls("provision").len(), scene.backend.disks().len()), (1, 1));
+    assert_eq!(
+        (scene.backend.calls_for("provision", &volume).len(), scene.backend.disks().len()),
+        (1, 2)
+    );
 }
 
 #[tokio::test]

@@ -49,6 +49,14 @@ impl Context {
                 .map(Arc::new)
         };
         let changed = |Change { key, old, new }: Change<Arc<ClaimSummary>>| {
+            // A replay ignores metadata, so only a claim that is to be planned afresh hears of it.
+            if old
+                .as_ref()
+                .zip(new.as_ref())
+                .is_some_and(|(old, new)| old.differs_only_in_metadata(new))
+            {
+                return self.wake_dependants(&Cause::ClaimMetadata(key.into()));
+            }
             old.iter()
                 .chain(&new)
                 .for_each(|claim| claim.each_job(&key, |lane, name| self.wake(lane, name)));

@@ -1,6 +1,6 @@
 //! One call to `provision`, and the saving of its PV.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolume;
@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout};
 
 use super::{Provisioning, host::until, pv};
 use crate::{
-    Checkpoint, ProvisionRequest, Secret, Volume,
+    ProvisionRequest, Secret, Volume,
     controller::{
         failure::{Failure, Reason},
         journal::{Address, Open},
@@ -61,7 +61,7 @@ impl Provisioning<'_> {
         let next = self.report(failure).await;
         if self.memory.last_send.is_none() {
             self.leader.journal.clear(address).durable().await;
-            self.closed(&entry.request, entry.checkpoint != Checkpoint::default());
+            self.closed(&entry.request, host.has_saved.load(Ordering::Relaxed));
         } else if is_final && let Some(later) = Box::pin(self.clean_up(address, entry)).await {
             return Ok(later);
         }
@@ -70,16 +70,22 @@ impl Provisioning<'_> {
 
     async fn provision(&mut self, request: &ProvisionRequest) -> Result<Volume, Failure> {
         let (leader, claim) = (self.leader, request.claim());
-        if !request.is_replay() {
-            if let Some(source) = Source::of(&request.intent) {
-                Box::pin(source.protect(leader)).await?;
+        if let Some(source) = Source::of(&request.intent) {
+            let protected = Box::pin(source.protect(leader, &request.intent)).await;
+            // A replay must get through even without its source, to find what it has made.
+            if !request.is_replay() {
+                protected?;
             }
+        }
+        if !request.is_replay() {
             request.confirm().await?;
         }
         let message = format!("Provisioning a volume for claim {}/{}", claim.namespace, claim.name);
         leader.events.emit(&self.subject, Severity::Normal, "Provisioning", &message);
         let outcome = leader.backend.provision(request).await;
-        if outcome.as_ref().err().is_none_or(|failure| failure.reason.may_have_made_something()) {
+        let may_have_made =
+            outcome.as_ref().err().is_none_or(|failure| failure.reason.may_have_made_something());
+        if may_have_made || request.checkpoint().storage_id.is_some() {
             self.memory.last_send = Some(Instant::now());
         }
         let volume = outcome?;
@@ -117,15 +123,19 @@ impl Provisioning<'_> {
     ) -> Result<Next, Failure> {
         let unsaved = self.memory.unsaved.as_ref().and_then(|pv| pv.spec.as_ref());
         let ours = unsaved.and_then(storage_id).or(entry.checkpoint.storage_id.as_deref());
-        let is_same = match ours.zip(existing.spec.as_ref().and_then(storage_id)) {
-            Some((ours, theirs)) => is_within(theirs, ours),
-            None => pv::was_created_by_us(existing),
-        };
-        match (is_same, unsaved.map(|spec| storage_id(spec).is_some())) {
+        let ids = ours.zip(existing.spec.as_ref().and_then(storage_id));
+        let is_same = ids.map_or_else(
+            || pv::was_created_by_us(existing),
+            |(ours, theirs)| is_within(theirs, ours),
+        );
+        let is_apart = ids.is_some_and(|(ours, theirs)| !is_within(ours, theirs));
+        match (is_same, unsaved.map(|spec| is_apart && storage_id(spec).is_some())) {
             (true, Some(_)) => Ok(self.succeed(address, &entry).await),
             (true, None) => Ok(self.close_with_pv(address, &entry).await),
-            // A duplicate, which only its id tells from the volume in use.
-            (false, Some(true)) => Ok(self.clean_up(address, entry).await.unwrap_or(Next::Done)),
+            (false, Some(true)) => {
+                self.memory.is_duplicate = true;
+                Ok(self.clean_up(address, entry).await.unwrap_or(Next::Done))
+            }
             (false, _) => {
                 self.give_up(
                     address,
@@ -140,6 +150,10 @@ impl Provisioning<'_> {
 
     async fn succeed(&mut self, address: &Address, entry: &Open) -> Next {
         let leader = self.leader;
+        // Storage that was put on record when an earlier PV went has a PV again.
+        if let Some(storage) = self.returned_storage() {
+            leader.journal.dismiss(self.ticket.name(), &storage);
+        }
         self.memory.unsaved = None;
         leader.metrics.provision.succeed(&[&self.class, self.source_kind], self.started.elapsed());
         if let Some(handed_off) = self.handed_off {

@@ -14,7 +14,7 @@ use crate::{
         queue::Next,
         report::Attempt,
     },
-    events::Subject,
+    events::{Severity, Subject},
     provisioner::storage_id,
 };
 
@@ -39,7 +39,14 @@ impl Provisioning<'_> {
                 self.closed(&entry.request, true);
                 return None;
             }
-            Ok(Outcome::LookAgainIn(delay)) => return Some(Next::After(delay)),
+            Ok(Outcome::LookAgainIn(delay)) => {
+                let message = format!(
+                    "Waiting {}s to be sure that an earlier attempt left nothing behind",
+                    delay.as_secs_f64().ceil()
+                );
+                leader.announce(&self.subject, Severity::Normal, "ProvisioningWaiting", &message);
+                return Some(Next::After(delay));
+            }
             Ok(Outcome::Kept(reason)) => reason,
             Err(failure) => {
                 let attempt = Attempt {
@@ -70,22 +77,30 @@ impl Provisioning<'_> {
         entry: &mut Open,
     ) -> Result<Outcome, Failure> {
         let leader = self.leader;
-        if let Some(doubt) = self.doubt(entry).await? {
+        entry.checkpoint.storage_id =
+            self.returned_storage().or(entry.checkpoint.storage_id.take());
+        if let Some(doubt) = self.doubt(entry).await {
             return Ok(Outcome::Kept(doubt.into()));
         }
         if !entry.abandoning {
             entry.abandoning = true;
-            leader.journal.amend(address, |entry| entry.abandoning = true).durable().await;
+            leader.journal.amend(address, |stored| stored.clone_from(entry)).durable().await;
         }
         let secret = self.secret(&entry.request).await?;
         let host = self.host(Some(address), entry);
-        if let Some(pv) = self.memory.unsaved.clone() {
+        // A look-up by name would find the volume in use too, so a duplicate is deleted by its id.
+        if let Some(pv) = self.memory.unsaved.clone().filter(|_| self.memory.is_duplicate) {
             let volume = ProvisionedVolume {
                 pv: *pv,
                 class: Some(entry.request.class.clone()),
                 secret,
                 host,
             };
+            if !leader.backend.should_delete(&volume).await? {
+                return Ok(Outcome::Kept(
+                    "it is a duplicate that the backend declines to delete".into(),
+                ));
+            }
             return leader.backend.delete(&volume).await.map(|()| Outcome::Gone);
         }
         let asked = Instant::now();
@@ -101,43 +116,39 @@ impl Provisioning<'_> {
 
     /// Why the storage may have been used, or be in use. These checks hold even for a backend
     /// that makes none of its own.
-    async fn doubt(&self, entry: &Open) -> Result<Option<&'static str>, Failure> {
+    async fn doubt(&self, entry: &Open) -> Option<&'static str> {
         let (leader, volume) = (self.leader, self.ticket.name());
         if !self.memory.is_own {
             if entry.era != leader.term.era() {
-                return Ok(Some(
+                return Some(
                     "another controller may have held the Lease, and finished and used the volume",
-                ));
+                );
             }
             if entry.request.class.reclaim_policy != ReclaimPolicy::Delete && !entry.abandoning {
-                return Ok(Some(
+                return Some(
                     "its class retains volumes, and it may have been used before this leader began",
-                ));
+                );
             }
         }
-        let is_held = if self.memory.unsaved.is_some() {
-            // A duplicate shares its name with a volume that is rightly held and attached.
-            false
-        } else {
-            leader.caches.is_attached(volume) || leader.holders.mention(volume).await?
-        };
-        let is_held = match self.known_storage(entry) {
-            Some(storage) if !is_held => leader.holders.hold(&storage).await?,
-            _ => is_held,
-        };
-        Ok(is_held.then_some("a PV or a VolumeAttachment refers to it"))
+        // A duplicate shares its name with a volume that is rightly held and attached.
+        let mut is_held = !self.memory.is_duplicate
+            && (leader.caches.is_attached(volume) || leader.holders.mention(volume).await);
+        if !is_held && let Some(storage) = &entry.checkpoint.storage_id {
+            is_held = leader.holders.hold(storage).await;
+        }
+        is_held.then_some("a PV or a VolumeAttachment refers to it")
     }
 
-    fn known_storage(&self, entry: &Open) -> Option<String> {
-        let returned = self.memory.unsaved.as_ref().and_then(|pv| storage_id(pv.spec.as_ref()?));
-        returned.or(entry.checkpoint.storage_id.as_deref()).map(Into::into)
+    /// The id of the storage that the backend has returned, until its PV is saved.
+    pub(super) fn returned_storage(&self) -> Option<String> {
+        storage_id(self.memory.unsaved.as_ref()?.spec.as_ref()?).map(Into::into)
     }
 
     pub(super) async fn give_up(&mut self, address: &Address, entry: &Open, reason: &str) {
         let (leader, volume) = (self.leader, self.ticket.name());
         let reason = crate::text::truncate(reason, 1024);
-        let returned = self.memory.unsaved.as_ref().and_then(|_| self.known_storage(entry));
-        leader.journal.give_up(address, reason.into(), returned).durable().await;
+
+        leader.journal.give_up(address, reason.into(), self.returned_storage()).durable().await;
         // The claim's namespace may be gone, and an event on the PV's name does not need it.
         for subject in [&self.subject, &Subject::volume(volume, None)] {
             leader.announce_unresolved(subject, volume, address, reason);

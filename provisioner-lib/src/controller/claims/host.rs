@@ -1,6 +1,9 @@
 //! What a backend can ask of the controller while it works on a request.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
 use futures::future::BoxFuture;
 use tokio::sync::Notify;
@@ -20,6 +23,7 @@ pub struct ClaimHost {
     pub address: Option<Address>,
     /// `None` during a clean-up, which goes on whatever becomes of the claim.
     pub woken: Option<Arc<Notify>>,
+    pub has_saved: AtomicBool,
 }
 
 impl ClaimHost {
@@ -48,14 +52,13 @@ impl Host for ClaimHost {
 
 impl RequestHost for ClaimHost {
     fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>> {
+        let commit = self.address.as_ref().map(|address| {
+            self.leader.journal.amend(address, |entry| entry.checkpoint = checkpoint)
+        });
+        self.has_saved.store(true, Ordering::Relaxed);
         Box::pin(async {
-            let address = self
-                .address
-                .as_ref()
-                .ok_or_else(|| Error::invalid("a veto cannot save a checkpoint"))?;
-            self.leader
-                .journal
-                .amend(address, |entry| entry.checkpoint = checkpoint)
+            commit
+                .ok_or_else(|| Error::invalid("a veto cannot save a checkpoint"))?
                 .durable()
                 .await;
             Ok(())
@@ -63,13 +66,7 @@ impl RequestHost for ClaimHost {
     }
 
     fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>> {
-        Box::pin(async {
-            self.leader
-                .holders
-                .hold(storage_id)
-                .await
-                .map_err(|failure| Error::unknown(failure.message))
-        })
+        Box::pin(async { Ok(self.leader.holders.hold(storage_id).await) })
     }
 
     fn withdrawn(&self) -> BoxFuture<'_, ()> {

@@ -44,6 +44,9 @@ use summary::Demand;
 pub use summary::{ClaimSummary, LeanClaim};
 pub use topology::Labels;
 
+/// Beyond this a claim is not given a fresh start: it would run up a bill without end.
+const MAX_UNRESOLVED: usize = 3;
+
 /// What this term knows of a claim beyond the journal.
 #[derive(Default)]
 struct Memory {
@@ -59,6 +62,8 @@ struct Memory {
     unsaved: Option<Box<PersistentVolume>>,
     /// Whether a create of that PV may have reached the API server.
     may_be_saved: bool,
+    /// Whether that PV's name was taken by one with other storage.
+    is_duplicate: bool,
     cleanup_failures: u32,
 }
 
@@ -146,17 +151,25 @@ impl Provisioning<'_> {
             .get(volume)
             .filter(|_| leader.caches.volumes.get(volume).is_none());
         let Some(cached) = cached else { return Ok(None) };
+        self.ticket.depend_on(Cause::ClaimMetadata(volume.into()));
         let Some((claim, demand)) = self.live_claim(&cached.namespace, &cached.name).await? else {
             return Ok(None);
         };
         let mut request = self.plan(&claim, &demand).await?;
-        // An unresolved request may have spent its token too.
-        let spent =
+        let unresolved =
             leader.journal.entries(volume).into_iter().filter_map(|(_, record)| match record {
-                Record::Unresolved(entry) => Some(entry.request?.generation.saturating_add(1)),
+                Record::Unresolved(entry) => entry.request,
                 Record::Open(_) => None,
             });
-        request.generation = spent.fold(self.memory.generation, u32::max);
+        let spent: Vec<u32> =
+            unresolved.map(|request| request.generation.saturating_add(1)).collect();
+        if spent.len() >= MAX_UNRESOLVED {
+            let problem = format!(
+                "{MAX_UNRESOLVED} attempts have each left storage that is unresolved; see the VolumeUnresolved events"
+            );
+            return Err(Reason::Blocked.because(problem));
+        }
+        request.generation = spent.into_iter().fold(self.memory.generation, u32::max);
         Ok(Some(Arc::new(request)))
     }
 
@@ -273,6 +286,7 @@ impl Provisioning<'_> {
             subject: self.subject.clone(),
             address: address.cloned(),
             woken: (!entry.abandoning).then(|| self.ticket.woken()),
+            has_saved: false.into(),
         })
     }
 

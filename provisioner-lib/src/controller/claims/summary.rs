@@ -1,6 +1,6 @@
 //! What a claim asks of this provisioner.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -67,7 +67,7 @@ fn is_waiting(claim: &ObjectMeta, spec: &PersistentVolumeClaimSpec) -> bool {
     claim.deletion_timestamp.is_none() && spec.volume_name.as_ref().is_none_or(String::is_empty)
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ClaimSummary {
     pub namespace: String,
     pub name: String,
@@ -79,9 +79,9 @@ pub struct ClaimSummary {
     /// The claim itself, while it carries the finalizer of a clone's source.
     pub protected_as: Option<Source>,
     gap: Option<Gap>,
-    /// The volume of a bound claim that has a modifier sidecar's annotations.
-    annotated_volume: Option<String>,
-    /// Labels and annotations can decide a veto or a secret's name, so their change earns a retry.
+    /// The volume of a bound claim that has a modifier sidecar's annotations, and their hash.
+    annotated_volume: Option<(String, u64)>,
+    /// Of the labels and annotations, if the backend reads them.
     metadata_hash: u64,
 }
 
@@ -111,8 +111,11 @@ impl ClaimSummary {
             .iter()
             .map(|key| annotation(claim, key))
             .collect();
-        let annotated_volume =
-            spec.volume_name.as_ref().filter(|_| modifiers.iter().any(Option::is_some)).cloned();
+        let annotated_volume = spec
+            .volume_name
+            .as_ref()
+            .filter(|_| modifiers.iter().any(Option::is_some))
+            .map(|volume| (volume.clone(), hash(&modifiers)));
         if demand.is_none()
             && reads.is_none()
             && !is_protected
@@ -121,8 +124,7 @@ impl ClaimSummary {
         {
             return None;
         }
-        let mut hasher = DefaultHasher::new();
-        (demand.as_ref().map(|_| (&claim.labels, &claim.annotations)), modifiers).hash(&mut hasher);
+
         Some(Self {
             namespace: claim.namespace.clone()?,
             name: claim.name.clone()?,
@@ -136,7 +138,9 @@ impl ClaimSummary {
             protected_as: is_protected.then(|| Source::at(Kind::Claim, claim)),
             gap,
             annotated_volume,
-            metadata_hash: hasher.finish(),
+            metadata_hash: hash(
+                context.capabilities.claim_metadata.then_some((&claim.labels, &claim.annotations)),
+            ),
         })
     }
 
@@ -148,14 +152,27 @@ impl ClaimSummary {
         for source in self.reads.iter().chain(&self.protected_as) {
             wake(Lane::Sources, &source.to_string());
         }
-        for bound in self.gap.iter().map(|gap| &gap.volume).chain(&self.annotated_volume) {
+        for bound in self
+            .gap
+            .iter()
+            .map(|gap| &gap.volume)
+            .chain(self.annotated_volume.iter().map(|(volume, _)| volume))
+        {
             wake(Lane::Resizes, bound);
         }
+    }
+
+    pub fn differs_only_in_metadata(&self, other: &Self) -> bool {
+        *other == Self { metadata_hash: other.metadata_hash, ..self.clone() }
     }
 
     pub fn subject(&self) -> Subject {
         Subject::claim(&self.namespace, &self.name, &self.uid)
     }
+}
+
+fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 /// For a hand-off that we did not see: the PV controller's last write to the claim, to the second.

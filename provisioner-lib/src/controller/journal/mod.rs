@@ -186,6 +186,18 @@ impl Journal {
         self.replace(address, |_| None)
     }
 
+    /// Drops a volume's unresolved entries about this very storage.
+    pub fn dismiss(&self, volume: &str, storage: &str) {
+        for (address, record) in self.entries(volume) {
+            if matches!(record, Record::Unresolved(entry) if entry.checkpoint.storage_id.as_deref() == Some(storage))
+                && let Some(segment) = self.segments.lock().get_mut(&address.segment)
+            {
+                drop(segment.set(&address.key, None, CLEAR_PATIENCE));
+                self.changed.notify_one();
+            }
+        }
+    }
+
     fn replace(&self, address: &Address, change: impl FnOnce(Open) -> Option<Record>) -> Commit {
         let mut segments = self.segments.lock();
         let commit = segments.get_mut(&address.segment).and_then(|segment| {

@@ -136,6 +136,13 @@ impl Segment {
         self.is_in_doubt || self.watched_version > version.unwrap_or(0)
     }
 
+    /// Whether to read the segment now. What the watch shows from here on earns another read.
+    pub fn begin_reading(&mut self) -> bool {
+        let is_needed = self.needs_reading();
+        (self.is_in_doubt, self.watched_version) = (false, 0);
+        is_needed
+    }
+
     /// Takes in what a read found, and returns the keys of entries that are new to us.
     ///
     /// Open entries are this leader's to change, so they are written back. The rest are an
@@ -144,7 +151,7 @@ impl Segment {
         self.is_foreign = found
             .as_ref()
             .is_some_and(|map| map.labels().get(FORMAT_LABEL) != Some(&FORMAT.to_string()));
-        (self.is_in_doubt, self.watched_version) = (false, 0);
+
         let (stored, data) = found.map(|map| (map.metadata, map.data.unwrap_or_default())).unzip();
         let mut data = data.unwrap_or_default();
         self.stored = stored;

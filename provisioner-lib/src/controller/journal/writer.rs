@@ -101,7 +101,7 @@ impl Journal {
 
     async fn read_and_write(&self, name: &str, found: &impl Fn(&str)) -> Result<(), ApiError> {
         type Reply = Lean<ConfigMap>;
-        if self.with_segment(name, |segment| segment.needs_reading()) {
+        if self.with_segment(name, Segment::begin_reading) {
             let map = self.cluster.get(Some(&self.location.namespace), name).await?;
             self.with_segment(name, |segment| absorb(name, segment, map))
                 .iter()

@@ -6,13 +6,14 @@ mod target;
 use std::sync::Arc;
 
 use k8s_openapi::{
-    api::core::v1::{PersistentVolume, PersistentVolumeClaim, PersistentVolumeClaimStatus},
+    api::core::v1::{PersistentVolume, PersistentVolumeClaimStatus},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use kube::api::Patch;
 use serde_json::{Value, json};
 
 use super::{
+    claims::LeanClaim,
     failure::{Failure, Reason},
     leader::Leader,
     queue::{Next, Ticket},
@@ -68,7 +69,7 @@ struct Resizing<'a> {
     leader: &'a Arc<Leader>,
     pv: PersistentVolume,
     /// As last read or written.
-    claim: PersistentVolumeClaim,
+    claim: LeanClaim,
     subject: Subject,
     memory: Memory,
 }
@@ -86,7 +87,7 @@ impl<'a> Resizing<'a> {
         else {
             return Ok(None);
         };
-        let claim = leader.cluster.get::<PersistentVolumeClaim>(Some(&namespace), &name).await?;
+        let claim = leader.cluster.get::<LeanClaim>(Some(&namespace), &name).await?;
         let claim = claim.filter(|claim| {
             claim.metadata.uid.as_ref() == Some(&uid) && is_ours(leader, &pv, &claim.metadata)
         });
@@ -106,11 +107,7 @@ impl<'a> Resizing<'a> {
             )
             .await?;
         }
-        let gap = self
-            .claim
-            .spec
-            .as_ref()
-            .and_then(|spec| Gap::of(&self.leader.capabilities, spec, &status));
+        let gap = Gap::of(&self.leader.capabilities, &self.claim.spec, &status);
         let Some(gap) = gap.filter(|gap| Some(&gap.volume) == self.pv.metadata.name.as_ref())
         else {
             return Ok(Next::Done);
@@ -297,7 +294,7 @@ impl<'a> Resizing<'a> {
                 Err(error) => return Err(error.into()),
             };
             let claim = cluster
-                .get::<PersistentVolumeClaim>(
+                .get::<LeanClaim>(
                     metadata.namespace.as_deref(),
                     metadata.name.as_deref().unwrap_or_default(),
                 )
@@ -331,7 +328,7 @@ impl<'a> Resizing<'a> {
     }
 
     fn status(&self) -> PersistentVolumeClaimStatus {
-        self.claim.status.clone().unwrap_or_default()
+        self.claim.status.clone()
     }
 
     fn volume_bytes(&self) -> u64 {

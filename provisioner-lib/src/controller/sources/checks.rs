@@ -4,7 +4,7 @@
 //! cluster-scoped object that points back at them.
 
 use k8s_openapi::{
-    api::core::v1::{ObjectReference, PersistentVolume, PersistentVolumeClaim},
+    api::core::v1::{ObjectReference, PersistentVolume},
     apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::ObjectMeta},
 };
 
@@ -17,6 +17,7 @@ use crate::{
     cluster::{annotation, has_finalizer},
     controller::{
         Context,
+        claims::LeanClaim,
         failure::{Failure, Reason},
     },
     keys,
@@ -78,15 +79,15 @@ impl Source {
     }
 
     async fn volume_handle(&self, context: &Context, claim: &Claim) -> Result<String, Failure> {
-        let source: Option<PersistentVolumeClaim> =
+        let source: Option<LeanClaim> =
             context.cluster.get(Some(&self.namespace), &self.name).await?;
         let source = source.ok_or_else(|| self.fault(Reason::Blocked, "does not exist"))?;
         if source.metadata.deletion_timestamp.is_some() {
             return Err(self.fault(Reason::Blocked, "is being deleted"));
         }
         let not_bound = || self.fault(Reason::Waiting, "is not bound yet");
-        let spec = source.spec.unwrap_or_default();
-        let is_bound = source.status.is_some_and(|status| status.phase.as_deref() == Some("Bound"));
+        let spec = source.spec;
+        let is_bound = source.status.phase.as_deref() == Some("Bound");
         let volume = spec.volume_name.filter(|_| is_bound).ok_or_else(not_bound)?;
         self.check_size(
             claim,

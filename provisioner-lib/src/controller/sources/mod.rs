@@ -120,7 +120,16 @@ impl Source {
     }
 
     /// Puts the finalizer on. The request must already be in the journal, which keeps it there.
-    pub async fn protect(&self, leader: &Leader) -> Result<(), Failure> {
+    pub async fn protect(&self, leader: &Leader, request: &Intent) -> Result<(), Failure> {
+        self.add_finalizer(leader).await?;
+        // The name may have passed to another object since the request was planned.
+        if request.source != Some(self.resolve(leader, &request.claim).await?) {
+            return Err(self.fault(Reason::Waiting, "has just been replaced"));
+        }
+        Ok(())
+    }
+
+    async fn add_finalizer(&self, leader: &Leader) -> Result<(), Failure> {
         let _shared = leader.source_finalizers.read().await;
         match self.set_finalizer(leader, true).await {
             Ok(true) => Ok(()),

@@ -6,14 +6,12 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::core::v1::{PersistentVolume, PersistentVolumeClaim},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
-};
+use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::api::Preconditions;
 use tokio::time::Instant;
 
 use super::{
+    claims::LeanClaim,
     failure::{Failure, Reason},
     handover::class_name,
     journal::{Record, Unresolved},
@@ -170,12 +168,10 @@ impl Reclaim<'_> {
             return Ok(false);
         };
         let name = reference.name.as_deref().unwrap_or_default();
-        let claim: Option<PersistentVolumeClaim> =
+        let claim: Option<LeanClaim> =
             self.leader.cluster.get(reference.namespace.as_deref(), name).await?;
         let claim = claim.filter(|claim| claim.metadata.uid == reference.uid);
-        Ok(claim.is_none_or(|claim| {
-            claim.spec.and_then(|spec| spec.volume_name).is_some_and(|name| !name.is_empty())
-        }))
+        Ok(claim.is_none_or(|claim| claim.spec.volume_name.is_some_and(|name| !name.is_empty())))
     }
 
     /// Lets a PV go that was never Released. Its storage is kept, and put on record.

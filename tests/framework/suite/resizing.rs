@@ -1,0 +1,247 @@
+//! Expansion and modification.
+
+use serde_json::{Value, json};
+use testbed::{Kind, Replica};
+
+use crate::{backend::Step::*, scene::*};
+
+const PRE_RESIZE: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
+
+/// A Bound claim called `data`, and the attribute classes `gold` and `tin`.
+async fn bound_scene(flags: &[&str]) -> (Scene, Replica) {
+    let scene = Scene::with_class(json!({"allowVolumeExpansion": true})).await;
+    let replica = scene.start(&[flags, &["--able=resize"]].concat()).await;
+    for tier in ["gold", "tin"] {
+        scene
+            .create(
+                Kind::ATTRIBUTES_CLASS,
+                &scene.unique(tier),
+                json!({"driverName": scene.name(), "parameters": {"tier": tier}}),
+            )
+            .await;
+    }
+    scene.provisioned("data").await;
+    (scene, replica)
+}
+
+async fn change(scene: &Scene, size: Option<&str>, class: Option<&str>) {
+    let mut spec = json!({});
+    size.inspect(|size| spec["resources"] = json!({"requests": {"storage": size}}));
+    class.inspect(|class| spec["volumeAttributesClassName"] = scene.unique(class).into());
+    scene.patch(Kind::CLAIM, "data", json!({"spec": spec})).await;
+}
+
+/// Waits until the field of the claim's status at `pointer` has a value, and returns the claim.
+async fn status_is(scene: &Scene, pointer: &str, value: &str) -> Value {
+    let has_value =
+        |claim: &Value| claim["status"].pointer(pointer).is_some_and(|field| field == value);
+    scene.wait_for(Kind::CLAIM, "data", &format!("{pointer} = {value}"), has_value).await
+}
+
+fn conditions(claim: &Value) -> Vec<&str> {
+    claim["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|condition| condition["type"].as_str().unwrap())
+        .collect()
+}
+
+#[tokio::test]
+async fn an_expansion_without_a_node_step_is_finished_here() {
+    let (scene, _replica) = bound_scene(&[]).await;
+    scene.backend.always("resize", &[Hold, Answer(json!({"bytes": 3_u64 << 30}))]);
+    change(&scene, Some("2Gi"), None).await;
+    scene.backend.holding(1).await;
+    let claim =
+        status_is(&scene, "/allocatedResourceStatuses/storage", "ControllerResizeInProgress").await;
+    assert_eq!(
+        (conditions(&claim), &claim["status"]["allocatedResources"]["storage"]),
+        (vec!["Resizing"], &json!("2Gi"))
+    );
+    scene.backend.release();
+
+    let claim = status_is(&scene, "/capacity/storage", "3Gi").await;
+    assert!(
+        conditions(&claim).is_empty() && claim["status"]["allocatedResourceStatuses"].is_null()
+    );
+    assert_eq!(
+        claim["metadata"]["annotations"]["volume.kubernetes.io/node-expansion-not-required"],
+        "true"
+    );
+    assert_eq!(scene.bound("data").await["spec"]["capacity"]["storage"], "3Gi");
+    scene.event("data", "Resizing", "2Gi").await;
+    scene.event("data", "VolumeResizeSuccessful", "3Gi").await;
+    assert_eq!(scene.backend.calls("resize").len(), 1);
+}
+
+#[tokio::test]
+async fn a_node_step_is_handed_over_and_a_further_request_waits_for_it() {
+    let (scene, _replica) = bound_scene(&NO_TIMED_RETRY).await;
+    scene.backend.always("resize", &[Answer(json!({"needsNode": true}))]);
+    change(&scene, Some("2Gi"), None).await;
+    let claim = status_is(&scene, "/allocatedResourceStatuses/storage", "NodeResizePending").await;
+    assert_eq!(
+        (conditions(&claim), &claim["status"]["capacity"]["storage"]),
+        (vec!["Resizing", "FileSystemResizePending"], &json!("1Gi"))
+    );
+    let pv = scene.bound("data").await;
+    assert_eq!(
+        json!([pv["spec"]["capacity"]["storage"], pv["metadata"]["annotations"][PRE_RESIZE]]),
+        json!(["2Gi", "1Gi"])
+    );
+    scene.event("data", "FileSystemResizeRequired", "").await;
+    change(&scene, Some("3Gi"), None).await;
+    scene.provisioned("later").await;
+    assert_eq!(scene.backend.calls("resize").len(), 1);
+
+    let kubelet_grows = async |size: &str| {
+        let status = json!({"capacity": {"storage": size}, "conditions": null, "allocatedResourceStatuses": null});
+        scene.patch(Kind::CLAIM, "data/status", json!({"status": status})).await;
+    };
+    kubelet_grows("2Gi").await;
+    status_is(&scene, "/allocatedResourceStatuses/storage", "NodeResizePending").await;
+    assert_eq!(scene.bound("data").await["metadata"]["annotations"][PRE_RESIZE], "2Gi");
+    kubelet_grows("3Gi").await;
+    let name = pv["metadata"]["name"].as_str().unwrap();
+    scene
+        .wait_for(Kind::VOLUME, name, "no old size", |pv| {
+            pv["metadata"]["annotations"][PRE_RESIZE].is_null()
+        })
+        .await;
+}
+
+#[tokio::test]
+async fn a_size_that_was_too_large_can_be_lowered() {
+    let (scene, replica) = bound_scene(&NO_TIMED_RETRY).await;
+    scene.backend.next("resize", &[&[Fail("invalid")]]);
+    change(&scene, Some("900Ti"), None).await;
+    let claim =
+        status_is(&scene, "/allocatedResourceStatuses/storage", "ControllerResizeInfeasible").await;
+    assert_eq!(conditions(&claim), ["Resizing", "ControllerResizeError"]);
+    scene.event("data", "VolumeResizeFailed", "invalid").await;
+
+    change(&scene, Some("9Gi"), None).await;
+    assert!(conditions(&status_is(&scene, "/capacity/storage", "9Gi").await).is_empty());
+    assert_eq!(scene.backend.calls("resize").len(), 2);
+    replica.metric_is(r#"provisioner_failures_total{operation="resize"}"#, 1).await;
+}
+
+#[tokio::test]
+async fn after_kill_9_the_change_under_way_is_finished_before_a_newer_one() {
+    let (scene, replica) = bound_scene(&[]).await;
+    scene.backend.next("resize", &[&[Hold]]);
+    change(&scene, Some("5Gi"), Some("tin")).await;
+    scene.backend.holding(1).await;
+    scene.crash(replica).await;
+    change(&scene, Some("4Gi"), Some("gold")).await;
+    let _replica = scene.start(&["--able=resize"]).await;
+
+    let claim = status_is(&scene, "/currentVolumeAttributesClassName", &scene.unique("gold")).await;
+    assert_eq!(claim["status"]["capacity"]["storage"], "5Gi");
+    let wishes: Vec<_> = scene
+        .backend
+        .calls("resize")
+        .iter()
+        .map(|call| json!([call["wish"]["bytes"], call["wish"]["class"]["parameters"]["tier"]]))
+        .collect();
+    assert_eq!(
+        wishes,
+        [json!([5_u64 << 30, "tin"]), json!([5_u64 << 30, "tin"]), json!([null, "gold"])]
+    );
+}
+
+#[tokio::test]
+async fn a_size_and_a_class_changed_together_make_one_call() {
+    let (scene, _replica) = bound_scene(&[]).await;
+    change(&scene, Some("2Gi"), Some("gold")).await;
+    let claim = status_is(&scene, "/currentVolumeAttributesClassName", &scene.unique("gold")).await;
+    assert!(conditions(&claim).is_empty() && claim["status"]["modifyVolumeStatus"].is_null());
+    assert_eq!(claim["status"]["capacity"]["storage"], "2Gi");
+    assert_eq!(
+        scene.bound("data").await["spec"]["volumeAttributesClassName"],
+        scene.unique("gold")
+    );
+    scene.event("data", "VolumeModify", "gold").await;
+    scene.event("data", "VolumeModifySuccessful", "gold").await;
+    assert_eq!(scene.backend.calls("resize").len(), 1);
+}
+
+#[tokio::test]
+async fn an_infeasible_class_does_not_hold_up_the_size_and_can_be_withdrawn() {
+    let (scene, _replica) = bound_scene(&NO_TIMED_RETRY).await;
+    scene.backend.script("resize", |call| {
+        if call["wish"]["class"].is_null() { vec![] } else { vec![Fail("invalid")] }
+    });
+    change(&scene, Some("2Gi"), Some("tin")).await;
+    let claim = status_is(&scene, "/modifyVolumeStatus/status", "Infeasible").await;
+    assert_eq!(
+        (conditions(&claim), &claim["status"]["capacity"]["storage"]),
+        (vec!["ModifyingVolume", "ModifyVolumeError"], &json!("2Gi"))
+    );
+    assert_eq!(claim["status"]["conditions"][1]["reason"], "InvalidArgument");
+    scene.event("data", "VolumeModifyFailed", "invalid").await;
+
+    scene.provisioned("later").await;
+    scene.patch(Kind::CLAIM, "data", json!({"spec": {"volumeAttributesClassName": null}})).await;
+    scene.event("data", "VolumeModifyCanceled", "").await;
+    assert_eq!(conditions(&scene.get(Kind::CLAIM, "data").await.unwrap()), ["ModifyVolumeError"]);
+}
+
+#[tokio::test]
+async fn a_missing_class_is_pending_until_it_appears() {
+    let (scene, _replica) = bound_scene(&[]).await;
+    change(&scene, None, Some("new")).await;
+    status_is(&scene, "/modifyVolumeStatus/status", "Pending").await;
+    scene.event("data", "VolumeModifyFailed", "does not exist").await;
+    scene
+        .create(
+            Kind::ATTRIBUTES_CLASS,
+            &scene.unique("new"),
+            json!({"driverName": scene.name(), "parameters": {"tier": "new"}}),
+        )
+        .await;
+    status_is(&scene, "/currentVolumeAttributesClassName", &scene.unique("new")).await;
+}
+
+#[tokio::test]
+async fn a_cool_down_is_reported_once_and_waited_out() {
+    let (scene, replica) = bound_scene(&NO_TIMED_RETRY).await;
+    scene.backend.next("resize", &[&[Fail("cool-down")][..]; 5]);
+    change(&scene, Some("2Gi"), None).await;
+    scene.event("data", "VolumeResizeSuccessful", "").await;
+    for reason in ["VolumeResizeWaiting", "Resizing"] {
+        assert_eq!(scene.event("data", reason, "").await["count"], 1);
+    }
+    assert_eq!(replica.metrics().await.get("provisioner_failures_total"), None);
+}
+
+#[tokio::test]
+async fn another_drivers_volume_is_not_ours_whatever_its_claim_says() {
+    let (scene, _replica) = bound_scene(&[]).await;
+    let class = scene.unique("static");
+    scene.class(&class, "other", json!({"allowVolumeExpansion": true})).await;
+    scene.volume(scene.name(), "theirs", json!({"spec": {"csi": {"driver": "other"}}})).await;
+    scene.claim("theirs", &class, json!({"metadata": {"annotations": {"volume.kubernetes.io/storage-resizer": scene.name()}}})).await;
+    scene.bound("theirs").await;
+    scene
+        .patch(
+            Kind::CLAIM,
+            "theirs",
+            json!({"spec": {"resources": {"requests": {"storage": "2Gi"}}}}),
+        )
+        .await;
+    change(&scene, Some("2Gi"), None).await;
+    status_is(&scene, "/capacity/storage", "2Gi").await;
+    assert_eq!(scene.backend.calls("resize").len(), 1);
+}
+
+#[tokio::test]
+async fn a_modifier_sidecars_annotation_gets_a_warning() {
+    let (scene, _replica) = bound_scene(&[]).await;
+    scene
+        .patch(Kind::CLAIM, "data", json!({"metadata": {"annotations": {"example.com/iops": "9"}}}))
+        .await;
+    scene.event("data", "VolumeModifyFailed", "VolumeAttributesClass").await;
+    assert!(scene.backend.calls("resize").is_empty());
+}
