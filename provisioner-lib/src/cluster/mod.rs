@@ -184,8 +184,14 @@ impl Cluster {
             .map(drop)
     }
 
+    /// Merges a patch into the object, and returns it.
+    pub async fn merge<K: Object>(&self, object: &ObjectMeta, patch: Value) -> Result<K, ApiError> {
+        let (path, name) = locate::<K>(object);
+        self.send::<K, K>("patch", name, path.patch(name, &patching(), &Patch::Merge(patch))).await
+    }
+
     /// Merges a patch into the object's status, and returns the object.
-    pub async fn patch_status<K: Object>(
+    pub async fn merge_status<K: Object>(
         &self,
         object: &ObjectMeta,
         patch: Value,

@@ -219,7 +219,7 @@ impl Job<'_> {
     async fn write_status(&self, attachment: &ObjectMeta, status: Value) -> Result<(), Failure> {
         let patch = json!({"metadata": {"uid": attachment.uid}, "status": status});
         unless_gone(
-            self.leader.cluster.patch_status::<Lean<VolumeAttachment>>(attachment, patch).await,
+            self.leader.cluster.merge_status::<Lean<VolumeAttachment>>(attachment, patch).await,
         )?;
         Ok(())
     }

@@ -4,7 +4,13 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 
-use super::{Context, failure::Failure, journal::Address, leader::Leader, queue::Next};
+use super::{
+    Context,
+    failure::{Failure, Reason},
+    journal::Address,
+    leader::Leader,
+    queue::Next,
+};
 use crate::{
     Error, Role,
     events::{Severity, Subject},
@@ -24,7 +30,11 @@ pub struct Attempt<'a> {
 impl Context {
     /// Reports a failure, and says when to try again.
     pub fn report(&self, attempt: &Attempt<'_>, failure: &Failure) -> Next {
-        let handling = failure.reason.handling();
+        let handling = match failure.reason {
+            // Only a volume that is yet to be made can go elsewhere.
+            Reason::Reschedule if attempt.operation != "provision" => Reason::Backend.handling(),
+            reason => reason.handling(),
+        };
         let [warning, waiting] = attempt.event_reasons;
         match handling.event {
             Some(severity) => {

@@ -3,7 +3,8 @@
 use std::{pin::pin, sync::Arc, task::Poll};
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, timeout_at};
+use tokio_util::sync::CancellationToken;
 
 #[derive(Clone)]
 pub struct Term(Arc<Shared>);
@@ -13,6 +14,7 @@ struct Shared {
     began: Instant,
     /// `None` without an election, until the term is ended.
     deadline: Mutex<Option<Instant>>,
+    ended: CancellationToken,
 }
 
 impl Term {
@@ -26,7 +28,12 @@ impl Term {
     }
 
     fn new(deadline: Option<Instant>, era: String) -> Self {
-        Self(Arc::new(Shared { era, began: Instant::now(), deadline: Mutex::new(deadline) }))
+        Self(Arc::new(Shared {
+            era,
+            began: Instant::now(),
+            deadline: Mutex::new(deadline),
+            ended: CancellationToken::new(),
+        }))
     }
 
     /// The same for all terms between which no other implementation held the Lease.
@@ -62,15 +69,16 @@ impl Term {
 
     pub fn end(&self) {
         *self.0.deadline.lock() = Some(self.0.began);
+        self.0.ended.cancel();
     }
 
-    /// Completes when the term is over, at the latest at the deadline that it then had.
+    /// Completes when the term is over.
     pub async fn lapsed(&self) {
         while self.is_current() {
             let deadline = *self.0.deadline.lock();
             match deadline {
-                Some(deadline) => sleep_until(deadline).await,
-                None => std::future::pending().await,
+                Some(deadline) => drop(timeout_at(deadline, self.0.ended.cancelled()).await),
+                None => self.0.ended.cancelled().await,
             }
         }
     }

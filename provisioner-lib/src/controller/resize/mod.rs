@@ -9,7 +9,7 @@ use k8s_openapi::{
     api::core::v1::{PersistentVolume, PersistentVolumeClaimStatus},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use kube::api::Patch;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -285,7 +285,7 @@ impl<'a> Resizing<'a> {
                 "metadata": {"resourceVersion": metadata.resource_version, "annotations": annotations},
                 "status": merge_patch(json!(before), json!(after)),
             });
-            let conflict = match cluster.patch_status(metadata, patch).await {
+            let conflict = match cluster.merge_status(metadata, patch).await {
                 Ok(claim) => {
                     self.claim = claim;
                     return Ok(true);
@@ -304,13 +304,10 @@ impl<'a> Resizing<'a> {
         }
     }
 
-    async fn patch_volume(&self, mut patch: Value) -> Result<(), Failure> {
+    async fn patch_volume(&mut self, mut patch: Value) -> Result<(), Failure> {
         patch["metadata"]["uid"] = json!(self.pv.metadata.uid);
-        Ok(self
-            .leader
-            .cluster
-            .patch::<PersistentVolume>(&self.pv.metadata, Patch::Merge(patch))
-            .await?)
+        self.pv = self.leader.cluster.merge(&self.pv.metadata, patch).await?;
+        Ok(())
     }
 
     fn warn_of_modifier_annotations(&self) {

@@ -149,10 +149,7 @@ impl Reclaim<'_> {
         }
         // The steps since the first read may have been slow.
         volume.confirm().await?;
-        leader.backend.delete(&volume).await.map_err(|failure| match failure.reason {
-            Reason::Reschedule => Reason::Backend.because(failure.message),
-            _ => failure,
-        })
+        leader.backend.delete(&volume).await
     }
 
     /// Whether the PV controller will yet make this terminating PV Bound or Released. It won't if
