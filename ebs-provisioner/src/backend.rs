@@ -49,12 +49,8 @@ impl Ebs {
 impl Provisioner for Ebs {
     async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Error> {
         let spec = Spec::new(request, &self.flags).map_err(Error::invalid)?;
-        for problem in &spec.dropped_tags {
-            request.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
-        }
-        if let Some(adjustment) = &spec.iops_adjustment {
-            request.inform("IOPSAdjusted", adjustment);
-        }
+        spec.report(request);
+
         let ec2 = self.ec2(request.secret()).await?;
         let volume = Provision { ec2: &ec2, request, spec: &spec }.run().await?;
         Ok(pv::describe(&volume, &spec))

@@ -6,7 +6,7 @@ use clap::{
     ArgAction, Args, Parser,
     builder::{BoolishValueParser, RangedU64ValueParser},
 };
-use provisioner_lib::{Options, aws, parse_duration};
+use provisioner_lib::{Options, aws, commands::Command, parse_duration};
 
 use crate::{DRIVER, ec2::MAX_FILTER_VALUES};
 
@@ -16,12 +16,17 @@ use crate::{DRIVER, ec2::MAX_FILTER_VALUES};
     version,
     // As in Go, so that a chart's extra arguments can override its own.
     args_override_self = true,
+    // So that they can follow a subcommand too.
+    mut_args = |flag| flag.global(true),
     mut_arg("provisioner_name", |flag| flag.default_value(DRIVER)),
     mut_arg("leader_election_namespace", |flag| {
         flag.default_value("kube-system").help("Namespace of the Lease; give the stock controller's")
     })
 )]
 pub struct Flags {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
     #[command(flatten)]
     pub controller: Options,
     #[command(flatten)]

@@ -7,6 +7,7 @@ mod advice;
 mod backend;
 mod ec2;
 mod flags;
+mod inspect;
 mod parameters;
 mod placement;
 mod provision;
@@ -30,6 +31,9 @@ const DRIVER: &str = "ebs.csi.aws.com";
 async fn main() -> ExitCode {
     let flags = Flags::parse();
     flags.controller.logging.init();
+    if let Some(command) = &flags.command {
+        return command.run(&flags.controller, &flags).await;
+    }
     if let Err(error) = run(flags).await {
         eprintln!("error: {error}");
         return ExitCode::FAILURE;

@@ -103,6 +103,16 @@ impl Spec {
         })
     }
 
+    /// Tells the claim where its volume will differ from what was asked.
+    pub fn report(&self, request: &ProvisionRequest) {
+        for problem in &self.dropped_tags {
+            request.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
+        }
+        if let Some(adjustment) = &self.iops_adjustment {
+            request.inform("IOPSAdjusted", adjustment);
+        }
+    }
+
     /// Whether a volume that an earlier call made, perhaps another controller's, will do.
     pub fn is_met_by(&self, volume: &Volume) -> bool {
         let wanted = &self.parameters;

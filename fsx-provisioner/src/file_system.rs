@@ -1,5 +1,7 @@
 //! What we keep of AWS's description of a file system.
 
+use std::time::SystemTime;
+
 use aws_sdk_fsx::types::{self, FileSystemLifecycle, FileSystemType};
 use provisioner_lib::{
     Volume, cloud::Named, k8s_openapi::api::core::v1::CSIPersistentVolumeSource,
@@ -19,6 +21,7 @@ pub struct FileSystem {
     /// Set only for a Lustre file system that was made for a claim.
     volume_name: Option<String>,
     pub gib: Option<u64>,
+    pub created: Option<SystemTime>,
     dns_name: Option<String>,
     mount_name: Option<String>,
 }
@@ -53,6 +56,7 @@ impl FileSystem {
             },
             failure: described.failure_details.and_then(|details| details.message),
             gib: described.storage_capacity.and_then(|gib| gib.try_into().ok()),
+            created: described.creation_time.and_then(|time| time.try_into().ok()),
             dns_name: described.dns_name.filter(|name| !name.is_empty()),
             mount_name: described.lustre_configuration.and_then(|lustre| lustre.mount_name),
         })

@@ -6,6 +6,7 @@ use clap::{Args, Parser};
 use provisioner_lib::{
     Options,
     aws::{self, Tags},
+    commands::Command,
     parse_duration,
 };
 
@@ -16,6 +17,8 @@ use crate::{DRIVER, tags};
 #[derive(Parser)]
 #[command(
     version,
+    // So that they can follow a subcommand too.
+    mut_args = |flag| flag.global(true),
     mut_arg("provisioner_name", |arg| {
         arg.default_value(DRIVER).help("Name that StorageClasses give as their provisioner")
     }),
@@ -25,6 +28,9 @@ use crate::{DRIVER, tags};
     })
 )]
 pub struct Flags {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+
     #[command(flatten)]
     pub controller: Options,
 

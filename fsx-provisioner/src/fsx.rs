@@ -27,7 +27,7 @@ pub struct Fsx {
 
 impl Fsx {
     pub fn new(account: Account, timing: Timing, metrics: &cloud::Metrics) -> Self {
-        let api = Arc::new(Api { client: Client::new(account.config()), account });
+        let api = Arc::new(Api::new(account));
         // Half, so that a doubt is settled before AWS may forget a token, after five minutes.
         let listing =
             InventoryOptions::new(timing.inventory_interval).lag(timing.visibility_lag / 2);
@@ -80,7 +80,11 @@ pub struct Api {
 }
 
 impl Api {
-    async fn list(self: Arc<Self>) -> Result<Vec<FileSystem>, aws::Error> {
+    pub fn new(account: Account) -> Self {
+        Self { client: Client::new(account.config()), account }
+    }
+
+    pub async fn list(self: Arc<Self>) -> Result<Vec<FileSystem>, aws::Error> {
         let mut listing = self.describe(None).await.inspect_err(|error| {
             tracing::warn!(%error, "cannot list the account's file systems");
         })?;

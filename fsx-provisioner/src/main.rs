@@ -9,6 +9,7 @@ mod capacity;
 mod file_system;
 mod flags;
 mod fsx;
+mod inspect;
 mod parameters;
 mod provision;
 mod remove;
@@ -26,7 +27,12 @@ const DRIVER: &str = "fsx.csi.aws.com";
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match serve(Flags::parse()).await {
+    let flags = Flags::parse();
+    flags.controller.logging.init();
+    if let Some(command) = &flags.command {
+        return command.run(&flags.controller, &flags).await;
+    }
+    match serve(flags).await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");
@@ -36,8 +42,7 @@ async fn main() -> ExitCode {
 }
 
 async fn serve(flags: Flags) -> Result<(), Box<dyn Error>> {
-    let Flags { extra_tags, timing, aws, controller } = flags;
-    controller.logging.init();
+    let Flags { extra_tags, timing, aws, controller, .. } = flags;
     let registry = Registry::new();
     let metrics = aws::Metrics::register(&registry)?;
     let helpers = metrics.cloud().clone();

@@ -38,7 +38,7 @@
 //! ```
 //!
 //! [`Options`] holds the common flags, and [`cloud`] has helpers that keep a burst of claims from
-//! throttling a cloud account.
+//! throttling a cloud account. [`commands`] has the operator's subcommands.
 //!
 //! # Features
 //!
@@ -50,6 +50,7 @@ pub mod aws;
 mod backoff;
 pub mod cloud;
 mod cluster;
+pub mod commands;
 mod controller;
 mod election;
 mod events;

@@ -17,7 +17,7 @@ pub(crate) use capabilities::TopologyKeys;
 pub use change::{Attachment, Resize, Resized};
 pub use class::{Class, ReclaimPolicy, Secret};
 pub use error::{Error, ErrorKind};
-pub(crate) use host::{Host, RequestHost};
+pub(crate) use host::{Host, Offline, RequestHost};
 pub(crate) use request::Intent;
 pub use request::{
     AttributesClass, Checkpoint, Claim, DataSource, Node, ProvisionRequest, Topology, VolumeMode,

@@ -21,6 +21,9 @@ use crate::{
     spec::{Source, Spec},
 };
 
+/// The most that EC2 gives in one page.
+const MAX_PAGE: i32 = 500;
+
 /// The outer error is from the last check before sending; the call has then had no effect.
 type Checked<T> = Result<Result<T, aws::Error>, Error>;
 
@@ -135,12 +138,31 @@ impl Api {
     ) -> Result<Vec<types::Volume>, aws::Error> {
         let values = values.iter().map(|value| literal(value)).collect();
         let filter = Filter::builder().name(filter).set_values(Some(values)).build();
+        self.volumes_matching(filter, None).await
+    }
+
+    /// The account's volumes that have any of these tags.
+    pub async fn volumes_tagged(&self, keys: &[&str]) -> Result<Vec<types::Volume>, aws::Error> {
+        let keys = keys.iter().map(|key| literal(key)).collect();
+        self.volumes_matching(
+            Filter::builder().name("tag-key").set_values(Some(keys)).build(),
+            Some(MAX_PAGE),
+        )
+        .await
+    }
+
+    async fn volumes_matching(
+        &self,
+        filter: Filter,
+        page_size: Option<i32>,
+    ) -> Result<Vec<types::Volume>, aws::Error> {
         let (mut volumes, mut page) = (Vec::new(), None);
         loop {
             let send = || {
                 self.client
                     .describe_volumes()
                     .filters(filter.clone())
+                    .set_max_results(page_size)
                     .set_next_token(page.clone())
                     .send()
             };

@@ -19,7 +19,7 @@ use network::Network;
 use reader::Reader;
 
 /// What a class asks for. Whatever is `None` is left out of the request, for AWS to choose.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Parameters {
     pub network: Network,
     pub deployment: Option<LustreDeploymentType>,

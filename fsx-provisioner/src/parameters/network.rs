@@ -10,7 +10,7 @@ use super::reader::{Reader, items};
 const ZONE_LABELS: [&str; 2] = ["topology.kubernetes.io/zone", "topology.k8s.aws/zone-id"];
 const MAX_SECURITY_GROUPS: usize = 50;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Network {
     subnet: Option<String>,
     /// The stock IAM policy cannot ask EC2 for a subnet's zone, so the class must say.
@@ -30,6 +30,11 @@ impl Network {
 
     pub(super) fn has_subnet(&self) -> bool {
         self.subnet.is_some() || !self.subnets_by_zone.is_empty()
+    }
+
+    pub fn subnets(&self) -> Vec<String> {
+        let zonal = self.subnets_by_zone.iter().map(|(zone, subnet)| format!("{subnet} in {zone}"));
+        zonal.chain(self.subnet.clone()).collect()
     }
 
     /// The subnet in the zone of the pod's node, or else the class's one subnet.

@@ -13,6 +13,7 @@ use crate::{
     fsx::{Fsx, Watch},
     remove::{Removal, remove},
 };
+pub use order::order_anywhere;
 use progress::Progress;
 
 /// How many file systems a request may lose. Each takes minutes, and is billed meanwhile.

@@ -17,6 +17,15 @@ pub type Order = CreateFileSystemInputBuilder;
 /// It has the stock driver's fields and no others, so that a token which either of us has used
 /// gives the other the same file system.
 pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<Order, Error> {
+    let (order, class) = order_anywhere(request, extra_tags)?;
+    Ok(order.subnet_ids(class.network.subnet_for(request.node())?))
+}
+
+/// The order less its subnet, which may depend on the node, and the class that it came from.
+pub fn order_anywhere(
+    request: &ProvisionRequest,
+    extra_tags: &Tags,
+) -> Result<(Order, Parameters), Error> {
     let reading = Parameters::read(&request.class().parameters);
     let in_class = |text| format!("StorageClass {}: {text}", request.class().name);
     for warning in reading.warnings {
@@ -30,16 +39,16 @@ pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<Order, Err
         .map_err(|problem| Error::invalid(in_class(format!("with --extra-tags, {problem}"))))?;
     let tags = tags.into_iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
     let groups = &class.network.security_groups;
-    Ok(Order::default()
+    let order = Order::default()
         .file_system_type(FileSystemType::Lustre)
         .storage_capacity(gib)
-        .subnet_ids(class.network.subnet_for(request.node())?)
         .set_security_group_ids((!groups.is_empty()).then(|| groups.clone()))
         .set_storage_type(class.storage.clone())
         .set_kms_key_id(class.kms_key.clone())
         .set_file_system_type_version(class.version.clone())
         .set_tags(Some(tags.collect()))
-        .lustre_configuration(lustre(class)))
+        .lustre_configuration(lustre(class.clone()));
+    Ok((order, class))
 }
 
 fn lustre(class: Parameters) -> CreateFileSystemLustreConfiguration {

@@ -33,3 +33,15 @@ pub async fn load_config(flag: Option<&Path>) -> Result<Config, String> {
         format!("{origin}: {}", cause.lines().next().unwrap_or_default())
     })
 }
+
+/// The pod's namespace, else the kubeconfig's.
+pub fn home_namespace(config: &Config) -> String {
+    let mounted = || {
+        std::fs::read_to_string(Path::new(
+            "/var/run/secrets/kubernetes.io/serviceaccount/namespace",
+        ))
+        .ok()
+    };
+    let pods = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty()).or_else(mounted);
+    pods.map_or_else(|| config.default_namespace.clone(), |name| name.trim().into())
+}

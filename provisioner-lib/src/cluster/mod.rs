@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::text;
-pub use connect::load_config;
+pub use connect::{home_namespace, load_config};
 pub use lean::Lean;
 pub use permissions::Permission;
 

@@ -1,6 +1,6 @@
 //! From a backend and its options to a controller that is connected and allowed to work.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::EventSource;
@@ -127,7 +127,7 @@ impl Builder {
                 .await
                 .map_err(RunError::Cluster)?,
         };
-        let home = home_namespace(&config);
+        let home = cluster::home_namespace(&config);
         let journal = Location {
             namespace: self.options.journal_namespace.clone().unwrap_or_else(|| home.clone()),
             scope: self.options.journal_scope.clone().unwrap_or_else(|| self.identity.name.clone()),
@@ -277,18 +277,6 @@ async fn check_permissions(
     missing.sort();
     missing.dedup();
     if missing.is_empty() { Ok(()) } else { Err(RunError::Permissions(missing)) }
-}
-
-/// The pod's namespace, else the kubeconfig's.
-fn home_namespace(config: &Config) -> String {
-    let mounted = || {
-        std::fs::read_to_string(Path::new(
-            "/var/run/secrets/kubernetes.io/serviceaccount/namespace",
-        ))
-        .ok()
-    };
-    let pods = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty()).or_else(mounted);
-    pods.map_or_else(|| config.default_namespace.clone(), |name| name.trim().into())
 }
 
 fn hostname() -> String {

@@ -10,7 +10,7 @@ mod failure;
 mod gauges;
 mod handover;
 mod identity;
-mod journal;
+pub(crate) mod journal;
 mod leader;
 mod office;
 mod queue;

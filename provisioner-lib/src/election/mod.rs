@@ -19,7 +19,9 @@ use crate::{
     backoff::jitter,
     cluster::{ApiError, Cluster},
 };
-pub use record::{JournalMismatch, JournalRecord, go_library_lease_name, sidecar_lease_name};
+pub use record::{
+    JournalMismatch, JournalRecord, go_library_lease_name, recorded_journal, sidecar_lease_name,
+};
 pub use term::Term;
 
 /// Shutdown waits no longer than this to release the Lease, which then expires by itself.

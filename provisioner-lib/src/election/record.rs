@@ -47,7 +47,7 @@ pub struct JournalMismatch {
 impl JournalRecord {
     /// Refuses a Lease whose earlier holders kept their journal where we would not find it.
     pub(super) fn check(&self, lease: &Lease) -> Result<(), JournalMismatch> {
-        match stamp(lease).map(|stamp| stamp.journal) {
+        match recorded_journal(lease) {
             Some(JournalRecord { namespace, scope, .. })
                 if namespace != self.namespace || scope != self.scope =>
             {
@@ -58,6 +58,10 @@ impl JournalRecord {
             _ => Ok(()),
         }
     }
+}
+
+pub fn recorded_journal(lease: &Lease) -> Option<JournalRecord> {
+    stamp(lease).map(|stamp| stamp.journal)
 }
 
 pub fn go_library_lease_name(provisioner: &str) -> String {

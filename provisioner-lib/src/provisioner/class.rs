@@ -27,8 +27,9 @@ pub struct Class {
     pub mount_options: Vec<String>,
     /// Where the class allows volumes. A selected node has been checked against this.
     pub allowed_topologies: Vec<TopologySelectorTerm>,
+    /// Whether the binding mode is `WaitForFirstConsumer`, so that every request has a node.
+    pub waits_for_consumer: bool,
     pub(crate) reserved: BTreeMap<String, String>,
-    pub(crate) waits_for_consumer: bool,
 }
 
 /// What becomes of storage when its claim is deleted.

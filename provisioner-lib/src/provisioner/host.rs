@@ -1,6 +1,7 @@
 //! How a request calls back into the controller that made it.
 
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 
 use super::{Checkpoint, Error};
 use crate::events::Severity;
@@ -18,14 +19,24 @@ pub(crate) trait RequestHost: Host {
 }
 
 /// The host of a request that was made without a cluster.
-pub(super) struct Offline;
+#[derive(Default)]
+pub(crate) struct Offline(Mutex<Vec<(Severity, String)>>);
+
+impl Offline {
+    /// What has been reported so far.
+    pub fn events(&self) -> Vec<(Severity, String)> {
+        self.0.lock().clone()
+    }
+}
 
 impl Host for Offline {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async { Ok(()) })
     }
 
-    fn report(&self, _: Severity, _: &str, _: &str) {}
+    fn report(&self, severity: Severity, _: &str, message: &str) {
+        self.0.lock().push((severity, message.into()));
+    }
 }
 
 impl RequestHost for Offline {

@@ -195,6 +195,14 @@ impl ProvisionRequest {
     /// A request with no cluster behind it, for a backend's unit tests. It has no node, source or
     /// secret; checkpoints stay in memory, events are dropped and no storage is held.
     pub fn offline(class: StorageClass, claim: &PersistentVolumeClaim) -> Result<Self, Error> {
+        Self::hosted_offline(class, claim, Arc::default())
+    }
+
+    pub(crate) fn hosted_offline(
+        class: StorageClass,
+        claim: &PersistentVolumeClaim,
+        host: Arc<Offline>,
+    ) -> Result<Self, Error> {
         let mut intent = Intent::new(Arc::new(class.into()), claim)?;
         intent.include_claim_metadata(claim);
         Ok(Self {
@@ -202,7 +210,7 @@ impl ProvisionRequest {
             is_replay: false,
             secret: None,
             checkpoint: Mutex::default(),
-            host: Arc::new(Offline),
+            host,
         })
     }
 

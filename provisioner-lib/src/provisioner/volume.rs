@@ -143,7 +143,7 @@ pub struct ProvisionedVolume {
 impl ProvisionedVolume {
     /// A volume with no cluster behind it, for a backend's unit tests.
     pub fn offline(pv: PersistentVolume, class: Option<Class>) -> Self {
-        Self { pv, class: class.map(Arc::new), secret: None, host: Arc::new(Offline) }
+        Self { pv, class: class.map(Arc::new), secret: None, host: Arc::new(Offline::default()) }
     }
 
     /// The PV's name.

@@ -5,6 +5,7 @@
 //! write share the next.
 
 mod entry;
+mod operator;
 mod segment;
 mod writer;
 

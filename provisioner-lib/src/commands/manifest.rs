@@ -1,0 +1,212 @@
+//! StorageClasses out of YAML or JSON as people save it, judged as the API server would.
+
+use k8s_openapi::api::storage::v1::StorageClass;
+use serde_json::Value;
+
+const FIELDS: [&str; 10] = [
+    "allowVolumeExpansion",
+    "allowedTopologies",
+    "apiVersion",
+    "kind",
+    "metadata",
+    "mountOptions",
+    "parameters",
+    "provisioner",
+    "reclaimPolicy",
+    "volumeBindingMode",
+];
+
+pub struct Manifest {
+    pub name: String,
+    pub provisioner: String,
+    /// Why the API server would refuse it.
+    pub mistakes: Vec<String>,
+    /// With those mistakes mended or left out, so that further ones can be found in the same run.
+    pub class: Option<StorageClass>,
+}
+
+impl From<StorageClass> for Manifest {
+    fn from(class: StorageClass) -> Self {
+        let (name, provisioner) =
+            (class.metadata.name.clone().unwrap_or_default(), class.provisioner.clone());
+        Self { name, provisioner, mistakes: Vec::new(), class: Some(class) }
+    }
+}
+
+pub fn read(bytes: &[u8]) -> Result<Vec<Manifest>, String> {
+    // Files joined with `cat` have a byte-order mark at the start of each.
+    let text = decode(bytes)?.replace('\u{feff}', "");
+    let json: Result<Vec<Value>, _> =
+        serde_json::Deserializer::from_str(&text).into_iter().collect();
+    let documents = json
+        .or_else(|_| serde_saphyr::from_multiple(&text))
+        .map_err(|error| format!("not valid YAML: {}", error.without_snippet()))?;
+    let mut manifests = Vec::new();
+    documents.into_iter().for_each(|document| collect(document, "", &mut manifests));
+    Ok(manifests)
+}
+
+/// Windows PowerShell redirects output as UTF-16, which kubectl reads too.
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => {
+            return String::from_utf8(bytes.into()).map_err(|error| {
+                let line =
+                    bytes[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
+                format!("line {line} is not UTF-8; save the file as UTF-8")
+            });
+        }
+    };
+    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16(&units).map_err(|_| "not valid UTF-16; save the file as UTF-8".into())
+}
+
+/// The items of a typed list, such as a StorageClassList, have no kind of their own.
+fn collect(mut document: Value, implied_kind: &str, manifests: &mut Vec<Manifest>) {
+    let kind = document["kind"].as_str().unwrap_or(implied_kind).to_owned();
+    if let (Some(item_kind), Some(Value::Array(items))) =
+        (kind.strip_suffix("List"), document.get_mut("items"))
+    {
+        items.drain(..).for_each(|item| collect(item, item_kind, manifests));
+    } else if kind.eq_ignore_ascii_case("StorageClass") && document.is_object() {
+        if kind == implied_kind {
+            (document["kind"], document["apiVersion"]) = (kind.into(), "storage.k8s.io/v1".into());
+        }
+        manifests.push(judge(document));
+    }
+}
+
+fn judge(mut class: Value) -> Manifest {
+    let mut mistakes = Vec::new();
+    for path in ["/parameters", "/metadata/annotations", "/metadata/labels"] {
+        let entries = class.pointer_mut(path).and_then(Value::as_object_mut).into_iter().flatten();
+        for (key, value) in entries {
+            mistakes.extend(
+                make_text(value)
+                    .map(|problem| format!("{}.{key} {problem}", path[1..].replace('/', "."))),
+            );
+        }
+    }
+    for (field, allowed, is_required) in [
+        ("apiVersion", &["storage.k8s.io/v1"][..], true),
+        ("kind", &["StorageClass"], true),
+        ("reclaimPolicy", &["Delete", "Retain"], false),
+        ("volumeBindingMode", &["Immediate", "WaitForFirstConsumer"], false),
+    ] {
+        let value = &class[field];
+        if !allowed.iter().any(|allowed| value == allowed) && (is_required || !value.is_null()) {
+            mistakes.push(format!("{field} is {value}, and must be {}", allowed.join(" or ")));
+            class[field] = allowed[0].into();
+        }
+    }
+    for field in class
+        .as_object()
+        .into_iter()
+        .flat_map(|class| class.keys())
+        .filter(|field| !FIELDS.contains(&field.as_str()))
+    {
+        let nearest = FIELDS.iter().min_by_key(|known| strsim::levenshtein(known, field));
+        mistakes.extend(nearest.map(|nearest| {
+            format!("a StorageClass has no field {field:?}; did you mean {nearest:?}?")
+        }));
+    }
+    let [name, provisioner] = [&class["metadata"]["name"], &class["provisioner"]]
+        .map(|text| text.as_str().unwrap_or_default().to_owned());
+    if !crate::text::is_dns_subdomain(&name) {
+        mistakes.push(format!(
+            "metadata.name {name:?} must be lower-case letters, digits, dashes and dots"
+        ));
+    }
+    if provisioner.is_empty() {
+        mistakes.push("provisioner is missing".into());
+    }
+    let class =
+        serde_json::from_value(class).map_err(|error| mistakes.push(error.to_string())).ok();
+    Manifest { name, provisioner, mistakes, class }
+}
+
+/// Turns a value into the text that was probably meant, and says what was wrong with it.
+fn make_text(value: &mut Value) -> Option<String> {
+    let problem = match value {
+        Value::String(_) => return None,
+        Value::Null => None,
+        Value::Bool(_) => {
+            Some("is an unquoted boolean, which the API server refuses; put it in quotes")
+        }
+        Value::Number(_) => {
+            Some("is an unquoted number, which the API server refuses; put it in quotes")
+        }
+        Value::Array(_) | Value::Object(_) => {
+            Some("is a list or a map, which the API server refuses; write it as text in quotes")
+        }
+    };
+    *value =
+        if value.is_boolean() || value.is_number() { value.to_string() } else { String::new() }
+            .into();
+    problem.map(Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CLASS: &str = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata:\n  name: fast\nprovisioner: disk\n";
+
+    fn names(bytes: impl AsRef<[u8]>) -> Vec<String> {
+        let manifests = read(bytes.as_ref()).unwrap();
+        assert!(manifests.iter().all(|manifest| manifest.mistakes.is_empty()));
+        manifests.into_iter().map(|manifest| manifest.name).collect()
+    }
+
+    fn mistakes(more: &str) -> String {
+        read(format!("{CLASS}{more}").as_bytes()).unwrap()[0].mistakes.join("\n")
+    }
+
+    #[test]
+    fn a_class_is_found_however_it_was_saved() {
+        let indented = CLASS.replace('\n', "\n  ");
+        let json = r#"{"kind": "StorageClassList", "items": [{"metadata": {"name": "fast"}, "provisioner": "disk"}]}"#;
+        for text in [
+            format!("\u{feff}{}", CLASS.replace('\n', "\r\n")),
+            format!(
+                "---\n# nothing\n---\nkind: Pod\nspec: {{on: 1}}\n---\njust text\n---\n- 1\n---\n\u{feff}{CLASS}...\n"
+            ),
+            format!("apiVersion: v1\nkind: List\nitems:\n- kind: Secret\n- {indented}"),
+            format!("{{\"kind\": \"Pod\"}}\n{json}"),
+        ] {
+            assert_eq!(names(&text), ["fast"], "{text}");
+        }
+        let utf16: Vec<u8> =
+            format!("\u{feff}{CLASS}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(names(utf16), ["fast"]);
+        assert!(names("").is_empty());
+    }
+
+    #[test]
+    fn what_the_api_server_would_refuse_is_named() {
+        for (more, expected) in [
+            ("parameters: {iops: 3000}", "parameters.iops is an unquoted number"),
+            ("parameters: {version: 2.10}", "parameters.version is an unquoted number"),
+            ("parameters: {encrypted: yes}", "parameters.encrypted is an unquoted boolean"),
+            ("parameters: {groups: [a, b]}", "is a list"),
+            ("parameter: {}", "did you mean \"parameters\""),
+            ("reclaimPolicy: delete", "must be Delete or Retain"),
+            ("allowVolumeExpansion: 'true'", "expected a boolean"),
+        ] {
+            assert!(mistakes(more).contains(expected), "{more}: {}", mistakes(more));
+        }
+        assert_eq!(
+            mistakes("parameters: {iops: '3000', encrypted: \"true\", time: 7:09:00, empty: }"),
+            ""
+        );
+    }
+
+    #[test]
+    fn an_unreadable_file_gets_a_line_number_and_is_not_quoted() {
+        let error = read(b"kind: Secret\nstringData: {password: hunter2\n---\n").err().unwrap();
+        assert!(error.contains("line") && !error.contains("hunter2"), "{error}");
+        assert!(read(b"a: b\nc: \xe9\n").err().unwrap().contains("line 2"));
+    }
+}
