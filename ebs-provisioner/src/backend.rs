@@ -3,8 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use provisioner_lib::{
-    Abandoned, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Secret,
-    Volume,
+    Abandoned, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
+    Resized, Secret, Volume,
     aws::{self, Accounts},
 };
 
@@ -13,7 +13,7 @@ use crate::{
     ec2::{self, Ec2},
     flags::{Flags, VolumeFlags},
     provision::Provision,
-    pv, removal,
+    pv, removal, resize,
     spec::Spec,
     tags,
 };
@@ -66,6 +66,10 @@ impl Provisioner for Ebs {
         removal::abandon(&*self.ec2(request.secret()).await?, request).await
     }
 
+    async fn resize(&self, volume: &ProvisionedVolume, to: &Resize) -> Result<Resized, Error> {
+        resize::resize(&*self.ec2(volume.secret()).await?, volume, to, &self.flags).await
+    }
+
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
             .csi_driver(DRIVER)
@@ -73,7 +77,9 @@ impl Provisioner for Ebs {
             .block_mode()
             .snapshots()
             .clones()
-            .attributes_classes()
+            .expansion()
+            .modification()
+            .modifier_annotations(resize::MODIFIER_ANNOTATIONS)
             .visibility_lag(self.visibility_lag)
     }
 }

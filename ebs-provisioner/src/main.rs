@@ -13,6 +13,7 @@ mod placement;
 mod provision;
 mod pv;
 mod removal;
+mod resize;
 mod spec;
 mod tags;
 mod template;

@@ -1,12 +1,16 @@
 //! A volume as a PersistentVolume names it.
 
-use provisioner_lib::k8s_openapi::api::core::v1::{CSIPersistentVolumeSource, PersistentVolume};
+use provisioner_lib::{
+    ProvisionedVolume,
+    k8s_openapi::api::core::v1::{CSIPersistentVolumeSource, PersistentVolume},
+};
 
 use crate::{
     DRIVER,
     ec2::Volume,
     placement,
     spec::{GIB, Spec},
+    template::Names,
 };
 
 pub fn describe(volume: &Volume, spec: &Spec) -> provisioner_lib::Volume {
@@ -20,6 +24,16 @@ pub fn describe(volume: &Volume, spec: &Spec) -> provisioner_lib::Volume {
     provisioner_lib::Volume::new(source)
         .bytes(u64::from(volume.gib.unsigned_abs()) * GIB)
         .reachable_from(placement::topology(volume, spec.zone_key))
+}
+
+/// For templates. A PV without a claim has empty names for it.
+pub fn names(volume: &ProvisionedVolume) -> Names<'_> {
+    let claim = volume.pv().spec.as_ref().and_then(|spec| spec.claim_ref.as_ref());
+    Names {
+        claim: claim.and_then(|claim| claim.name.as_deref()).unwrap_or_default(),
+        namespace: claim.and_then(|claim| claim.namespace.as_deref()).unwrap_or_default(),
+        volume: volume.name(),
+    }
 }
 
 /// The volume of a CSI PV, or of an in-tree one, whose id may read `aws://us-east-1a/vol-1`.

@@ -10,6 +10,9 @@ use crate::{
 
 /// Holds the PV's name, and so ties a volume to its claim before there is a PV.
 pub const VOLUME_NAME: &str = "CSIVolumeName";
+/// These two tell a later resize how to rescale IOPS.
+pub const IOPS_PER_GIB: &str = "ebs.csi.aws.com/IOPSPerGb";
+pub const RESCALE_IOPS: &str = "ebs.csi.aws.com/AllowAutoIOPSIncreaseOnModify";
 const RESERVED_KEYS: [&str; 2] = [VOLUME_NAME, "CSIVolumeSnapshotName"];
 const RESERVED_PREFIXES: [&str; 2] = ["kubernetes.io", "ebs.csi.aws.com/"];
 
@@ -25,11 +28,7 @@ pub struct UserTag {
 impl UserTag {
     /// Checks all that does not depend on a claim.
     fn parse(&self) -> Result<Template, String> {
-        let key = self.key.as_str();
-        if RESERVED_KEYS.contains(&key) || RESERVED_PREFIXES.iter().any(|it| key.starts_with(it)) {
-            return Err(format!("the tag {key:?} is reserved for the driver; choose another key"));
-        }
-        Tags::check_pair(key, "").map_err(|error| error.to_string())?;
+        check_key(&self.key)?;
         self.template.parse().map_err(|problem| self.bad_template(problem))
     }
 
@@ -42,6 +41,14 @@ impl UserTag {
     fn bad_template(&self, problem: String) -> String {
         format!("mend the template of the tag {:?}: {problem}", self.key)
     }
+}
+
+/// Refuses a key that is not the user's to set or remove.
+pub fn check_key(key: &str) -> Result<(), String> {
+    if RESERVED_KEYS.contains(&key) || RESERVED_PREFIXES.iter().any(|it| key.starts_with(it)) {
+        return Err(format!("the tag {key:?} is reserved for the driver; choose another key"));
+    }
+    Tags::check_pair(key, "").map_err(|error| error.to_string())
 }
 
 fn extra_tags(flags: &VolumeFlags) -> impl Iterator<Item = UserTag> {
@@ -76,16 +83,37 @@ pub fn for_volume(
         ("kubernetes.io/created-for/pvc/name", names.claim),
         ("kubernetes.io/created-for/pvc/namespace", names.namespace),
     ]);
+    tags.extend(cluster_tags(flags, names.volume));
+    let (of_parameters, mut dropped) = for_parameters(names, parameters, flags)?;
+    let (extra, also_dropped) = render(extra_tags(flags), names, flags)?;
+    tags.extend(of_parameters.into_iter().chain(extra));
+    dropped.extend(also_dropped);
+    Ok((tags, dropped))
+}
+
+/// The part of [`for_volume`] that comes from classes.
+pub fn for_parameters(
+    names: Names,
+    parameters: &Parameters,
+    flags: &VolumeFlags,
+) -> Result<(Tags, Vec<String>), String> {
+    let (mut tags, dropped) = render(parameters.tags.iter().cloned(), names, flags)?;
     if let Some(Iops::PerGib(iops)) = parameters.iops {
-        tags.insert("ebs.csi.aws.com/IOPSPerGb", iops.to_string());
+        tags.insert(IOPS_PER_GIB, iops.to_string());
     }
     if let Some(rescale) = parameters.rescale_iops_on_resize {
-        tags.insert("ebs.csi.aws.com/AllowAutoIOPSIncreaseOnModify", rescale.to_string());
+        tags.insert(RESCALE_IOPS, rescale.to_string());
     }
-    tags.extend(cluster_tags(flags, names.volume));
+    Ok((tags, dropped))
+}
 
-    let mut dropped = Vec::new();
-    for tag in parameters.tags.iter().cloned().chain(extra_tags(flags)) {
+fn render(
+    user_tags: impl Iterator<Item = UserTag>,
+    names: Names,
+    flags: &VolumeFlags,
+) -> Result<(Tags, Vec<String>), String> {
+    let (mut tags, mut dropped) = (Tags::new(), Vec::new());
+    for tag in user_tags {
         match tag.value(names).map_err(|problem| format!("{}: {problem}", tag.origin)) {
             Ok(value) => _ = tags.insert(tag.key, value),
             Err(problem) if flags.warn_on_invalid_tag => dropped.push(problem),

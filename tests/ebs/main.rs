@@ -7,6 +7,7 @@ mod cleanup;
 mod faults;
 mod foreign;
 mod program;
+mod resize;
 mod rig;
 mod sources;
 mod takeover;

@@ -27,7 +27,9 @@ const STOCK_POLICY: &[Action] = &[
     Action::DescribeInstances,
     Action::DescribeSnapshots,
     Action::DescribeVolumes,
+    Action::DescribeVolumesModifications,
     Action::DetachVolume,
+    Action::ModifyVolume,
 ];
 
 pub fn config() -> Config {

@@ -3,10 +3,13 @@
 use aws_sdk_ec2::{
     Client,
     operation::{
-        copy_volumes::CopyVolumesError, create_volume::CreateVolumeError,
+        copy_volumes::CopyVolumesError, create_tags::CreateTagsError,
+        create_volume::CreateVolumeError, delete_tags::DeleteTagsError,
         delete_volume::DeleteVolumeError,
         describe_availability_zones::DescribeAvailabilityZonesError,
         describe_volumes::DescribeVolumesError,
+        describe_volumes_modifications::DescribeVolumesModificationsError,
+        modify_volume::ModifyVolumeError,
     },
     types::{self, Filter, ResourceType, Tag, TagSpecification},
 };
@@ -25,12 +28,12 @@ use crate::{
 const MAX_PAGE: i32 = 500;
 
 /// The outer error is from the last check before sending; the call has then had no effect.
-type Checked<T> = Result<Result<T, aws::Error>, Error>;
+pub(super) type Checked<T> = Result<Result<T, aws::Error>, Error>;
 
 #[derive(Clone)]
 pub struct Api {
-    account: Account,
-    client: Client,
+    pub(super) account: Account,
+    pub(super) client: Client,
 }
 
 /// What decides where a new volume goes.
@@ -43,7 +46,11 @@ impl Api {
     pub fn new(account: Account, endpoint: Option<&str>) -> Self {
         let mut config = aws_sdk_ec2::config::Builder::from(account.config())
             .interceptor(refresh_on_expiry::<CopyVolumesError>())
+            .interceptor(refresh_on_expiry::<CreateTagsError>())
             .interceptor(refresh_on_expiry::<CreateVolumeError>())
+            .interceptor(refresh_on_expiry::<DeleteTagsError>())
+            .interceptor(refresh_on_expiry::<DescribeVolumesModificationsError>())
+            .interceptor(refresh_on_expiry::<ModifyVolumeError>())
             .interceptor(refresh_on_expiry::<DeleteVolumeError>())
             .interceptor(refresh_on_expiry::<DescribeAvailabilityZonesError>())
             .interceptor(refresh_on_expiry::<DescribeVolumesError>());
@@ -185,7 +192,7 @@ fn tag_specification(tags: &Tags) -> TagSpecification {
 }
 
 /// Keeps a filter's value from acting as a wildcard.
-fn literal(value: &str) -> String {
+pub(super) fn literal(value: &str) -> String {
     value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?")
 }
 

@@ -1,6 +1,8 @@
 //! One account's EC2: the calls that we make, and the waiters that share its describes.
 
 mod calls;
+mod changes;
+mod modification;
 mod volume;
 
 use std::{collections::HashMap, time::Duration};
@@ -12,11 +14,22 @@ use provisioner_lib::{
 
 use crate::{flags::Ec2Flags, tags};
 pub use calls::{Api, Origin};
+pub use changes::TagChange;
+pub use modification::{Modification, Progress, Settings};
 pub use volume::{State, Volume};
 
 /// All that we call. The stock driver's IAM policies allow each.
-pub const ACTIONS: &[Action] =
-    &[COPY_VOLUMES, CREATE_VOLUME, DELETE_VOLUME, DESCRIBE_AVAILABILITY_ZONES, DESCRIBE_VOLUMES];
+pub const ACTIONS: &[Action] = &[
+    COPY_VOLUMES,
+    CREATE_TAGS,
+    CREATE_VOLUME,
+    DELETE_TAGS,
+    DELETE_VOLUME,
+    DESCRIBE_AVAILABILITY_ZONES,
+    DESCRIBE_VOLUMES,
+    DESCRIBE_VOLUMES_MODIFICATIONS,
+    MODIFY_VOLUME,
+];
 
 /// EC2's limit for one call.
 pub const MAX_FILTER_VALUES: usize = 200;
@@ -29,6 +42,8 @@ pub struct Ec2 {
     /// Every volume that is tagged with a PV's name, bar those that are gone.
     pub by_name: Waiter<String, Vec<Volume>, aws::Error>,
     pub by_id: Waiter<String, Volume, aws::Error>,
+    /// The latest of each volume that has had one.
+    pub modifications: Waiter<String, Modification, aws::Error>,
     /// How long after its creation a volume is first worth describing.
     pub first_look: Duration,
 }
@@ -42,8 +57,13 @@ impl Ec2 {
                 .metrics(metrics, name)
         };
         let (names, ids) = (api.clone(), api.clone());
+        let changes = api.clone();
         Self {
             api,
+            modifications: Waiter::batched(options("modifications"), move |batch| {
+                let api = changes.clone();
+                async move { Ok(api.latest_modifications(&batch).await?) }
+            }),
             by_name: Waiter::batched(options("volumes_by_name"), move |batch| {
                 let api = names.clone();
                 async move { Ok(by_name(&api, batch).await?) }

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use aws_sdk_ec2::types::VolumeState;
+use provisioner_lib::aws::Tags;
 
 use crate::spec::Source;
 
@@ -23,6 +24,7 @@ pub struct Volume {
     pub multi_attach: bool,
     pub encrypted: bool,
     pub kms_key: Option<String>,
+    pub tags: Tags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,6 +74,9 @@ macro_rules! volume_from {
                     multi_attach: reply.multi_attach_enabled == Some(true),
                     encrypted: reply.encrypted == Some(true),
                     kms_key: given(reply.kms_key_id),
+                    tags: (reply.tags.into_iter().flatten())
+                        .filter_map(|tag| Some((tag.key?, tag.value.unwrap_or_default())))
+                        .collect(),
                 }
             }
         }

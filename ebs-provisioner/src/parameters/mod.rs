@@ -10,14 +10,14 @@ pub use format::Format;
 pub use iops::Iops;
 use reader::Reader;
 
-use crate::tags::UserTag;
+use crate::tags::{self, UserTag};
 
 /// EC2's own default is gp2.
 const DEFAULT_TYPE: &str = "gp3";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Parameters {
-    volume_type: Option<String>,
+    pub volume_type: Option<String>,
     pub iops: Option<Iops>,
     pub raise_low_iops: bool,
     pub rescale_iops_on_resize: Option<bool>,
@@ -66,6 +66,17 @@ impl Parameters {
         }
         self.tags.extend(reader.tags()?);
         reader.finish().map(|()| self)
+    }
+
+    /// The keys of the tags that a VolumeAttributesClass takes off a volume.
+    pub fn tag_deletions(class: &BTreeMap<String, String>) -> Result<Vec<String>, String> {
+        let mut reader = Reader::new("VolumeAttributesClass", class);
+        let keys = reader.family("tagDeletion_1").into_iter().filter(|(_, key)| !key.is_empty());
+        keys.map(|(parameter, key)| match tags::check_key(key) {
+            Ok(()) => Ok(key.into()),
+            Err(problem) => Err(reader.fault(parameter, &format!("is refused: {problem}"))),
+        })
+        .collect()
     }
 
     pub fn volume_type(&self) -> &str {

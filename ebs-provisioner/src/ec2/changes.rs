@@ -1,0 +1,92 @@
+//! The calls that change a volume's size, performance or tags.
+
+use std::collections::HashMap;
+
+use aws_sdk_ec2::types::{Filter, Tag};
+use provisioner_lib::{
+    Error,
+    aws::{self, Tags, ec2::*},
+};
+
+use super::{
+    Api, Modification, Settings,
+    calls::{Checked, literal},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum TagChange {
+    Set(Tags),
+    /// Spares a tag whose value is another.
+    Remove(Tags),
+}
+
+impl TagChange {
+    /// The calls that have anything to do. Removal comes first, as it makes room.
+    pub fn steps(remove: Tags, set: Tags) -> Vec<Self> {
+        let remove = (!remove.is_empty()).then_some(Self::Remove(remove));
+        remove.into_iter().chain((!set.is_empty()).then_some(Self::Set(set))).collect()
+    }
+}
+
+impl Api {
+    pub async fn modify<C: Future<Output = Result<(), Error>>>(
+        &self,
+        id: &str,
+        settings: &Settings,
+        check: impl FnMut() -> C,
+    ) -> Checked<()> {
+        let send = || {
+            self.client
+                .modify_volume()
+                .volume_id(id)
+                .set_size(settings.gib)
+                .set_volume_type(settings.volume_type.as_deref().map(Into::into))
+                .set_iops(settings.iops)
+                .set_throughput(settings.throughput)
+                .send()
+        };
+        Ok(self.account.call_checked(MODIFY_VOLUME, check, send).await?.map(drop))
+    }
+
+    /// Goes by a filter, because in a list of ids one that was never modified fails the whole call.
+    pub(super) async fn latest_modifications(
+        &self,
+        ids: &[String],
+    ) -> Result<HashMap<String, Modification>, aws::Error> {
+        let ids = ids.iter().map(|id| literal(id)).collect();
+        let filter = Filter::builder().name("volume-id").set_values(Some(ids)).build();
+        let request = self.client.describe_volumes_modifications().filters(filter);
+        let (mut all, mut page) = (Vec::new(), None);
+        loop {
+            let send = || request.clone().set_next_token(page.clone()).send();
+            let reply = self.account.call(DESCRIBE_VOLUMES_MODIFICATIONS, send).await?;
+            all.extend(reply.volumes_modifications.unwrap_or_default());
+            page = reply.next_token.filter(|token| !token.is_empty());
+            if page.is_none() {
+                break;
+            }
+        }
+        all.sort_by_key(|modification| modification.start_time);
+        Ok(all.into_iter().filter_map(|it| Some((it.volume_id.clone()?, it.into()))).collect())
+    }
+
+    pub async fn change_tags(&self, change: &TagChange, ids: &[String]) -> Result<(), aws::Error> {
+        let (TagChange::Set(tags) | TagChange::Remove(tags)) = change;
+        // DeleteTags without a list would remove every tag.
+        if tags.is_empty() {
+            return Ok(());
+        }
+        let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
+        let (ids, tags) = (Some(ids.to_vec()), Some(tags.collect()));
+        match change {
+            TagChange::Set(_) => {
+                let request = self.client.create_tags().set_resources(ids).set_tags(tags);
+                self.account.call(CREATE_TAGS, || request.clone().send()).await.map(drop)
+            }
+            TagChange::Remove(_) => {
+                let request = self.client.delete_tags().set_resources(ids).set_tags(tags);
+                self.account.call(DELETE_TAGS, || request.clone().send()).await.map(drop)
+            }
+        }
+    }
+}

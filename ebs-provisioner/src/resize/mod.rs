@@ -1,0 +1,189 @@
+//! Growing a volume and changing its class.
+//!
+//! EC2 allows a volume four modifications a day, and counts one that changes nothing. So each
+//! attempt starts from what EC2 reports, which also picks up a modification that an earlier process
+//! or the stock controller began.
+
+mod goal;
+
+use std::{
+    slice,
+    time::{Duration, SystemTime},
+};
+
+use aws_sdk_ec2::primitives::{DateTime, DateTimeFormat};
+use provisioner_lib::{
+    Error, ProvisionedVolume, Resize, Resized,
+    aws::{self, Class},
+    cloud::Waiter,
+};
+
+use crate::{
+    ec2::{Ec2, Modification, Progress, Settings, Volume},
+    flags::VolumeFlags,
+    pv,
+    spec::GIB,
+};
+use goal::Goal;
+
+/// The claim annotations of the stock driver's modifier sidecar.
+pub const MODIFIER_ANNOTATIONS: [&str; 4] = [
+    "ebs.csi.aws.com/volumeType",
+    "ebs.csi.aws.com/type",
+    "ebs.csi.aws.com/iops",
+    "ebs.csi.aws.com/throughput",
+];
+
+/// Describes that one wait may take. Most changes need a few, and an attach may be queueing.
+const LOOKS: u32 = 20;
+/// Before a change that failed is sent again, lest it use up the day's four.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_mins(15);
+/// Between attempts in a cool-down whose end is unknown.
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
+
+pub async fn resize(
+    ec2: &Ec2,
+    subject: &ProvisionedVolume,
+    resize: &Resize,
+    flags: &VolumeFlags,
+) -> Result<Resized, Error> {
+    let id = pv::volume_id(subject.pv()).map_err(Error::invalid)?.to_owned();
+    let goal = Goal::new(resize, pv::names(subject), flags).map_err(Error::invalid)?;
+    for problem in &goal.dropped_tags {
+        subject.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
+    }
+    let volume = Resizing { ec2, subject, id: &id }.reach(&goal).await?;
+    // Tags come last, so that a class that EC2 refuses leaves no trace.
+    for change in goal.tag_changes(&volume.tags) {
+        subject.confirm().await?;
+        ec2.api.change_tags(&change, slice::from_ref(&id)).await.map_err(Error::retry)?;
+    }
+    let mode = subject.pv().spec.as_ref().and_then(|spec| spec.volume_mode.as_deref());
+    Ok(Resized::new(u64::from(volume.gib.unsigned_abs()) * GIB).needs_node(mode != Some("Block")))
+}
+
+struct Resizing<'a> {
+    ec2: &'a Ec2,
+    subject: &'a ProvisionedVolume,
+    id: &'a str,
+}
+
+impl Resizing<'_> {
+    async fn reach(&self, goal: &Goal) -> Result<Volume, Error> {
+        let id = self.id;
+        // A volume can show its new size while it is still `modifying`, and not yet have it.
+        let latest = self.settled_modification(|_| true).await?;
+        let volume = self.watch(&self.ec2.by_id, |_| true).await?;
+        let volume = volume.ok_or_else(|| Error::retry(format!("{id} does not exist")))?;
+        let now = Settings::of(&volume);
+        let wanted = goal.settings(&now, &volume.tags).map_err(Error::invalid)?;
+        if wanted.are_met_by(&now) {
+            return Ok(volume);
+        }
+        if let Some(latest) = &latest {
+            let is_the_same = wanted.are_met_by(&latest.target);
+            match &latest.progress {
+                Progress::Optimizing if is_the_same => return self.showing(&wanted).await,
+                Progress::Optimizing => {
+                    let pause = (latest.age() / 10).clamp(Duration::from_secs(1), LONGEST_PAUSE);
+                    return Err(self.still_optimizing().retry_after(pause));
+                }
+                Progress::Failed(_) if is_the_same && latest.age() < PAUSE_AFTER_FAILURE => {
+                    self.check(latest)?;
+                }
+                _ => {}
+            }
+        }
+
+        let sent = self.ec2.api.modify(id, &wanted, || self.subject.confirm()).await?;
+        sent.map_err(|error| self.refusal(error))?;
+        if let Some(adjustment) = goal.iops_adjustment(&wanted, volume.gib) {
+            self.subject.inform("IOPSAdjusted", &adjustment);
+        }
+        // For a while describes go on showing the modification before ours, or none.
+        let before = latest.map(|latest| latest.started);
+        let is_ours =
+            |seen: Option<&Modification>| seen.is_some_and(|it| Some(it.started) != before);
+        if let Some(ours) = self.settled_modification(is_ours).await? {
+            self.check(&ours)?;
+        }
+        self.showing(&wanted).await
+    }
+
+    async fn settled_modification(
+        &self,
+        counts: impl Fn(Option<&Modification>) -> bool,
+    ) -> Result<Option<Modification>, Error> {
+        let is_settled = |seen: Option<&Modification>| {
+            counts(seen) && seen.is_none_or(|it| it.progress != Progress::Modifying)
+        };
+        self.watch(&self.ec2.modifications, is_settled).await
+    }
+
+    async fn showing(&self, wanted: &Settings) -> Result<Volume, Error> {
+        let shows =
+            |seen: Option<&Volume>| seen.is_some_and(|it| wanted.are_met_by(&Settings::of(it)));
+        self.watch(&self.ec2.by_id, shows).await?.ok_or_else(|| self.still_modifying())
+    }
+
+    /// The first description that `will_do`. A long wait is left to the next attempt.
+    async fn watch<V: Clone + Send + Sync + 'static>(
+        &self,
+        waiter: &Waiter<String, V, aws::Error>,
+        will_do: impl Fn(Option<&V>) -> bool,
+    ) -> Result<Option<V>, Error> {
+        let mut looks = 0;
+        let look = |seen: Option<&V>| {
+            looks += 1;
+            match will_do(seen) {
+                true => Some(Ok(seen.cloned())),
+                false => (looks >= LOOKS).then(|| Err(self.still_modifying())),
+            }
+        };
+        waiter.watch(self.id.into()).until(look).await?
+    }
+
+    fn check(&self, modification: &Modification) -> Result<(), Error> {
+        let Progress::Failed(reason) = &modification.progress else { return Ok(()) };
+        let error = Error::retry(format!("EC2 failed to modify {}: {reason}", self.id));
+        Err(error.retry_after(PAUSE_AFTER_FAILURE.saturating_sub(modification.age())))
+    }
+
+    fn still_modifying(&self) -> Error {
+        Error::wait(format!("EC2 is still modifying {}", self.id))
+    }
+
+    fn still_optimizing(&self) -> Error {
+        Error::wait(format!(
+            "EC2 is still at work on the last modification of {}, which can take hours; this one will follow",
+            self.id
+        ))
+    }
+
+    /// A wait is reported again when its words change, so these leave out EC2's own.
+    fn refusal(&self, error: aws::Error) -> Error {
+        match error.code() {
+            Some("IncorrectModificationState") => self.still_optimizing(),
+            Some("VolumeModificationRateExceeded") => {
+                let end = time_in(error.message());
+                let left = end.and_then(|end| end.duration_since(SystemTime::now()).ok());
+                Error::wait(format!(
+                    "{} has had as many modifications as EC2 allows in 24 hours (VolumeModificationRateExceeded); this one will follow",
+                    self.id
+                ))
+                .retry_after(left.map_or(LONGEST_PAUSE, |left| left + Duration::from_secs(1)))
+            }
+            _ if error.class() == Class::Invalid => Error::invalid(format!(
+                "{}. Change the claim's resources.requests.storage or volumeAttributesClassName",
+                error.to_string().trim_end_matches('.')
+            )),
+            _ => error.into_backend_error(),
+        }
+    }
+}
+
+fn time_in(message: &str) -> Option<SystemTime> {
+    let parse =
+        |word: &str| DateTime::from_str(word.trim_end_matches('.'), DateTimeFormat::DateTime).ok();
+    message.split_whitespace().find_map(parse)?.try_into().ok()
+}
