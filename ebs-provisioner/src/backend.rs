@@ -1,15 +1,15 @@
 //! The framework's contract, met with EC2.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use provisioner_lib::{
-    Abandoned, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
-    Resized, Secret, Volume,
+    Abandoned, Attachment, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner,
+    Resize, Resized, Secret, Volume,
     aws::{self, Accounts},
 };
 
 use crate::{
-    DRIVER,
+    DRIVER, attach,
     ec2::{self, Ec2},
     flags::{Flags, VolumeFlags},
     provision::Provision,
@@ -62,6 +62,18 @@ impl Provisioner for Ebs {
         removal::delete(&ec2, id, || volume.confirm()).await
     }
 
+    async fn attach(
+        &self,
+        volume: &ProvisionedVolume,
+        to: &Attachment,
+    ) -> Result<BTreeMap<String, String>, Error> {
+        attach::attach(&*self.ec2(volume.secret()).await?, volume, &to.node_id).await
+    }
+
+    async fn detach(&self, volume: &ProvisionedVolume, from: &Attachment) -> Result<(), Error> {
+        attach::detach(&*self.ec2(volume.secret()).await?, volume, &from.node_id).await
+    }
+
     async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Error> {
         removal::abandon(&*self.ec2(request.secret()).await?, request).await
     }
@@ -74,6 +86,7 @@ impl Provisioner for Ebs {
         Capabilities::default()
             .csi_driver(DRIVER)
             .csi_topology()
+            .attachment()
             .block_mode()
             .snapshots()
             .clones()

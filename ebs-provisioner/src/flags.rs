@@ -89,6 +89,10 @@ pub struct Ec2Flags {
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     pub visibility_lag: Duration,
 
+    /// How long an attach may take before it is undone and tried again, and a detach before it is reported
+    #[arg(long, value_name = "DURATION", default_value = "90s", value_parser = parse_interval)]
+    pub attachment_timeout: Duration,
+
     /// EC2's URL, in place of the region's or AWS_ENDPOINT_URL
     #[arg(long, value_name = "URL", env = "AWS_EC2_ENDPOINT")]
     pub ec2_endpoint: Option<String>,

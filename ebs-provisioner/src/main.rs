@@ -2,11 +2,14 @@
 //!
 //! A request becomes a [`spec::Spec`] with no call to AWS. [`provision`] makes exactly one volume
 //! of it through [`ec2`], [`pv`] describes that to Kubernetes, and [`removal`] deletes it.
+//! In between, [`attach`] moves it from node to node.
 
 mod advice;
+mod attach;
 mod backend;
 mod ec2;
 mod flags;
+mod in_tree;
 mod inspect;
 mod parameters;
 mod placement;
@@ -45,6 +48,10 @@ async fn main() -> ExitCode {
 async fn run(flags: Flags) -> Result<(), Box<dyn Error>> {
     let registry = Registry::new();
     let backend = Ebs::new(&flags, aws::Metrics::register(&registry)?).await?;
-    let controller = Controller::builder(DRIVER, backend).options(flags.controller);
+    let is_stock = flags.controller.provisioner_name.as_deref().is_none_or(|name| name == DRIVER);
+    let mut controller = Controller::builder(DRIVER, backend).options(flags.controller);
+    if is_stock {
+        controller = controller.additional_name(in_tree::PLUGIN);
+    }
     Ok(controller.registry(registry).run(shutdown_signal()).await?)
 }

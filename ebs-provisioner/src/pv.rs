@@ -2,28 +2,53 @@
 
 use provisioner_lib::{
     ProvisionedVolume,
-    k8s_openapi::api::core::v1::{CSIPersistentVolumeSource, PersistentVolume},
+    k8s_openapi::api::core::v1::{
+        AWSElasticBlockStoreVolumeSource, CSIPersistentVolumeSource, PersistentVolume,
+    },
 };
 
 use crate::{
     DRIVER,
     ec2::Volume,
-    placement,
+    in_tree,
+    placement::{self, ZONE},
     spec::{GIB, Spec},
     template::Names,
 };
 
+/// A volume attribute.
+pub const BLOCK_UNTIL_INITIALIZED: &str = "blockattachuntilinitialized";
+const REGION: &str = "topology.kubernetes.io/region";
+
 pub fn describe(volume: &Volume, spec: &Spec) -> provisioner_lib::Volume {
-    let source = CSIPersistentVolumeSource {
-        driver: DRIVER.into(),
-        volume_handle: volume.id.clone(),
-        fs_type: spec.fs_type.clone().filter(|fs_type| !fs_type.is_empty()),
-        volume_attributes: Some(spec.volume_attributes.clone()),
-        ..Default::default()
+    let fs_type = spec.fs_type.clone().filter(|fs_type| !fs_type.is_empty());
+    let described = if spec.is_in_tree {
+        in_tree_form(volume, fs_type)
+    } else {
+        let source = CSIPersistentVolumeSource {
+            driver: DRIVER.into(),
+            volume_handle: volume.id.clone(),
+            fs_type,
+            volume_attributes: Some(spec.volume_attributes.clone()),
+            ..Default::default()
+        };
+        provisioner_lib::Volume::new(source)
+            .reachable_from(placement::topology(volume, spec.zone_key))
     };
+    described.bytes(u64::from(volume.gib.unsigned_abs()) * GIB)
+}
+
+/// It has the zone and region both as labels and as node affinity.
+fn in_tree_form(volume: &Volume, fs_type: Option<String>) -> provisioner_lib::Volume {
+    let volume_id = volume.id.clone();
+    let source = AWSElasticBlockStoreVolumeSource { volume_id, fs_type, ..Default::default() };
+    let region = in_tree::region(&volume.zone);
+    let mut topology = placement::topology(volume, ZONE);
+    topology.insert(REGION.into(), region.into());
     provisioner_lib::Volume::new(source)
-        .bytes(u64::from(volume.gib.unsigned_abs()) * GIB)
-        .reachable_from(placement::topology(volume, spec.zone_key))
+        .reachable_from(topology)
+        .label(ZONE, &volume.zone)
+        .label(REGION, region)
 }
 
 /// For templates. A PV without a claim has empty names for it.
@@ -47,4 +72,20 @@ pub fn volume_id(pv: &PersistentVolume) -> Result<&str, String> {
         _ => return Err(format!("the PV is neither of {DRIVER} nor an awsElasticBlockStore")),
     };
     if id.starts_with("vol-") { Ok(id) } else { Err(format!("{id:?} is not an EBS volume's id")) }
+}
+
+pub fn blocks_until_initialized(pv: &PersistentVolume) -> bool {
+    let attributes =
+        pv.spec.as_ref().and_then(|spec| spec.csi.as_ref()?.volume_attributes.as_ref());
+    attributes.into_iter().flatten().any(|(key, value)| {
+        key.eq_ignore_ascii_case(BLOCK_UNTIL_INITIALIZED) && value.eq_ignore_ascii_case("true")
+    })
+}
+
+/// Whether Kubernetes would let several nodes mount the PV's file system for writing.
+pub fn shares_a_file_system(pv: &PersistentVolume) -> bool {
+    pv.spec.as_ref().is_some_and(|spec| {
+        spec.volume_mode.as_deref() != Some("Block")
+            && spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteMany")
+    })
 }

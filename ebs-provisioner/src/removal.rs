@@ -6,6 +6,7 @@ use provisioner_lib::{Abandoned, Error, ProvisionRequest, aws::Class};
 
 use crate::{
     ec2::{Ec2, State, Volume},
+    in_tree,
     placement::{self, Place},
     spec::Source,
 };
@@ -48,7 +49,7 @@ pub async fn abandon(ec2: &Ec2, request: &ProvisionRequest) -> Result<Abandoned,
         return Ok(Abandoned::CannotTell(kept.join("; ")));
     }
     // A volume in another zone was not this request's last, which may be yet to show.
-    let places = Place::all(request.topologies());
+    let places = Place::all(&in_tree::topologies(request).unwrap_or_default());
     let is_found = volumes.iter().any(|volume| placement::allows(&places, volume));
     Ok(if is_found { Abandoned::Removed } else { Abandoned::Absent })
 }

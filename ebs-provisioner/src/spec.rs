@@ -7,9 +7,10 @@ use provisioner_lib::{Claim, DataSource, ProvisionRequest, VolumeMode, aws::Tags
 use crate::{
     ec2::Volume,
     flags::VolumeFlags,
+    in_tree,
     parameters::Parameters,
     placement::{self, LEGACY_ZONE, Place, ZONE},
-    tags,
+    pv, tags,
     template::Names,
 };
 
@@ -29,6 +30,7 @@ pub struct Spec {
     pub fs_type: Option<String>,
     pub volume_attributes: BTreeMap<String, String>,
     pub zone_key: &'static str,
+    pub is_in_tree: bool,
 
     pub dropped_tags: Vec<String>,
     pub iops_adjustment: Option<String>,
@@ -56,7 +58,7 @@ impl Source {
 impl Spec {
     pub fn new(request: &ProvisionRequest, flags: &VolumeFlags) -> Result<Self, String> {
         let claim = request.claim();
-        let mut parameters = Parameters::of_class(&request.class().parameters)?;
+        let mut parameters = Parameters::of_class(&in_tree::parameters(request.class()))?;
         if let Some(class) = request.attributes_class() {
             parameters = parameters.with_attributes(&class.parameters)?;
         }
@@ -77,7 +79,7 @@ impl Spec {
         let fs_type = (claim.volume_mode != VolumeMode::Block).then_some(fs_type);
         let mut volume_attributes = parameters.format.attributes(fs_type.as_deref())?;
         if parameters.block_attach_until_initialized {
-            volume_attributes.insert("blockattachuntilinitialized".into(), "true".into());
+            volume_attributes.insert(pv::BLOCK_UNTIL_INITIALIZED.into(), "true".into());
         }
 
         let names = Names {
@@ -98,6 +100,7 @@ impl Spec {
             fs_type,
             volume_attributes,
             zone_key,
+            is_in_tree: request.class().provisioner == in_tree::PLUGIN,
             dropped_tags,
             iops_adjustment,
         })
@@ -160,7 +163,7 @@ fn is_shared(claim: &Claim) -> Result<bool, &'static str> {
 
 /// Where the volume may be, and the label by which its PV says where it is.
 fn places(request: &ProvisionRequest) -> Result<(Vec<Place>, &'static str), String> {
-    let places = Place::all(request.topologies());
+    let places = Place::all(&in_tree::topologies(request)?);
     let Some(node) = request.node() else { return Ok((places, ZONE)) };
     if places.is_empty() {
         return Err(format!(

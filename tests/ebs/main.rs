@@ -1,11 +1,15 @@
 //! The real binary on a real control plane, against the AWS simulator and moto.
 
 mod accounts;
+mod attach;
+mod attach_cases;
+mod attaching;
 mod burst;
 mod classes;
 mod cleanup;
 mod faults;
 mod foreign;
+mod in_tree;
 mod program;
 mod resize;
 mod rig;

@@ -25,9 +25,11 @@ const STOCK_POLICY: &[Action] = &[
     Action::DeleteVolume,
     Action::DescribeAvailabilityZones,
     Action::DescribeInstances,
+    Action::DescribeInstanceTypes,
     Action::DescribeSnapshots,
     Action::DescribeVolumes,
     Action::DescribeVolumesModifications,
+    Action::DescribeVolumeStatus,
     Action::DetachVolume,
     Action::ModifyVolume,
 ];

@@ -3,13 +3,15 @@
 use aws_sdk_ec2::{
     Client,
     operation::{
-        copy_volumes::CopyVolumesError, create_tags::CreateTagsError,
-        create_volume::CreateVolumeError, delete_tags::DeleteTagsError,
-        delete_volume::DeleteVolumeError,
+        attach_volume::AttachVolumeError, copy_volumes::CopyVolumesError,
+        create_tags::CreateTagsError, create_volume::CreateVolumeError,
+        delete_tags::DeleteTagsError, delete_volume::DeleteVolumeError,
         describe_availability_zones::DescribeAvailabilityZonesError,
-        describe_volumes::DescribeVolumesError,
+        describe_instance_types::DescribeInstanceTypesError,
+        describe_instances::DescribeInstancesError,
+        describe_volume_status::DescribeVolumeStatusError, describe_volumes::DescribeVolumesError,
         describe_volumes_modifications::DescribeVolumesModificationsError,
-        modify_volume::ModifyVolumeError,
+        detach_volume::DetachVolumeError, modify_volume::ModifyVolumeError,
     },
     types::{self, Filter, ResourceType, Tag, TagSpecification},
 };
@@ -45,6 +47,11 @@ pub enum Origin {
 impl Api {
     pub fn new(account: Account, endpoint: Option<&str>) -> Self {
         let mut config = aws_sdk_ec2::config::Builder::from(account.config())
+            .interceptor(refresh_on_expiry::<AttachVolumeError>())
+            .interceptor(refresh_on_expiry::<DetachVolumeError>())
+            .interceptor(refresh_on_expiry::<DescribeInstancesError>())
+            .interceptor(refresh_on_expiry::<DescribeInstanceTypesError>())
+            .interceptor(refresh_on_expiry::<DescribeVolumeStatusError>())
             .interceptor(refresh_on_expiry::<CopyVolumesError>())
             .interceptor(refresh_on_expiry::<CreateTagsError>())
             .interceptor(refresh_on_expiry::<CreateVolumeError>())

@@ -1,5 +1,7 @@
 //! One account's EC2: the calls that we make, and the waiters that share its describes.
 
+mod attaching;
+mod attachment;
 mod calls;
 mod changes;
 mod modification;
@@ -12,7 +14,8 @@ use provisioner_lib::{
     cloud::{self, Waiter, WaiterOptions},
 };
 
-use crate::{flags::Ec2Flags, tags};
+use crate::{attach::Devices, flags::Ec2Flags, tags};
+pub use attachment::{Attachment, Instance, Phase};
 pub use calls::{Api, Origin};
 pub use changes::TagChange;
 pub use modification::{Modification, Progress, Settings};
@@ -20,14 +23,19 @@ pub use volume::{State, Volume};
 
 /// All that we call. The stock driver's IAM policies allow each.
 pub const ACTIONS: &[Action] = &[
+    ATTACH_VOLUME,
     COPY_VOLUMES,
     CREATE_TAGS,
     CREATE_VOLUME,
     DELETE_TAGS,
     DELETE_VOLUME,
     DESCRIBE_AVAILABILITY_ZONES,
+    DESCRIBE_INSTANCES,
+    DESCRIBE_INSTANCE_TYPES,
     DESCRIBE_VOLUMES,
     DESCRIBE_VOLUMES_MODIFICATIONS,
+    DESCRIBE_VOLUME_STATUS,
+    DETACH_VOLUME,
     MODIFY_VOLUME,
 ];
 
@@ -44,8 +52,12 @@ pub struct Ec2 {
     pub by_id: Waiter<String, Volume, aws::Error>,
     /// The latest of each volume that has had one.
     pub modifications: Waiter<String, Modification, aws::Error>,
-    /// How long after its creation a volume is first worth describing.
+    /// How long after its creation, attach or detach a volume is first worth describing.
     pub first_look: Duration,
+    pub poll_interval: Duration,
+    pub attachment_timeout: Duration,
+    pub lookups: attaching::Lookups,
+    pub devices: Devices,
 }
 
 impl Ec2 {
@@ -59,6 +71,10 @@ impl Ec2 {
         let (names, ids) = (api.clone(), api.clone());
         let changes = api.clone();
         Self {
+            lookups: attaching::Lookups::new(&api, options),
+            devices: Devices::default(),
+            poll_interval: flags.poll_interval,
+            attachment_timeout: flags.attachment_timeout,
             api,
             modifications: Waiter::batched(options("modifications"), move |batch| {
                 let api = changes.clone();

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use aws_sdk_ec2::types::VolumeState;
 use provisioner_lib::aws::Tags;
 
+use super::Attachment;
 use crate::spec::Source;
 
 #[derive(Clone, Debug)]
@@ -12,6 +13,7 @@ pub struct Volume {
     pub id: String,
     pub state: State,
     pub is_attached: bool,
+    pub attachments: Vec<Attachment>,
     pub created: Option<SystemTime>,
     pub source: Source,
     pub zone: String,
@@ -59,6 +61,7 @@ macro_rules! volume_from {
                 let restored = given(reply.snapshot_id).map(Source::Snapshot);
                 Self {
                     id: reply.volume_id.unwrap_or_default(),
+                    attachments: reply.attachments.iter().flatten().filter_map(Attachment::of_volume).collect(),
                     is_attached: reply.state == Some(VolumeState::InUse)
                         || reply.attachments.is_some_and(|all| !all.is_empty()),
                     state: reply.state.into(),

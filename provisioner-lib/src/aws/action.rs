@@ -54,6 +54,7 @@ pub mod ec2 {
         DESCRIBE_SNAPSHOTS = "DescribeSnapshots", 20:100;
         DESCRIBE_VOLUMES = "DescribeVolumes", 20:100;
         DESCRIBE_VOLUMES_MODIFICATIONS = "DescribeVolumesModifications", 20:100;
+        DESCRIBE_VOLUME_STATUS = "DescribeVolumeStatus", 20:100;
         DETACH_VOLUME = "DetachVolume", 5:50;
         MODIFY_VOLUME = "ModifyVolume", 5:50;
     }

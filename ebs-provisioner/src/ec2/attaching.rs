@@ -1,0 +1,144 @@
+//! The calls and look-ups that only attaching needs.
+
+use std::collections::HashMap;
+
+use aws_sdk_ec2::types::{Filter, VolumeStatusItem, VolumeStatusName};
+use parking_lot::Mutex;
+use provisioner_lib::{
+    Error,
+    aws::{self, Class, ec2::*},
+    cloud::{Waiter, WaiterOptions},
+};
+
+use super::{
+    Api, Instance,
+    calls::{Checked, literal},
+};
+
+/// The most types that DescribeInstanceTypes takes.
+const MAX_INSTANCE_TYPES: usize = 100;
+
+pub struct Lookups {
+    /// Every instance that is not terminated.
+    pub instances: Waiter<String, Instance, aws::Error>,
+    /// Whether a volume has all its blocks.
+    pub initialized: Waiter<String, bool, aws::Error>,
+    cards: Waiter<String, i32, aws::Error>,
+    known_cards: Mutex<HashMap<String, i32>>,
+}
+
+impl Lookups {
+    pub(super) fn new(api: &Api, options: impl Fn(&'static str) -> WaiterOptions) -> Self {
+        let [instances, statuses, types] = [api; 3].map(Api::clone);
+        let few_types = options("instance_types").batch_size(MAX_INSTANCE_TYPES).patience(1);
+        Self {
+            instances: Waiter::batched(options("instances"), move |ids: Vec<String>| {
+                let api = instances.clone();
+                async move { Ok(api.describe_instances(&ids).await?) }
+            }),
+            initialized: Waiter::batched(options("volume_statuses"), move |ids: Vec<String>| {
+                let api = statuses.clone();
+                async move { api.describe_statuses(&ids).await.map_err(|error| error.blame(&ids)) }
+            }),
+            cards: Waiter::batched(few_types, move |names: Vec<String>| {
+                let api = types.clone();
+                async move { Ok(api.describe_cards(&names).await?) }
+            }),
+            known_cards: Mutex::default(),
+        }
+    }
+
+    /// How many EBS cards a type has. Every type has one, and older IAM policies cannot ask.
+    pub async fn cards(&self, instance_type: &str) -> i32 {
+        if let Some(cards) = self.known_cards.lock().get(instance_type) {
+            return *cards;
+        }
+        let cards = match self.cards.get(instance_type.into()).await {
+            Ok(cards) => cards.map_or(1, |cards| *cards),
+            Err(error) => {
+                tracing::warn!(instance_type, %error, "using only the first EBS card");
+                if error.cause().is_none_or(|cause| cause.class() == Class::Transient) {
+                    return 1;
+                }
+                1
+            }
+        };
+        self.known_cards.lock().insert(instance_type.into(), cards);
+        cards
+    }
+}
+
+impl Api {
+    pub async fn attach<C: Future<Output = Result<(), Error>>>(
+        &self,
+        volume_id: &str,
+        instance_id: &str,
+        device: &str,
+        card: Option<i32>,
+        check: impl FnMut() -> C,
+    ) -> Checked<()> {
+        let send = || {
+            let request = self.client.attach_volume().volume_id(volume_id).instance_id(instance_id);
+            request.device(device).set_ebs_card_index(card).send()
+        };
+        Ok(self.account.call_checked(ATTACH_VOLUME, check, send).await?.map(drop))
+    }
+
+    /// Never by force, which loses what the instance has not yet written.
+    pub async fn detach<C: Future<Output = Result<(), Error>>>(
+        &self,
+        volume_id: &str,
+        instance_id: &str,
+        check: impl FnMut() -> C,
+    ) -> Checked<()> {
+        let send =
+            || self.client.detach_volume().volume_id(volume_id).instance_id(instance_id).send();
+        Ok(self.account.call_checked(DETACH_VOLUME, check, send).await?.map(drop))
+    }
+
+    async fn describe_instances(
+        &self,
+        ids: &[String],
+    ) -> Result<HashMap<String, Instance>, aws::Error> {
+        let ids = ids.iter().map(|id| literal(id)).collect();
+        let filter = Filter::builder().name("instance-id").set_values(Some(ids)).build();
+        let request = self.client.describe_instances().filters(filter);
+        let (mut found, mut page) = (HashMap::new(), None);
+        loop {
+            let send = || request.clone().set_next_token(page.clone()).send();
+            let reply = self.account.call(DESCRIBE_INSTANCES, send).await?;
+            let groups = reply.reservations.into_iter().flatten();
+            let all = groups.flat_map(|it| it.instances.unwrap_or_default()).map(Instance::from);
+            found.extend(all.filter(|it| !it.is_terminated).map(|it| (it.id.clone(), it)));
+            page = reply.next_token.filter(|token| !token.is_empty());
+            if page.is_none() {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Goes by ids, as this action has no filter for them.
+    async fn describe_statuses(&self, ids: &[String]) -> Result<HashMap<String, bool>, aws::Error> {
+        let send = || self.client.describe_volume_status().set_volume_ids(Some(ids.into())).send();
+        let reply = self.account.call(DESCRIBE_VOLUME_STATUS, send).await?;
+        let is_initialized = |item: &VolumeStatusItem| {
+            let mut checks = item.volume_status()?.details.as_ref()?.iter();
+            let state = checks.find(|it| it.name == Some(VolumeStatusName::InitializationState));
+            let is_done = state.and_then(|it| it.status()) != Some("initializing");
+            Some((item.volume_id.clone()?, is_done))
+        };
+        Ok(reply.volume_statuses().iter().filter_map(is_initialized).collect())
+    }
+
+    async fn describe_cards(&self, types: &[String]) -> Result<HashMap<String, i32>, aws::Error> {
+        let types = types.iter().map(|name| name.as_str().into()).collect();
+        let request = self.client.describe_instance_types().set_instance_types(Some(types));
+        let reply = self.account.call(DESCRIBE_INSTANCE_TYPES, || request.clone().send()).await?;
+        let all = reply.instance_types().iter();
+        Ok(all
+            .filter_map(|it| {
+                Some((it.instance_type()?.to_string(), it.ebs_info()?.maximum_ebs_cards?))
+            })
+            .collect())
+    }
+}
