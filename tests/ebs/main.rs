@@ -10,6 +10,7 @@ mod cleanup;
 mod faults;
 mod foreign;
 mod in_tree;
+mod life;
 mod program;
 mod resize;
 mod rig;
