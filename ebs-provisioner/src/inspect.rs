@@ -12,6 +12,7 @@ use crate::{
     DRIVER,
     ec2::{self, Api, State, Volume},
     flags::Flags,
+    in_tree,
     spec::{GIB, Spec},
     tags,
 };
@@ -26,7 +27,7 @@ impl Inspector for Flags {
     }
 
     fn additional_names(&self) -> &[&str] {
-        &["kubernetes.io/aws-ebs"]
+        &[in_tree::PLUGIN]
     }
 
     fn preview(&self, request: &ProvisionRequest) -> Result<Vec<String>, Error> {
