@@ -7,6 +7,7 @@ mod attaching;
 mod burst;
 mod classes;
 mod cleanup;
+mod commands;
 mod faults;
 mod foreign;
 mod in_tree;

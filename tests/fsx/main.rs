@@ -3,6 +3,7 @@
 mod basics;
 mod calls;
 mod classes;
+mod commands;
 mod failures;
 mod inventory;
 mod removal;

@@ -30,9 +30,6 @@ use crate::{
     quantity,
 };
 
-/// A provisioner's name that differs from ours by this little is a slip, not another's.
-const SLIP_DISTANCE: usize = 1;
-
 /// The arguments of `check`.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Check {
@@ -107,9 +104,7 @@ impl Check {
             let provisioner = manifest.provisioner.as_str();
             let is_ours = provisioner == name
                 || replaces_driver && inspector.additional_names().contains(&provisioner);
-            if !is_ours
-                && strsim::damerau_levenshtein(&provisioner.to_lowercase(), name) <= SLIP_DISTANCE
-            {
+            if !is_ours && is_slip(provisioner, name) {
                 manifest
                     .mistakes
                     .push(format!("the provisioner is {provisioner:?}; did you mean {name:?}?"));
@@ -175,6 +170,13 @@ impl Check {
             "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": self.size}}},
         }))?)
     }
+}
+
+/// Whether a name is ours mistyped. Its first part must match, since `efs` is no slip for `ebs`.
+fn is_slip(given: &str, ours: &str) -> bool {
+    let given = given.trim().to_lowercase();
+    let is_same_family = given.split(['.', '/']).next() == ours.split(['.', '/']).next();
+    is_same_family && strsim::damerau_levenshtein(&given, ours) <= 1
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {

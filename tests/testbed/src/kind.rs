@@ -20,6 +20,8 @@ macro_rules! kinds {
 }
 
 kinds! {
+    ADMISSION_POLICY = "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicy" "validatingadmissionpolicies" false,
+    ADMISSION_POLICY_BINDING = "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicyBinding" "validatingadmissionpolicybindings" false,
     ATTACHMENT = "storage.k8s.io/v1" "VolumeAttachment" "volumeattachments" false,
     ATTRIBUTES_CLASS = "storage.k8s.io/v1" "VolumeAttributesClass" "volumeattributesclasses" false,
     CLAIM = "v1" "PersistentVolumeClaim" "persistentvolumeclaims" true,
@@ -37,6 +39,7 @@ kinds! {
     POD = "v1" "Pod" "pods" true,
     SECRET = "v1" "Secret" "secrets" true,
     SNAPSHOT = "snapshot.storage.k8s.io/v1" "VolumeSnapshot" "volumesnapshots" true,
+    SNAPSHOT_CLASS = "snapshot.storage.k8s.io/v1" "VolumeSnapshotClass" "volumesnapshotclasses" false,
     SNAPSHOT_CONTENT = "snapshot.storage.k8s.io/v1" "VolumeSnapshotContent" "volumesnapshotcontents" false,
     VOLUME = "v1" "PersistentVolume" "persistentvolumes" false,
 }

@@ -1,0 +1,166 @@
+//! `check` and `orphans`.
+
+use std::{io::Write, process::Stdio};
+
+use aws_simulator::{Action, Stage, Volume};
+use serde_json::{Value, json};
+use testbed::Kind;
+
+use crate::rig::*;
+
+/// The exit status, and all that was printed.
+fn run(rig: &Rig, arguments: &[&str], input: &str) -> (i32, String) {
+    let mut command = rig.command(rig.aws.env());
+    command.args(arguments).env("KUBECONFIG", rig.plane().kubeconfig());
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
+    let output = child.wait_with_output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
+}
+
+fn class(provisioner: &str, parameters: &str) -> String {
+    format!(
+        "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {{name: fast}}\nprovisioner: {provisioner}\nparameters: {{{parameters}}}\n"
+    )
+}
+
+#[tokio::test]
+async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_aws() {
+    let rig = Rig::new().await;
+    let good =
+        class(DRIVER, "type: io2, iopsPerGB: '50', tagSpecification_1: 'team={{ .PVCNamespace }}'");
+    let (status, output) = run(
+        &rig,
+        &["check", "--size=20Gi", "--extra-tags=env=prod"],
+        &format!("{good}---\n{}", class("other", "a: 1")),
+    );
+    assert_eq!(status, 0, "{output}");
+    for fact in [
+        "io2 volume of 20 GiB",
+        "1000 IOPS",
+        "tag team=default",
+        "tag env=prod",
+        "skipped, as it is for other",
+    ] {
+        assert!(output.contains(fact), "{output}");
+    }
+    assert_eq!(
+        run(&rig, &["check", "-"], &class("kubernetes.io/aws-ebs", "type: gp2, fsType: ext4")).0,
+        0
+    );
+
+    for (input, status, words) in [
+        (class(DRIVER, "encrypted: true"), 1, "parameters.encrypted is an unquoted boolean"),
+        (class(DRIVER, "encrpyted: 'true'"), 1, "did you mean \"encrypted\""),
+        (class(DRIVER, "type: io1"), 1, "without the parameter iops"),
+        (class(DRIVER, "type: gp4"), 1, "known types"),
+        (class("ebs.csi.aws.con", ""), 1, "did you mean \"ebs.csi.aws.com\""),
+        (class("efs.csi.aws.com", ""), 1, "skipped"),
+        (String::new(), 1, "no StorageClass is for"),
+        ("a: [".into(), 2, "not valid YAML"),
+    ] {
+        let outcome = run(&rig, &["check"], &input);
+        assert!(outcome.0 == status && outcome.1.contains(words), "{input}: {outcome:?}");
+    }
+    assert_eq!(run(&rig, &["check", "absent.yaml"], "").0, 2);
+    assert_eq!(rig.aws.total().calls, 0);
+}
+
+#[tokio::test]
+async fn check_reads_the_cluster_and_warns_of_snapshots() {
+    let rig = Rig::on(testbed::Sandbox::alone().await, config());
+    rig.class("fast", DRIVER, json!({"parameters": {"throughput": "250"}})).await;
+    let (status, output) = run(&rig, &["check", "--cluster"], "");
+    assert!(status == 0 && output.contains("250 MiB/s") && !output.contains("warning"), "{output}");
+
+    rig.define(Kind::SNAPSHOT_CLASS).await;
+    rig.create(Kind::SNAPSHOT_CLASS, "nightly", json!({"driver": DRIVER})).await;
+    assert!(
+        run(&rig, &["check", "--cluster"], "")
+            .1
+            .contains("takes snapshots (VolumeSnapshotClass nightly)")
+    );
+}
+
+#[tokio::test]
+async fn orphans_lists_what_no_pv_names_and_dismisses_only_what_is_unresolved() {
+    let rig = Rig::new().await;
+    let orphans = |more: &[&str]| {
+        run(&rig, &[&["orphans", "--provisioner-name", rig.name()], more].concat(), "")
+    };
+    let listed = |more: &[&str]| {
+        serde_json::from_str::<Value>(&orphans(&[&["-o", "json"], more].concat()).1).unwrap()
+    };
+    let replica = rig.start(&["--k8s-tag-cluster-id=blue"]).await;
+    rig.ask_plainly("bound").await;
+    rig.bound("bound").await;
+    let seed = |tags: &[&str]| {
+        rig.aws.add_volume(Volume {
+            tags: tags.iter().map(|key| (key.to_string(), "pvc-old".into())).collect(),
+            ..Volume::default()
+        })
+    };
+    let stray = seed(&["CSIVolumeName", "kubernetes.io/cluster/blue"]);
+    for tags in
+        [&["CSIVolumeName", "kubernetes.io/cluster/green"][..], &["CSIVolumeName"], &["Name"]]
+    {
+        seed(tags);
+    }
+
+    rig.aws.hold(Stage::Creating);
+    let retained = rig.class_with("retained", json!({"reclaimPolicy": "Retain"})).await;
+    let lost = rig.created_for(&rig.claim("lost", &retained, json!({})).await).await;
+    rig.created_for(&rig.ask_plainly("waiting").await).await;
+    rig.crash(replica).await;
+    rig.remove(Kind::CLAIM, "lost").await;
+    let replica = rig.start(&[]).await;
+    rig.event("lost", "VolumeUnresolved", "").await;
+
+    let ours = testbed::eventually("both volumes to show", async || {
+        Some(listed(&["--k8s-tag-cluster-id=blue"]))
+            .filter(|list| list["orphans"].to_string().contains(&lost.id))
+    })
+    .await;
+    let rows = ours["orphans"].as_array().unwrap();
+    let row = |id: &str| rows.iter().find(|row| row["storageId"] == id).unwrap();
+    assert_eq!(
+        (rows.len(), &row(&stray)["entry"], &row(&lost.id)["bytes"]),
+        (2, &Value::Null, &json!(1 << 30))
+    );
+    assert!(
+        row(&lost.id)["ageSeconds"].is_u64()
+            && ours["caveats"][0].as_str().unwrap().starts_with("1 volume")
+    );
+    let (status, table) = orphans(&[]);
+    assert!(
+        status == 0
+            && table.contains("4 found")
+            && table.contains("cannot be told apart")
+            && table.contains("1Gi"),
+        "{table}"
+    );
+
+    let segment = rig.list(Kind::CONFIG_MAP).await.remove(0);
+    let unresolved = row(&lost.id)["entry"].as_str().unwrap();
+    let open = segment["data"].as_object().unwrap().keys().find(|key| *key != unresolved).unwrap();
+    for (key, status, words) in
+        [(&**open, 2, "still open"), ("absent", 2, "no entry"), (unresolved, 0, "dismissed")]
+    {
+        let outcome = orphans(&["--dismiss", key]);
+        assert!(outcome.0 == status && outcome.1.contains(words), "{outcome:?}");
+    }
+    replica.metric_is("provisioner_journal_unresolved_entries", 0).await;
+    assert_eq!(rig.aws.count(Action::DeleteVolume).calls, 0);
+
+    rig.aws.deny(Action::DescribeVolumes);
+    let (status, output) = orphans(&[]);
+    assert!(status == 2 && output.contains("UnauthorizedOperation"), "{output}");
+}

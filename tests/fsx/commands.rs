@@ -1,0 +1,69 @@
+//! `check` and `orphans`.
+
+use aws_simulator::Lifecycle;
+use serde_json::{Value, json};
+
+use crate::rig::*;
+
+fn run(rig: &Rig, arguments: &[&str]) -> (i32, String) {
+    let output = rig
+        .command(&[])
+        .args(arguments)
+        .env("KUBECONFIG", rig.plane().kubeconfig())
+        .output()
+        .unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+    )
+}
+
+#[tokio::test]
+async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_aws() {
+    let rig = Rig::new().await;
+    let file = rig.folder().join("class.yaml");
+    let zonal = format!("parameters: {{subnetIdsByZone: us-east-1a={SUBNET}}}");
+    for (rest, status, words) in [
+        (
+            format!("parameters: {{subnetId: {SUBNET}, deploymentType: scratch_2}}"),
+            0,
+            "SCRATCH_2 file system of 2400 GiB",
+        ),
+        (format!("parameters: {{subnetId: {SUBNET}, deploymentTyp: SCRATCH_2}}"), 0, "warning: "),
+        (
+            format!("parameters: {{subnetId: {SUBNET}, deploymentType: PERSISTENT_1}}"),
+            1,
+            "perUnitStorageThroughput",
+        ),
+        (format!("{zonal}\nvolumeBindingMode: WaitForFirstConsumer"), 0, "in us-east-1a"),
+        (zonal, 1, "WaitForFirstConsumer"),
+    ] {
+        let head = format!(
+            "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {{name: fast}}\nprovisioner: {}",
+            rig.name()
+        );
+        std::fs::write(&file, format!("{head}\n{rest}\n")).unwrap();
+        let outcome = run(&rig, &["check", "--size=1.2Ti", file.to_str().unwrap()]);
+        assert!(outcome.0 == status && outcome.1.contains(words), "{rest}: {outcome:?}");
+    }
+    assert_eq!(rig.aws.total().calls, 0);
+}
+
+#[tokio::test]
+async fn orphans_lists_tagged_file_systems_that_no_pv_names() {
+    let rig = Rig::new().await;
+    rig.aws.add_file_systems(60);
+    let stray = rig.seed("pvc-stray", Lifecycle::Available);
+    rig.static_volume("held", &rig.seed("pvc-held", Lifecycle::Available), json!({})).await;
+
+    let list: Value = serde_json::from_str(&run(&rig, &["orphans", "--output=json"]).1).unwrap();
+    let [row] = &list["orphans"].as_array().unwrap()[..] else { panic!("{list}") };
+    assert_eq!(
+        json!([row["storageId"], row["volumeName"], row["bytes"]]),
+        json!([stray, "pvc-stray", 1200_u64 << 30])
+    );
+    assert!(
+        row["ageSeconds"].is_u64()
+            && list["caveats"][0].as_str().unwrap().contains("cannot be told apart")
+    );
+}
