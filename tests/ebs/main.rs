@@ -8,6 +8,7 @@ mod burst;
 mod classes;
 mod cleanup;
 mod commands;
+mod conformance;
 mod faults;
 mod foreign;
 mod in_tree;

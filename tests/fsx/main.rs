@@ -4,6 +4,7 @@ mod basics;
 mod calls;
 mod classes;
 mod commands;
+mod conformance;
 mod failures;
 mod inventory;
 mod removal;

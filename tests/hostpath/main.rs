@@ -216,3 +216,21 @@ async fn its_role_is_enough_and_a_missing_permission_is_named() {
     replica.stop().await;
     assert!(!replica.log().contains("WARN"));
 }
+
+#[tokio::test]
+async fn it_passes_the_conformance_kit() {
+    let root = testbed::Scratch::new().unwrap();
+    fs::create_dir(root.path().join("bystander")).unwrap();
+    let program = || {
+        let mut command = Command::new(PROGRAM);
+        command.arg("--root").arg(root.path());
+        command
+    };
+    let storage = async || {
+        fs::read_dir(root.path()).unwrap().map(|entry| format!("{:?}", entry.unwrap())).collect()
+    };
+    provisioner_conformance::Conformance::new("example.com/hostpath", program)
+        .run(storage)
+        .await
+        .unwrap();
+}

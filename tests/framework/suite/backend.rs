@@ -165,7 +165,7 @@ async fn serve(mut puppet: Puppet, state: Arc<State>) -> io::Result<Value> {
         }
     }
     match method {
-        "provision" => drop(state.disks.lock().insert(id)),
+        "provision" => drop(state.disks.lock().insert(answer["id"].as_str().unwrap().into())),
         "delete" => drop(state.disks.lock().remove(&id)),
         "abandon" if answer.is_string() => {}
         "abandon" if puppet.order("is_held", &*id).await? == true => {

@@ -5,6 +5,7 @@
 
 mod attaching;
 mod backend;
+mod conformance;
 mod crashes;
 mod deleting;
 mod election;

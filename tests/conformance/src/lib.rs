@@ -1,0 +1,120 @@
+//! Checks a provisioner built on `provisioner-lib` against the backend's contract.
+//!
+//! The program is run as it ships, on a throwaway control plane. An admission policy refuses the
+//! write that follows a backend call, and the process is then killed: so each call is repeated
+//! after a real crash, at the worst moment, without a hook in the program.
+//!
+//! ```no_run
+//! # async fn test() {
+//! use std::{fs, process::Command};
+//!
+//! let program = || {
+//!     let mut command = Command::new("target/debug/my-provisioner");
+//!     command.arg("--root=/tmp/volumes");
+//!     command
+//! };
+//! let storage = async || {
+//!     let entries = fs::read_dir("/tmp/volumes").unwrap();
+//!     entries.map(|entry| entry.unwrap().path().display().to_string()).collect()
+//! };
+//! provisioner_conformance::Conformance::new("example.com/mine", program)
+//!     .run(storage)
+//!     .await
+//!     .unwrap();
+//! # }
+//! ```
+
+mod bench;
+mod scenarios;
+
+use std::{collections::BTreeMap, fmt, process::Command, time::Duration};
+
+use bench::Bench;
+
+/// A provisioner, and what it needs in order to make a volume.
+#[must_use]
+pub struct Conformance<'a> {
+    provisioner: String,
+    program: Box<dyn Fn() -> Command + 'a>,
+    parameters: BTreeMap<String, String>,
+    size: String,
+    node_labels: BTreeMap<String, String>,
+    csi_driver: Option<String>,
+    patience: Duration,
+}
+
+impl<'a> Conformance<'a> {
+    /// `program` must take the library's common flags, which are added to it, and answer to the
+    /// name `provisioner`.
+    pub fn new(provisioner: impl Into<String>, program: impl Fn() -> Command + 'a) -> Self {
+        Self {
+            provisioner: provisioner.into(),
+            program: Box::new(program),
+            parameters: BTreeMap::new(),
+            size: "1Gi".into(),
+            node_labels: BTreeMap::new(),
+            csi_driver: None,
+            patience: Duration::from_secs(180),
+        }
+    }
+
+    /// Adds a parameter to the StorageClass.
+    pub fn parameter(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.parameters.insert(key.into(), value.into());
+        self
+    }
+
+    /// The size of each claim: 1Gi unless set.
+    pub fn size(mut self, size: impl Into<String>) -> Self {
+        self.size = size.into();
+        self
+    }
+
+    /// Adds a label to the node that every claim selects.
+    pub fn node_label(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.node_labels.insert(key.into(), value.into());
+        self
+    }
+
+    /// Registers a CSI driver on that node, with those labels as its topology.
+    pub fn csi_driver(mut self, name: impl Into<String>) -> Self {
+        self.csi_driver = Some(name.into());
+        self
+    }
+
+    /// How long one step may take: three minutes unless set. It must exceed the backend's
+    /// visibility lag.
+    pub fn patience(mut self, patience: Duration) -> Self {
+        self.patience = patience;
+        self
+    }
+
+    /// Runs every scenario, and stops at the first that fails.
+    ///
+    /// `storage` lists the ids of all storage that exists. What it lists at the start is ignored,
+    /// but must be left alone. A failed run may leave storage behind.
+    ///
+    /// # Panics
+    /// If the control plane or the program cannot be started.
+    pub async fn run(self, storage: impl AsyncFn() -> Vec<String>) -> Result<(), Violation> {
+        scenarios::run_all(&mut Bench::new(&self, storage).await).await
+    }
+}
+
+/// A rule that the provisioner broke.
+pub struct Violation(String);
+
+impl fmt::Display for Violation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// As `Display`, so that `unwrap` prints something readable.
+impl fmt::Debug for Violation {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
+    }
+}
+
+impl std::error::Error for Violation {}

@@ -1,0 +1,22 @@
+//! The conformance kit.
+
+use std::process::Command;
+
+use aws_simulator::{Account, Config, Simulator, Volume};
+use provisioner_conformance::Conformance;
+
+use crate::rig::{DRIVER, PROGRAM, ZONE};
+
+#[tokio::test]
+async fn it_passes_the_conformance_kit() {
+    let aws = Simulator::start(Config::scaled(20.0)).unwrap();
+    aws.add_volume(Volume::default());
+    let program = || {
+        let mut command = Command::new(PROGRAM);
+        Account::isolate(&mut command, aws.env())
+            .args(["--poll-interval=100ms", "--visibility-lag=2s"]);
+        command
+    };
+    let kit = Conformance::new(DRIVER, program).csi_driver(DRIVER).node_label(ZONE, "us-east-1a");
+    kit.run(async || aws.volumes().into_iter().map(|volume| volume.id).collect()).await.unwrap();
+}
