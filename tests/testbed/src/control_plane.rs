@@ -12,7 +12,7 @@ use anyhow::{Result, bail, ensure};
 use kube::{Client, Config, config::Kubeconfig};
 use serde_json::json;
 
-use crate::{Process, Scratch, free_port, tools};
+use crate::{Process, Scratch, Tools, free_port};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const CONTROLLERS: &str = "persistentvolume-binder,pvc-protection,pv-protection,attachdetach,\
@@ -32,7 +32,7 @@ pub struct ControlPlane {
 impl ControlPlane {
     /// Starts one, installing its programs if need be.
     pub async fn start() -> Result<Arc<Self>> {
-        let tools = tokio::task::spawn_blocking(tools::folder).await??;
+        let tools = tokio::task::spawn_blocking(|| Tools::CONTROL_PLANE.folder()).await??;
         let token = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
         let mut plane = Self {
             processes: Vec::new(),

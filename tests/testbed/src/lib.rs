@@ -25,4 +25,5 @@ pub use process::{Process, Scratch, free_port};
 pub use proxy::{Link, Proxy};
 pub use replica::Replica;
 pub use sandbox::Sandbox;
+pub use tools::Tools;
 pub use wait::{eventually, until};

@@ -1,4 +1,4 @@
-//! Finds the control plane's programs, or installs them.
+//! Finds the programs that tests run, or installs them.
 
 use std::{
     env,
@@ -11,34 +11,93 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 const FOLDER_VARIABLE: &str = "TESTBED_BIN";
-const PROGRAMS: [&str; 5] =
-    ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
-const PACKAGES: [&str; 3] = ["kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd=3.4.16"];
 
-/// The folder that holds all of [`PROGRAMS`].
-pub fn folder() -> Result<PathBuf> {
-    let folder = match env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) {
-        Some(folder) => std::path::absolute(folder)?,
-        None => cached()?.join("bin"),
-    };
-    let missing: Vec<_> =
-        PROGRAMS.into_iter().filter(|program| !folder.join(program).is_file()).collect();
-    ensure!(
-        missing.is_empty(),
-        "{} (see {FOLDER_VARIABLE}) lacks {}",
-        folder.display(),
-        missing.join(", ")
-    );
-    Ok(folder)
+/// Programs that are installed together.
+#[derive(Clone, Copy, Debug)]
+pub struct Tools {
+    programs: &'static [&'static str],
+    source: Source,
 }
 
-fn cached() -> Result<PathBuf> {
+#[derive(Clone, Copy, Debug)]
+enum Source {
+    /// These packages of conda-forge.
+    Conda(&'static [&'static str]),
+    /// `PATH`, or else the first of these packages that the distribution has.
+    System(&'static [&'static str]),
+}
+
+impl Tools {
+    pub(crate) const CONTROL_PLANE: Self = Self {
+        programs: &[
+            "etcd",
+            "kube-apiserver",
+            "kube-controller-manager",
+            "kube-scheduler",
+            "kubectl",
+        ],
+        source: Source::Conda(&[
+            "kubernetes-server=1.34.3",
+            "kubernetes-client=1.34.3",
+            "etcd=3.4.16",
+        ]),
+    };
+    /// `helm`
+    pub const HELM: Self =
+        Self { programs: &["helm"], source: Source::Conda(&["kubernetes-helm=4.2.0"]) };
+    /// `prometheus`
+    pub const PROMETHEUS: Self =
+        Self { programs: &["prometheus"], source: Source::Conda(&["prometheus=2.34.0"]) };
+    /// `promtool`, which conda-forge lacks. Older Debians have it in the server's package.
+    pub const PROMTOOL: Self =
+        Self { programs: &["promtool"], source: Source::System(&["promtool", "prometheus"]) };
+
+    /// The folder that holds the programs. The first call on a machine installs them.
+    pub fn folder(self) -> Result<PathBuf> {
+        let folder = match env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty()) {
+            Some(folder) => std::path::absolute(folder)?,
+            None => self.obtain().with_context(|| {
+                format!(
+                    "cannot install {}; you can set {FOLDER_VARIABLE} to a folder of such programs",
+                    self.programs.join(", ")
+                )
+            })?,
+        };
+        let missing = self.missing_from(&folder);
+        ensure!(
+            missing.is_empty(),
+            "{} (see {FOLDER_VARIABLE}) lacks {}",
+            folder.display(),
+            missing.join(", ")
+        );
+        Ok(folder)
+    }
+
+    fn missing_from(self, folder: &Path) -> Vec<&'static str> {
+        self.programs.iter().copied().filter(|program| !folder.join(program).is_file()).collect()
+    }
+
+    fn obtain(self) -> Result<PathBuf> {
+        match self.source {
+            Source::Conda(packages) => Ok(cached(packages, install_from_conda)?.join("bin")),
+            Source::System(packages) => {
+                let path = env::var_os("PATH").unwrap_or_default();
+                match env::split_paths(&path).find(|folder| self.missing_from(folder).is_empty()) {
+                    Some(folder) => Ok(folder),
+                    None => Ok(cached(packages, unpack_from_apt)?.join("usr/bin")),
+                }
+            }
+        }
+    }
+}
+
+fn cached(packages: &[&str], install: fn(&[&str], &Path) -> Result<()>) -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").filter(|cache| !cache.is_empty()).map(PathBuf::from);
     let cache =
         cache.or_else(|| Some(env::home_dir()?.join(".cache"))).unwrap_or_else(env::temp_dir);
     let cache = cache.join("provisioner-testbed");
     fs::create_dir_all(&cache).with_context(|| format!("cannot make {}", cache.display()))?;
-    let prefix = cache.join(PACKAGES.join("_").replace('=', "-"));
+    let prefix = cache.join(packages.join("_").replace('=', "-"));
 
     // Tests start in parallel, and an installation may have been interrupted.
     let lock = File::create(cache.join("lock"))?;
@@ -48,39 +107,60 @@ fn cached() -> Result<PathBuf> {
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
-        install(&prefix)?;
+        install(packages, &prefix)?;
         File::create(marker)?;
     }
     Ok(prefix)
 }
 
-fn install(prefix: &Path) -> Result<()> {
+fn install_from_conda(packages: &[&str], prefix: &Path) -> Result<()> {
+    let is_absent = |error: &anyhow::Error| {
+        error.downcast_ref().is_some_and(|io: &io::Error| io.kind() == io::ErrorKind::NotFound)
+    };
     for installer in ["micromamba", "mamba", "conda"] {
         let mut command = Command::new(installer);
-        command.args([
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-            "--prefix",
-        ]);
-        let output = match command.arg(prefix).args(PACKAGES).stdin(Stdio::null()).output() {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            output => output.with_context(|| format!("cannot run {installer}"))?,
-        };
-        let log = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success(),
-            "{installer} could not install {}:\n{log}",
-            PACKAGES.join(" ")
-        );
-        return Ok(());
+        command.args(["create", "--yes", "--quiet", "--override-channels"]);
+        command.args(["--channel", "conda-forge", "--prefix"]).arg(prefix).args(packages);
+        match run(&mut command) {
+            Err(error) if is_absent(&error) => {}
+            outcome => return outcome,
+        }
     }
-    bail!(
-        "the test bed needs {}. Install micromamba, mamba or conda, which will fetch them from conda-forge, or \
-         set {FOLDER_VARIABLE} to a folder that holds them",
-        PROGRAMS.join(", ")
-    )
+    bail!("there is no micromamba, mamba or conda to fetch them from conda-forge")
+}
+
+/// Needs no root: apt keeps its lists in our folder, and the package is only unpacked.
+fn unpack_from_apt(packages: &[&str], prefix: &Path) -> Result<()> {
+    let downloads = prefix.join("downloads");
+    fs::create_dir_all(downloads.join("lists/partial"))?;
+    let apt = |arguments: &[&str]| {
+        let mut command = Command::new("apt-get");
+        command.arg(format!("-oDir::State::Lists={}/lists", downloads.display()));
+        command.arg(format!("-oDir::Cache={}", downloads.display()));
+        run(command.args(arguments).current_dir(&downloads))
+    };
+    apt(&["update"])?;
+    let mut outcome = Ok(());
+    for package in packages {
+        outcome = apt(&["download", package]);
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome?;
+    for file in fs::read_dir(&downloads)? {
+        let file = file?.path();
+        if file.extension().is_some_and(|extension| extension == "deb") {
+            run(Command::new("dpkg-deb").arg("--extract").arg(file).arg(prefix))?;
+        }
+    }
+    Ok(fs::remove_dir_all(downloads)?)
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let output = command.stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    let log = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed:\n{log}");
+    Ok(())
 }
