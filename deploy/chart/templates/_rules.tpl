@@ -1,0 +1,83 @@
+{{/* Under another name than the driver's it only provisions, and needs less. */}}
+{{- define "provisioner.replacesStock" -}}
+{{ if eq (include "provisioner.name" .) (include "provisioner.csiDriver" .) }}true{{ end }}
+{{- end }}
+
+{{- define "provisioner.clusterRules" -}}
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch, patch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [get, list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments]
+  verbs: [list, watch]
+{{- if eq .Values.driver "ebs" }}
+- apiGroups: [storage.k8s.io]
+  resources: [csinodes]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattributesclasses]
+  verbs: [get]
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshots]
+  verbs: [get, list, patch]
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshotcontents]
+  verbs: [get]
+{{- end }}
+{{- if include "provisioner.replacesStock" . }}
+- apiGroups: [""]
+  resources: [persistentvolumeclaims/status]
+  verbs: [patch]
+{{- if eq .Values.driver "ebs" }}
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments]
+  verbs: [get, patch]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattachments/status]
+  verbs: [patch]
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The Leases are named, since kube-system also has the control plane's. A create cannot be. */}}
+{{- define "provisioner.leaseRules" -}}
+{{- $lease := include "provisioner.name" . | replace "." "-" | replace "/" "-" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, update]
+  resourceNames:
+    - {{ $lease | quote }}
+    {{- if include "provisioner.replacesStock" . }}
+    - external-resizer-{{ $lease }}
+    {{- if eq .Values.driver "ebs" }}
+    - external-attacher-leader-{{ $lease }}
+    {{- end }}
+    {{- end }}
+{{- end }}
+
+{{- define "provisioner.journalRules" -}}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch, create, update, delete]
+{{- end }}
+
+{{- define "provisioner.secretRules" -}}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+{{- end }}

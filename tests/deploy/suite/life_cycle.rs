@@ -1,0 +1,148 @@
+//! Each provisioner's whole work, with only the chart's rights and its IAM policy.
+
+use aws_simulator::{Account, Config, Instance, Simulator, Snapshot};
+use serde_json::{Value, json};
+use testbed::{Kind, Sandbox, until};
+
+use crate::{
+    policy::Policy,
+    release::{Release, values},
+    support::{run, text},
+};
+
+pub const EBS: &str = "ebs.csi.aws.com";
+const ZONE: &str = "topology.kubernetes.io/zone";
+
+/// The patch for an EBS class that needs no node.
+pub fn in_one_zone() -> Value {
+    confined_to(ZONE, "us-east-1a")
+}
+
+fn confined_to(key: &str, value: &str) -> Value {
+    json!({"allowedTopologies": [{"matchLabelExpressions": [{"key": key, "values": [value]}]}]})
+}
+
+/// The patch for an FSx class whose file systems can grow.
+pub fn lustre() -> Value {
+    let parameters = json!({"subnetId": "subnet-0123456789abcdef0", "deploymentType": "SCRATCH_2"});
+    json!({"parameters": parameters, "allowVolumeExpansion": true})
+}
+
+fn sized(storage: &str) -> Value {
+    json!({"spec": {"resources": {"requests": {"storage": storage}}}})
+}
+
+async fn handle(sandbox: &Sandbox, claim: &str) -> String {
+    text(&sandbox.bound(claim).await["spec"]["csi"]["volumeHandle"]).into()
+}
+
+async fn attached(sandbox: &Sandbox, count: usize) {
+    until(&format!("{count} attachments"), async || {
+        let all = sandbox.list(Kind::ATTACHMENT).await;
+        all.iter().filter(|it| it["status"]["attached"] == true).count() == count
+    })
+    .await;
+}
+
+async fn grow(sandbox: &Sandbox, claim: &str, size: &str) {
+    let claim = sandbox.patch(Kind::CLAIM, claim, sized(size)).await;
+    let has_grown = |pv: &Value| pv["spec"]["capacity"]["storage"] == size;
+    sandbox.wait_for(Kind::VOLUME, text(&claim["spec"]["volumeName"]), size, has_grown).await;
+}
+
+/// Runs the subcommands in the container, as with `kubectl exec`.
+fn inspect(release: &Release, aws: &Account, class: &str) {
+    assert!(run(release.container_command(aws).args(["check", "--cluster"])).contains(class));
+    run(release.container_command(aws).arg("orphans"));
+}
+
+async fn delete_all(sandbox: &Sandbox, release: &Release) {
+    let claims = sandbox.list(Kind::CLAIM).await;
+    sandbox.remove_claims().await;
+    for claim in claims {
+        sandbox.gone(Kind::VOLUME, text(&claim["spec"]["volumeName"])).await;
+    }
+    release.journal().journal_emptied().await;
+}
+
+#[tokio::test]
+async fn an_ebs_volume_is_made_attached_grown_copied_retagged_and_deleted() {
+    let sandbox = Sandbox::alone().await;
+    let aws = Simulator::start(Config::scaled(100.0)).unwrap();
+    Policy::of(&["ebs"]).enforce(&aws);
+    let with_flags = |flags: &[&str]| {
+        let on = json!({"create": true});
+        values("ebs", json!({"csiDriver": on, "defaultStorageClass": on, "extraArgs": flags}))
+    };
+    let release = Release::install(&sandbox, "ebs", &with_flags(&[])).await;
+    let pod = release.start(&aws).await;
+
+    let instance = aws.add_instance(Instance::default());
+    sandbox.node("node", json!({ZONE: "us-east-1a"})).await;
+    sandbox.csi_node("node", EBS, &instance, &[ZONE]).await;
+    sandbox.claim("data", "", json!({"spec": {"storageClassName": null}})).await;
+    sandbox.pod("app", "data", json!({})).await;
+    let id = handle(&sandbox, "data").await;
+    attached(&sandbox, 1).await;
+
+    grow(&sandbox, "data", "2Gi").await;
+    assert_eq!(aws.volume(&id).unwrap().size_gib, 2);
+
+    let no_zone = confined_to("topology.kubernetes.io/region", "us-east-1");
+    sandbox.class("regional", EBS, no_zone).await;
+    sandbox.claim("anywhere", "regional", json!({})).await;
+    sandbox.bound("anywhere").await;
+
+    let fast = json!({"driverName": EBS, "parameters": {"throughput": "250"}});
+    sandbox.create(Kind::ATTRIBUTES_CLASS, "fast", fast).await;
+    let mut patient = in_one_zone();
+    patient["parameters"] = json!({"blockAttachUntilInitialized": "true"});
+    sandbox.class("patient", EBS, patient).await;
+    sandbox.snapshot("backup", EBS, &aws.add_snapshot(Snapshot::default()), "1Gi").await;
+    let backup =
+        json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "backup"});
+    let spec = json!({"dataSource": backup, "volumeAttributesClassName": "fast"});
+    sandbox.claim("restored", "patient", json!({"spec": spec})).await;
+    sandbox.bound("restored").await;
+    sandbox.pod("reader", "restored", json!({})).await;
+    attached(&sandbox, 2).await;
+    let original = json!({"kind": "PersistentVolumeClaim", "name": "restored"});
+    sandbox.claim("clone", "patient", json!({"spec": {"dataSource": original}})).await;
+    for name in ["app", "reader"] {
+        sandbox.remove(Kind::POD, name).await;
+    }
+    let clone = text(&sandbox.bound("clone").await["metadata"]["name"]).to_owned();
+    sandbox.delete(Kind::CLAIM, "clone").await;
+    sandbox.gone(Kind::VOLUME, &clone).await;
+    until("no attachments", async || sandbox.list(Kind::ATTACHMENT).await.is_empty()).await;
+    inspect(&release, &aws, "ebs-csi-default-sc");
+    Policy::of(&["ebs"]).assert_fits(&aws);
+
+    pod.stop().await;
+    let policy = Policy::of(&["ebs", "ebs-retag"]);
+    policy.enforce(&aws);
+
+    let pod = release.start(&aws).await;
+    delete_all(&sandbox, &release).await;
+    until("no volumes", async || aws.volumes().is_empty()).await;
+    pod.stop().await;
+}
+
+#[tokio::test]
+async fn a_file_system_is_made_grown_and_deleted() {
+    let sandbox = Sandbox::shared().await;
+    let aws = Simulator::start(Config::scaled(500.0)).unwrap();
+    let policy = Policy::of(&["fsx"]);
+    policy.enforce(&aws);
+    let release = Release::install(&sandbox, "fsx", &values("fsx", json!({}))).await;
+    let pod = release.start(&aws).await;
+
+    sandbox.class("lustre", "fsx.csi.aws.com", lustre()).await;
+    sandbox.claim("data", "lustre", sized("1200Gi")).await;
+    let id = handle(&sandbox, "data").await;
+    inspect(&release, &aws, "lustre");
+
+    delete_all(&sandbox, &release).await;
+    assert!(aws.file_system(&id).is_none());
+    pod.stop().await;
+}
