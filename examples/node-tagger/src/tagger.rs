@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use aws_sdk_ec2::{Client, types::Tag};
 use provisioner_lib::{
     aws::{self, Account, Class, Tags, ec2},
-    cloud::{BatchError, Batcher, BatcherOptions, CallError},
+    cloud::{Batcher, BatcherOptions, CallError},
 };
 
 use crate::fleet::{Change, Job, Outcome};
@@ -46,11 +46,7 @@ impl Tagger {
                         account.call(ec2::DELETE_TAGS, || delete.clone().send()).await.map(drop)
                     }
                 };
-                outcome.map_err(|error| match error.code() {
-                    // One full instance must not keep the tags from the others.
-                    Some("TagLimitExceeded") => BatchError::bad_items([], error),
-                    _ => error.blame(&ids),
-                })
+                outcome.map_err(|error| error.blame(&ids))
             }
         });
         Self { batcher, visibility_lag }

@@ -100,11 +100,14 @@ impl Error {
 
     /// Tells a batcher or waiter who is to blame for the failure of a call about `ids`.
     ///
-    /// A missing or malformed id is the fault of one item, and those that the message names are
-    /// the suspects. Anything else is the fault of the call, and splits no batch.
+    /// A missing or malformed id, or a resource with no room for tags, is the fault of one item, and
+    /// those that the message names are the suspects. Anything else is the fault of the call, and
+    /// splits no batch.
     pub fn blame<K: AsRef<str> + Clone>(self, ids: &[K]) -> BatchError<K, Self> {
-        let malformed = |code: &str| code == "InvalidID" || code.ends_with(".Malformed");
-        if self.class != Class::NotFound && !self.code().is_some_and(malformed) {
+        let is_an_items = |code: &str| {
+            matches!(code, "InvalidID" | "TagLimitExceeded") || code.ends_with(".Malformed")
+        };
+        if self.class != Class::NotFound && !self.code().is_some_and(is_an_items) {
             return self.into();
         }
         let words: HashSet<_> =
