@@ -30,7 +30,7 @@ impl Context {
             None => provisioner_secret(&pv, class.as_deref())?,
         };
         let secret = self.secret(reference.as_ref()).await?;
-        Ok(ProvisionedVolume { pv, class, secret, host: Arc::new(host) })
+        Ok(ProvisionedVolume { pv, class, attributes_class: None, secret, host: Arc::new(host) })
     }
 }
 

@@ -7,7 +7,7 @@ use kube::api::Patch;
 use serde_json::json;
 
 use super::{
-    failure::Failure,
+    failure::{Failure, Reason},
     leader::Leader,
     queue::{Next, Ticket},
     report::{Attempt, RoleHost},
@@ -37,7 +37,14 @@ async fn refresh(leader: &Arc<Leader>, name: &str, subject: &mut Subject) -> Res
     };
     *subject = Subject::volume(name, pv.metadata.uid.as_deref());
     let host = RoleHost { leader: leader.clone(), role: Role::Provision, subject: subject.clone() };
-    let volume = Box::new(leader.hand_over(pv, &[], host).await?);
+    let class = pv.spec.as_ref().and_then(|spec| spec.volume_attributes_class_name.clone());
+    let mut volume = Box::new(leader.hand_over(pv, &[], host).await?);
+    if let Some(name) = class.filter(|_| leader.capabilities.attributes_classes) {
+        match leader.attributes_class(&name).await {
+            Err(failure) if failure.reason == Reason::Kubernetes => return Err(failure),
+            class => volume.attributes_class = class.ok(),
+        }
+    }
     let mut annotations = leader.backend.refresh(&volume).await?;
     annotations
         .extend(leader.identity.revision.clone().map(|revision| (keys::REVISION.into(), revision)));

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use k8s_openapi::api::core::v1::{self as core, PersistentVolume, PersistentVolumeSpec};
 
-use super::{Class, Error, Host, Secret, Topology, host::Offline};
+use super::{AttributesClass, Class, Error, Host, Secret, Topology, host::Offline};
 use crate::events::Severity;
 
 /// Any source that a PV can have. Convert one of `k8s_openapi`'s, such as
@@ -136,6 +136,7 @@ pub(crate) fn storage_id(spec: &PersistentVolumeSpec) -> Option<&str> {
 pub struct ProvisionedVolume {
     pub(crate) pv: PersistentVolume,
     pub(crate) class: Option<Arc<Class>>,
+    pub(crate) attributes_class: Option<AttributesClass>,
     pub(crate) secret: Option<Secret>,
     pub(crate) host: Arc<dyn Host>,
 }
@@ -143,7 +144,13 @@ pub struct ProvisionedVolume {
 impl ProvisionedVolume {
     /// A volume with no cluster behind it, for a backend's unit tests.
     pub fn offline(pv: PersistentVolume, class: Option<Class>) -> Self {
-        Self { pv, class: class.map(Arc::new), secret: None, host: Arc::new(Offline::default()) }
+        Self {
+            pv,
+            class: class.map(Arc::new),
+            attributes_class: None,
+            secret: None,
+            host: Arc::new(Offline::default()),
+        }
     }
 
     /// The PV's name.
@@ -165,6 +172,12 @@ impl ProvisionedVolume {
     /// The PV's class, if that still exists and names this provisioner.
     pub fn class(&self) -> Option<&Class> {
         self.class.as_deref()
+    }
+
+    /// During [`refresh`](crate::Provisioner::refresh), the PV's VolumeAttributesClass, if that
+    /// still exists and names this driver.
+    pub fn attributes_class(&self) -> Option<&AttributesClass> {
+        self.attributes_class.as_ref()
     }
 
     /// The secret that the PV names for this operation, or else the provisioner secret that it was

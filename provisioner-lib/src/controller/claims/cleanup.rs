@@ -91,6 +91,7 @@ impl Provisioning<'_> {
         // A look-up by name would find the volume in use too, so a duplicate is deleted by its id.
         if let Some(pv) = self.memory.unsaved.clone().filter(|_| self.memory.is_duplicate) {
             let volume = ProvisionedVolume {
+                attributes_class: None,
                 pv: *pv,
                 class: Some(entry.request.class.clone()),
                 secret,
