@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use provisioner_lib::{
-    Abandoned, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Secret,
-    Volume,
+    Abandoned, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
+    Resized, Secret, Volume,
     aws::{Accounts, Tags},
 };
 
-use crate::{DRIVER, fsx::Fsx, parameters::is_id, provision::Provision, remove::remove};
+use crate::{
+    DRIVER, expand::Expansion, fsx::Fsx, parameters::is_id, provision::Provision, remove::remove,
+};
 
 pub struct Lustre {
     accounts: Accounts<Fsx>,
@@ -45,9 +47,15 @@ impl Provisioner for Lustre {
         Provision::new(&fsx, request).abandon().await
     }
 
+    async fn resize(&self, volume: &ProvisionedVolume, resize: &Resize) -> Result<Resized, Error> {
+        let id = file_system_id(volume)?;
+        let fsx = self.account(volume.secret()).await?;
+        Expansion { fsx: &fsx, volume, id }.run(resize.bytes.unwrap_or_default()).await
+    }
+
     fn capabilities(&self) -> Capabilities {
         let lag = self.accounts.default_account().timing.visibility_lag;
-        Capabilities::default().csi_driver(DRIVER).node_labels().visibility_lag(lag)
+        Capabilities::default().csi_driver(DRIVER).node_labels().expansion().visibility_lag(lag)
     }
 
     async fn while_leading(&self) {

@@ -2,12 +2,19 @@
 
 use std::time::SystemTime;
 
-use aws_sdk_fsx::types::{self, FileSystemLifecycle, FileSystemType};
+use aws_sdk_fsx::types::{
+    self, FileSystemLifecycle, FileSystemType, LustreDeploymentType, StorageType,
+};
 use provisioner_lib::{
     Volume, cloud::Named, k8s_openapi::api::core::v1::CSIPersistentVolumeSource,
 };
 
-use crate::{DRIVER, capacity::GIB, tags};
+use crate::{
+    DRIVER,
+    capacity::{GIB, Tier},
+    growth::Growth,
+    tags,
+};
 
 /// The mount name of SCRATCH_1 file systems, for which AWS may give none.
 const DEFAULT_MOUNT_NAME: &str = "fsx";
@@ -22,6 +29,9 @@ pub struct FileSystem {
     volume_name: Option<String>,
     pub gib: Option<u64>,
     pub created: Option<SystemTime>,
+    /// Set only for Lustre.
+    pub tier: Option<Tier>,
+    pub growth: Option<Growth>,
     dns_name: Option<String>,
     mount_name: Option<String>,
 }
@@ -45,6 +55,16 @@ impl FileSystem {
         let name_tag = described.tags().iter().find(|tag| tag.key() == Some(tags::VOLUME_NAME));
         Some(Self {
             volume_name: name_tag.and_then(|tag| tag.value.clone()).filter(|_| is_lustre),
+            tier: described.lustre_configuration().map(|lustre| Tier {
+                deployment: lustre
+                    .deployment_type
+                    .clone()
+                    .unwrap_or(LustreDeploymentType::Scratch1),
+                storage: described.storage_type.clone().unwrap_or(StorageType::Ssd),
+                throughput: lustre.per_unit_storage_throughput,
+                has_efa: lustre.efa_enabled == Some(true),
+            }),
+            growth: Growth::latest(described.administrative_actions()),
             id: described.file_system_id?,
             state: match described.lifecycle {
                 Some(FileSystemLifecycle::Available) => State::Available,

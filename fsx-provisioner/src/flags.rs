@@ -49,7 +49,7 @@ pub struct Flags {
 #[derive(Args, Clone, Copy)]
 #[command(about = None, long_about = None)]
 pub struct Timing {
-    /// Time between describes of the file systems that are being created or deleted, 50 to a call
+    /// Time between describes of the file systems that are being created, grown or deleted, 50 to a call
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_interval, help_heading = "FSx")]
     pub poll_interval: Duration,
 

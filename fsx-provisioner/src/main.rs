@@ -1,14 +1,16 @@
 //! Provisions Amazon FSx for Lustre file systems.
 //!
 //! [`parameters`], [`capacity`] and [`tags`] turn a class and a claim into a request, and call
-//! nothing. [`fsx`] makes one account's calls. [`provision`] and [`remove`] decide which to make,
-//! and [`backend`] offers them to the framework.
+//! nothing. [`fsx`] makes one account's calls. [`provision`], [`expand`] and [`remove`] decide
+//! which to make, and [`backend`] offers them to the framework.
 
 mod backend;
 mod capacity;
+mod expand;
 mod file_system;
 mod flags;
 mod fsx;
+mod growth;
 mod inspect;
 mod parameters;
 mod provision;

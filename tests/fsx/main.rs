@@ -5,6 +5,7 @@ mod calls;
 mod classes;
 mod commands;
 mod conformance;
+mod expansion;
 mod failures;
 mod inventory;
 mod removal;

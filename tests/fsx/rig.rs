@@ -12,8 +12,12 @@ pub const DRIVER: &str = "fsx.csi.aws.com";
 pub const SUBNET: &str = "subnet-0123456789abcdef0";
 pub const GROUP: &str = "sg-0123456789abcdef0";
 /// As much of the stock IAM policy as the simulator knows.
-pub const STOCK_POLICY: [Action; 3] =
-    [Action::CreateFileSystem, Action::DeleteFileSystem, Action::DescribeFileSystems];
+pub const STOCK_POLICY: [Action; 4] = [
+    Action::CreateFileSystem,
+    Action::DeleteFileSystem,
+    Action::DescribeFileSystems,
+    Action::UpdateFileSystem,
+];
 
 /// No listing is due within a test, so each one that it counts was demanded.
 const DEFAULT_FLAGS: [&str; 3] =
@@ -41,9 +45,13 @@ impl Rig {
     }
 
     pub async fn with(config: Config) -> Self {
+        Self::on(Sandbox::shared().await, config)
+    }
+
+    pub fn on(sandbox: Sandbox, config: Config) -> Self {
         let aws = Simulator::start(config).unwrap();
         aws.allow_only(&STOCK_POLICY);
-        Self { sandbox: Sandbox::shared().await, aws }
+        Self { sandbox, aws }
     }
 
     /// Under the default name. `flags` replace the rig's own.

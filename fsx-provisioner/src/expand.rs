@@ -1,0 +1,150 @@
+//! Growing a file system.
+//!
+//! Each attempt starts from what FSx reports, which also picks up an increase that an earlier
+//! process or the stock controller began.
+
+use std::time::Duration;
+
+use aws_sdk_fsx::types::LustreDeploymentType;
+use provisioner_lib::{
+    Error, ProvisionedVolume, Resized,
+    aws::{self, Class, fsx::UPDATE_FILE_SYSTEM},
+};
+
+use crate::{
+    capacity::GIB,
+    file_system::{FileSystem, State},
+    fsx::{Api, Fsx},
+    growth::{Growth, Progress},
+};
+
+/// Describes that one wait may take. A deletion may be queueing.
+const LOOKS: u32 = 40;
+/// AWS's least time between two increases.
+const COOL_DOWN: Duration = Duration::from_hours(6);
+/// Between attempts in a cool-down.
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
+/// Before an increase that failed is sent again, since each takes the file system offline.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_mins(15);
+
+pub struct Expansion<'a> {
+    pub fsx: &'a Fsx,
+    pub volume: &'a ProvisionedVolume,
+    pub id: &'a str,
+}
+
+impl Expansion<'_> {
+    pub async fn run(&self, bytes: u64) -> Result<Resized, Error> {
+        let holds_enough =
+            |fs: &FileSystem| fs.gib.map(|gib| gib * GIB).filter(|has| *has >= bytes);
+        let fs = self.at_rest(|_| true).await?;
+        if let Some(has) = holds_enough(&fs) {
+            return Ok(Resized::new(has));
+        }
+        let gib = self.next_size(&fs, bytes).map_err(Error::invalid)?;
+        self.check_turn(&fs, gib)?;
+
+        let Api { account, client } = &*self.fsx.api;
+        let send =
+            || client.update_file_system().file_system_id(self.id).storage_capacity(gib).send();
+        let sent = account.call_checked(UPDATE_FILE_SYSTEM, || self.volume.confirm(), send).await?;
+        sent.map_err(|error| self.refusal(error, &fs))?;
+        if u64::from(gib.unsigned_abs()) > bytes.div_ceil(GIB) {
+            let message =
+                format!("Growing to {gib} GiB, the next size that FSx offers; all of it is billed");
+            self.volume.inform("CapacityRoundedUp", &message);
+        }
+
+        let requested = |fs: &FileSystem| fs.growth.as_ref().map(|growth| growth.requested);
+        let grown = self.at_rest(|now| requested(now) != requested(&fs)).await?;
+        grown.growth.iter().try_for_each(|growth| self.check_failure(growth))?;
+        holds_enough(&grown).map(Resized::new).ok_or_else(|| self.still_growing())
+    }
+
+    /// The first description that `counts` and has no increase under way. A long wait is left to
+    /// the next attempt.
+    async fn at_rest(&self, counts: impl Fn(&FileSystem) -> bool) -> Result<FileSystem, Error> {
+        let mut looks = 0;
+        let look = |fs: Option<&FileSystem>| {
+            looks += 1;
+            let Some(fs) = fs else {
+                return Some(Err(Error::retry(format!("{} does not exist", self.id))));
+            };
+            match counts(fs)
+                && fs.growth.as_ref().is_none_or(|it| it.progress != Progress::UnderWay)
+            {
+                true => Some(Ok(fs.clone())),
+                false => (looks >= LOOKS).then(|| Err(self.still_growing())),
+            }
+        };
+        self.fsx.watch(self.id).until(look).await?
+    }
+
+    fn next_size(&self, fs: &FileSystem, bytes: u64) -> Result<i32, String> {
+        let id = self.id;
+        match fs.tier.as_ref().filter(|_| fs.gib.is_some()) {
+            None => {
+                Err(format!("{id} is not a Lustre file system with a capacity that can be set"))
+            }
+            Some(tier) if tier.deployment == LustreDeploymentType::Scratch1 => Err(format!(
+                "{id} is of deploymentType SCRATCH_1, which FSx cannot grow; copy its data to a larger claim"
+            )),
+            Some(tier) => tier.round_up(bytes, None),
+        }
+    }
+
+    fn check_turn(&self, fs: &FileSystem, gib: i32) -> Result<(), Error> {
+        if let Some(growth) = &fs.growth {
+            let is_the_same = growth.target_gib == u64::from(gib.unsigned_abs());
+            if growth.progress == Progress::Rebalancing {
+                return Err(if is_the_same {
+                    self.still_growing()
+                } else {
+                    self.cooling_down(growth)
+                });
+            }
+            if is_the_same && growth.age() < PAUSE_AFTER_FAILURE {
+                self.check_failure(growth)?;
+            }
+        }
+        match fs.state {
+            State::Available => Ok(()),
+            State::Creating | State::Updating => {
+                Err(Error::wait(format!("{} will grow once it is AVAILABLE", self.id)))
+            }
+            _ => Err(Error::retry(format!("{} is not AVAILABLE: {}", self.id, fs.failure()))),
+        }
+    }
+
+    fn check_failure(&self, growth: &Growth) -> Result<(), Error> {
+        let Progress::Failed(reason) = &growth.progress else { return Ok(()) };
+        let error = Error::retry(format!("FSx failed to grow {}: {reason}", self.id));
+        Err(error.retry_after(PAUSE_AFTER_FAILURE.saturating_sub(growth.age())))
+    }
+
+    /// FSx gives "not now" the code of any bad request, so its words and the state tell them apart.
+    fn refusal(&self, error: aws::Error, fs: &FileSystem) -> Error {
+        if error.class() != Class::Invalid {
+            return error.into_backend_error();
+        }
+        let is_recent = |it: &&Growth| it.progress == Progress::Completed && it.age() < COOL_DOWN;
+        match fs.growth.as_ref().filter(is_recent) {
+            Some(growth) => self.cooling_down(growth),
+            None if error.message().contains("already in progress") => self.still_growing(),
+            None => error.into_backend_error(),
+        }
+    }
+
+    fn still_growing(&self) -> Error {
+        Error::wait(format!("FSx is still updating {}", self.id))
+    }
+
+    /// A wait is reported again when its words change, so these hold for the whole of it.
+    fn cooling_down(&self, last: &Growth) -> Error {
+        Error::wait(format!(
+            "FSx will grow {} again once it has been rebalanced and 6 hours have passed since the last increase",
+            self.id
+        ))
+        .retry_after((last.age() / 10).clamp(Duration::from_secs(1), LONGEST_PAUSE))
+    }
+}
