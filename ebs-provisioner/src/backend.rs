@@ -13,7 +13,7 @@ use crate::{
     ec2::{self, Ec2},
     flags::{Flags, VolumeFlags},
     provision::Provision,
-    pv, removal, resize,
+    pv, removal, resize, retag,
     spec::Spec,
     tags,
 };
@@ -53,7 +53,8 @@ impl Provisioner for Ebs {
 
         let ec2 = self.ec2(request.secret()).await?;
         let volume = Provision { ec2: &ec2, request, spec: &spec }.run().await?;
-        Ok(pv::describe(&volume, &spec))
+        let described = pv::describe(&volume, &spec);
+        Ok(retag::with_record(described, &spec.tags, &volume.tags, &self.flags))
     }
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
@@ -82,8 +83,12 @@ impl Provisioner for Ebs {
         resize::resize(&*self.ec2(volume.secret()).await?, volume, to, &self.flags).await
     }
 
+    async fn refresh(&self, volume: &ProvisionedVolume) -> Result<BTreeMap<String, String>, Error> {
+        retag::refresh(&*self.ec2(volume.secret()).await?, volume, &self.flags).await
+    }
+
     fn capabilities(&self) -> Capabilities {
-        Capabilities::default()
+        retag::capabilities(&self.flags)
             .csi_driver(DRIVER)
             .csi_topology()
             .attachment()

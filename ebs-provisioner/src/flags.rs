@@ -1,6 +1,6 @@
 //! The command line.
 
-use std::time::Duration;
+use std::{num::NonZeroUsize, time::Duration};
 
 use clap::{
     ArgAction, Args, Parser,
@@ -64,6 +64,20 @@ pub struct VolumeFlags {
     )]
     pub warn_on_invalid_tag: bool,
 
+    /// Bring changes of --extra-tags to existing volumes; needs ec2:CreateTags and ec2:DeleteTags
+    #[arg(
+        long,
+        value_name = "BOOL",
+        default_value = "false",
+        default_missing_value = "true",
+        num_args = 0..=1,
+        require_equals = true,
+        action = ArgAction::Set,
+        value_parser = BoolishValueParser::new(),
+        hide_possible_values = true
+    )]
+    pub sync_tags: bool,
+
     /// File system of volumes whose class names none
     #[arg(long, value_name = "TYPE", default_value = "ext4")]
     pub default_fstype: String,
@@ -84,6 +98,19 @@ pub struct Ec2Flags {
         value_parser = RangedU64ValueParser::<usize>::from(1..=MAX_FILTER_VALUES as u64)
     )]
     pub poll_batch_size: usize,
+
+    /// Most volumes in one tag call of --sync-tags, up to EC2's limit of 1000
+    #[arg(
+        long,
+        value_name = "N",
+        default_value = "500",
+        value_parser = RangedU64ValueParser::<usize>::from(1..=1000)
+    )]
+    pub tag_batch_size: usize,
+
+    /// Most such calls in flight for each account
+    #[arg(long, value_name = "N", default_value = "4")]
+    pub tag_workers: NonZeroUsize,
 
     /// How long EC2 may take to show a new volume; a clean-up that finds none looks again after it
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]

@@ -17,6 +17,7 @@ mod provision;
 mod pv;
 mod removal;
 mod resize;
+mod retag;
 mod spec;
 mod tags;
 mod template;

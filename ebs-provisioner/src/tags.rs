@@ -85,7 +85,7 @@ pub fn for_volume(
     ]);
     tags.extend(cluster_tags(flags, names.volume));
     let (of_parameters, mut dropped) = for_parameters(names, parameters, flags)?;
-    let (extra, also_dropped) = render(extra_tags(flags), names, flags)?;
+    let (extra, also_dropped) = extra(names, flags)?;
     tags.extend(of_parameters.into_iter().chain(extra));
     dropped.extend(also_dropped);
     Ok((tags, dropped))
@@ -105,6 +105,16 @@ pub fn for_parameters(
         tags.insert(RESCALE_IOPS, rescale.to_string());
     }
     Ok((tags, dropped))
+}
+
+/// The part of [`for_volume`] that comes from `--extra-tags`.
+pub fn extra(names: Names, flags: &VolumeFlags) -> Result<(Tags, Vec<String>), String> {
+    render(extra_tags(flags), names, flags)
+}
+
+/// `--extra-tags` as typed.
+pub fn extra_templates(flags: &VolumeFlags) -> Tags {
+    extra_tags(flags).map(|tag| (tag.key, tag.template)).collect()
 }
 
 fn render(

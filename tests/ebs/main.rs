@@ -15,6 +15,7 @@ mod in_tree;
 mod life;
 mod program;
 mod resize;
+mod retag;
 mod rig;
 mod sources;
 mod takeover;

@@ -39,6 +39,7 @@ async fn seed(rig: &Rig, claim: &str, volume: Volume, pv: impl Fn(&str) -> Value
         "csi": {"driver": DRIVER, "volumeHandle": id},
     });
     let pv = rig.create(Kind::VOLUME, claim, merged(json!({"spec": spec}), pv(&id))).await;
+    rig.available(claim).await;
     let spec = json!({"volumeName": claim, "volumeMode": pv["spec"]["volumeMode"]});
     rig.claim(claim, "ebs", json!({"spec": merged(spec, sized("10Gi"))})).await;
     rig.bound(claim).await;

@@ -14,14 +14,14 @@ use provisioner_lib::{
     cloud::{self, Waiter, WaiterOptions},
 };
 
-use crate::{attach::Devices, flags::Ec2Flags, tags};
+use crate::{attach::Devices, flags::Ec2Flags, retag, tags};
 pub use attachment::{Attachment, Instance, Phase};
 pub use calls::{Api, Origin};
 pub use changes::TagChange;
 pub use modification::{Modification, Progress, Settings};
 pub use volume::{State, Volume};
 
-/// All that we call. The stock driver's IAM policies allow each.
+/// All that we call. Only the stock driver's newer IAM policies allow the tag calls.
 pub const ACTIONS: &[Action] = &[
     ATTACH_VOLUME,
     COPY_VOLUMES,
@@ -52,6 +52,7 @@ pub struct Ec2 {
     pub by_id: Waiter<String, Volume, aws::Error>,
     /// The latest of each volume that has had one.
     pub modifications: Waiter<String, Modification, aws::Error>,
+    pub tagger: retag::Tagger,
     /// How long after its creation, attach or detach a volume is first worth describing.
     pub first_look: Duration,
     pub poll_interval: Duration,
@@ -75,6 +76,7 @@ impl Ec2 {
             devices: Devices::default(),
             poll_interval: flags.poll_interval,
             attachment_timeout: flags.attachment_timeout,
+            tagger: retag::tagger(api.clone(), flags, metrics),
             api,
             modifications: Waiter::batched(options("modifications"), move |batch| {
                 let api = changes.clone();

@@ -37,6 +37,11 @@ impl Goal {
             goal.unwanted_tags = Parameters::tag_deletions(&class.parameters)?;
             (goal.tags, goal.dropped_tags) = tags::for_parameters(names, &goal.class, flags)?;
         }
+        // The PV records these as the flag's, which wins over a class as it does at creation.
+        for (key, _) in tags::extra_templates(flags).iter().filter(|_| flags.sync_tags) {
+            goal.tags.remove(key);
+            goal.unwanted_tags.retain(|unwanted| unwanted != key);
+        }
         Ok(goal)
     }
 
