@@ -136,6 +136,7 @@ async fn only_a_bad_id_splits_a_batch() {
     for (code, message, sent, failed) in [
         ("InvalidVolume.NotFound", "The volume 'vol-11' does not exist.", "vol-1 vol-2|vol-11", 0),
         ("InvalidID", "An id is not valid.", "vol-1|vol-11 vol-2", 0),
+        ("TagLimitExceeded", "There are too many tags.", "vol-1|vol-11 vol-2", 0),
         ("UnauthorizedOperation", "Not on vol-11.", "", 3),
     ] {
         let (server, backend) = start(&[]).await;
