@@ -15,6 +15,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     ec2::{Api, Ec2, TagChange},
     flags::{Ec2Flags, VolumeFlags},
+    in_tree,
     parameters::Parameters,
     pv, tags,
     template::Names,
@@ -25,7 +26,7 @@ const RECORD: &str = "provisioner-lib/extra-tags";
 const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
 
 /// Volumes come only as fast as their PVs are read and written, with gaps on a busy API server.
-const IDLE: Duration = Duration::from_secs(2);
+const IDLE: Duration = Duration::from_secs(3);
 const MAX_WAIT: Duration = Duration::from_secs(20);
 /// Between looks at a PV that has no claim.
 const UNCLAIMED_PAUSE: Duration = Duration::from_mins(5);
@@ -114,7 +115,8 @@ fn changes(recorded: &Tags, wanted: &Tags, overridden: &Tags) -> Vec<TagChange> 
 /// The tags that the volume would have without the flag.
 fn overridden(volume: &ProvisionedVolume, names: Names, flags: &VolumeFlags) -> Tags {
     // A class may have been replaced by a bad one, which must not hold up the flag's tags.
-    let of_class = || volume.class().and_then(|it| Parameters::of_class(&it.parameters).ok());
+    let of_class =
+        || volume.class().and_then(|it| Parameters::of_class(&in_tree::parameters(it)).ok());
     let attributes = volume.attributes_class().map(|class| &class.parameters);
     let parameters =
         attributes.and_then(|it| of_class().unwrap_or_default().with_attributes(it).ok());

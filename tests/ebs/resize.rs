@@ -21,7 +21,8 @@ async fn resizer(rig: &Rig) -> Replica {
     if system.get(Kind::LEASE, lease).await.is_some() {
         system.shorten_lease(lease).await;
     }
-    rig.launch(rig.command(rig.aws.env()).arg("--controllers=resize")).await
+    let flags = ["--controllers=resize", "--sync-tags", "--extra-tags=kept=flag,team=flag"];
+    rig.launch(rig.command(rig.aws.env()).args(flags)).await
 }
 
 fn gp3() -> Volume {
@@ -118,6 +119,9 @@ async fn a_joint_change_makes_one_call(rig: &Rig) {
         "allowautoiopsincreaseonmodify": "true",
         "tagSpecification_1": "claim={{ .PVCName }}",
         "tagDeletion_1": "old",
+        // These two keys are the flag's.
+        "tagSpecification_2": "team=class",
+        "tagDeletion_2": "kept",
     });
     reclass(rig, "joint", "fast", parameters, sized("20000Mi")).await;
     has_class(rig, "joint", "fast").await;
