@@ -33,16 +33,17 @@ fn gp3() -> Volume {
 /// Binds a claim to a volume of 10 GiB, and returns the volume's id.
 async fn seed(rig: &Rig, claim: &str, volume: Volume, pv: impl Fn(&str) -> Value) -> String {
     let id = rig.aws.add_volume(volume);
+    let pv = pv(&id);
+    let spec = merged(sized("10Gi"), json!({"volumeMode": pv["spec"]["volumeMode"]}));
+    let name = rig.claim(claim, "ebs", json!({"spec": spec})).await;
     let spec = json!({
         "accessModes": ["ReadWriteOnce"],
         "capacity": {"storage": "10Gi"},
         "storageClassName": "ebs",
+        "claimRef": {"namespace": rig.name(), "name": claim, "uid": name.strip_prefix("pvc-")},
         "csi": {"driver": DRIVER, "volumeHandle": id},
     });
-    let pv = rig.create(Kind::VOLUME, claim, merged(json!({"spec": spec}), pv(&id))).await;
-    rig.available(claim).await;
-    let spec = json!({"volumeName": claim, "volumeMode": pv["spec"]["volumeMode"]});
-    rig.claim(claim, "ebs", json!({"spec": merged(spec, sized("10Gi"))})).await;
+    rig.create(Kind::VOLUME, &name, merged(json!({"spec": spec}), pv)).await;
     rig.bound(claim).await;
     id
 }
@@ -276,7 +277,7 @@ async fn a_change_that_another_process_began_is_finished_and_the_next_waits_its_
     rig.event("stock", "VolumeModifyWaiting", "last modification").await;
     rig.more_calls(Action::DescribeVolumesModifications, 2).await;
     assert_eq!(modify_calls(&rig, &stock), 1);
-    rig.aws.release(Stage::Optimizing);
+    rig.aws.finish(&stock);
     has_class(&rig, "stock", "wide").await;
     assert_eq!(modify_calls(&rig, &stock), 2);
     waited_once(&rig, "stock", "VolumeModifyWaiting").await;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use aws_simulator::{Action, Fault, FileSystem, Stage, Update, UpdateStatus};
 use jiff::Timestamp;
 use serde_json::json;
-use testbed::{Kind, Replica, Sandbox, merged, until};
+use testbed::{Kind, Replica, Sandbox, until};
 
 use crate::rig::*;
 
@@ -20,9 +20,11 @@ async fn resizer(rig: &Rig) -> Replica {
 async fn seed(rig: &Rig, claim: &str, deployment: &str) -> String {
     let lustre = Some(json!({"DeploymentType": deployment}));
     let id = rig.aws.add_file_system(FileSystem { lustre, ..FileSystem::default() });
-    let pv = rig.static_volume(claim, &id, json!({"spec": {"storageClassName": "lustre"}})).await;
-    rig.available(&pv).await;
-    rig.claim(claim, "lustre", merged(sized("1200Gi"), json!({"spec": {"volumeName": pv}}))).await;
+    let name = rig.claim(claim, "lustre", sized("1200Gi")).await;
+    let reference =
+        json!({"namespace": rig.name(), "name": claim, "uid": name.strip_prefix("pvc-")});
+    let spec = json!({"storageClassName": "lustre", "claimRef": reference});
+    rig.static_volume(claim, &id, json!({"spec": spec})).await;
     rig.bound(claim).await;
     id
 }
@@ -94,7 +96,7 @@ async fn a_cool_down_is_reported_once(rig: &Rig, id: &str) {
     rig.event("ours", "VolumeResizeWaiting", "6 hours").await;
     rig.polled(id).await;
     assert_eq!(too_soon.hits(), 0, "nothing is sent while it is rebalanced");
-    rig.aws.release(Stage::Optimizing);
+    rig.aws.finish(id);
     until("a refusal", async || too_soon.hits() > 0).await;
     rig.aws.advance(Duration::from_hours(6));
     too_soon.clear();

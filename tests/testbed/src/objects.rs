@@ -60,12 +60,6 @@ impl Sandbox {
             .expect("a bound claim's PV")
     }
 
-    /// Waits until a PV is Available. A claim that names it earlier may wait for the next resync.
-    pub async fn available(&self, pv: &str) {
-        self.wait_for(Kind::VOLUME, pv, "Available", |pv| pv["status"]["phase"] == "Available")
-            .await;
-    }
-
     /// Waits until there are `count` claims, all Bound.
     pub async fn all_bound(&self, count: usize) {
         until(&format!("{count} Bound claims"), async || {
