@@ -25,6 +25,7 @@ async fn a_bad_value_is_refused_by_name() {
         (json!({"driver": "efs"}), "/driver"),
         (json!({"image": null}), "/image/repository"),
         (json!({"replicas": 3}), "replicas"),
+        (json!({"metrics": 8080}), "/metrics"),
         (json!({"region": "us-east-1a"}), "/region"),
         (json!({"provisionerName": "My EBS"}), "/provisionerName"),
         (json!({"metrics": {"port": 0}}), "/metrics/port"),
