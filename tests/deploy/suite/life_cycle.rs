@@ -121,11 +121,24 @@ async fn an_ebs_volume_is_made_attached_grown_copied_retagged_and_deleted() {
     pod.stop().await;
     let policy = Policy::of(&["ebs", "ebs-retag"]);
     policy.enforce(&aws);
+    let volume = sandbox.bound("data").await["metadata"]["name"].take();
+    for (key, team) in [("team", Some("blue")), ("colour", None)] {
+        let flags = with_flags(&["--sync-tags", &format!("--extra-tags={key}=blue")]);
+        let pod = Release::install(&sandbox, "ebs", &flags).await.start(&aws).await;
+        let is_recorded = |pv: &Value| {
+            let record = pv["metadata"]["annotations"]["provisioner-lib/extra-tags"].as_str();
+            record.is_some_and(|record| record.contains(key))
+        };
+        sandbox.wait_for(Kind::VOLUME, text(&volume), key, is_recorded).await;
+        assert_eq!(aws.volume(&id).unwrap().tag("team"), team);
+        pod.stop().await;
+    }
 
     let pod = release.start(&aws).await;
     delete_all(&sandbox, &release).await;
     until("no volumes", async || aws.volumes().is_empty()).await;
     pod.stop().await;
+    policy.assert_fits(&aws);
 }
 
 #[tokio::test]
@@ -141,8 +154,11 @@ async fn a_file_system_is_made_grown_and_deleted() {
     sandbox.claim("data", "lustre", sized("1200Gi")).await;
     let id = handle(&sandbox, "data").await;
     inspect(&release, &aws, "lustre");
+    grow(&sandbox, "data", "2400Gi").await;
+    assert_eq!(aws.file_system(&id).unwrap().capacity_gib, Some(2400));
 
     delete_all(&sandbox, &release).await;
     assert!(aws.file_system(&id).is_none());
     pod.stop().await;
+    policy.assert_fits(&aws);
 }
