@@ -70,12 +70,19 @@ fn collect(mut document: Value, implied_kind: &str, manifests: &mut Vec<Manifest
         (kind.strip_suffix("List"), document.get_mut("items"))
     {
         items.drain(..).for_each(|item| collect(item, item_kind, manifests));
-    } else if kind.eq_ignore_ascii_case("StorageClass") && document.is_object() {
-        if kind == implied_kind {
+    } else if is_meant_as_class(&kind, &document) {
+        if kind == implied_kind && kind == "StorageClass" {
             (document["kind"], document["apiVersion"]) = (kind.into(), "storage.k8s.io/v1".into());
         }
         manifests.push(judge(document));
     }
+}
+
+/// No other kind has a `provisioner`, so one with a mistyped kind is not passed over in silence.
+fn is_meant_as_class(kind: &str, document: &Value) -> bool {
+    let is_unsure = kind.is_empty() && document["apiVersion"].is_null();
+    document.is_object()
+        && (kind == "StorageClass" || document["provisioner"].is_string() && !is_unsure)
 }
 
 fn judge(mut class: Value) -> Manifest {
@@ -197,6 +204,8 @@ mod tests {
         ] {
             assert!(mistakes(more).contains(expected), "{more}: {}", mistakes(more));
         }
+        let mistyped = read(CLASS.replace("StorageClass", "Storageclas").as_bytes()).unwrap();
+        assert!(mistyped[0].mistakes[0].contains("must be StorageClass"));
         assert_eq!(
             mistakes("parameters: {iops: '3000', encrypted: \"true\", time: 7:09:00, empty: }"),
             ""
