@@ -1,11 +1,11 @@
 //! What differs between the forms of the demo.
 
-use std::{env, fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf, process::Command};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use aws_simulator::{Account, Config, Simulator};
 use serde_json::{Value, json};
-use testbed::Sandbox;
+use testbed::{Sandbox, built_program};
 
 pub struct Stage {
     pub command: Command,
@@ -23,7 +23,7 @@ pub enum Storage {
 impl Stage {
     pub fn hostpath(cluster: &Sandbox) -> Result<Self> {
         let root = cluster.folder().join("volumes");
-        let mut command = program("hostpath-provisioner")?;
+        let mut command = Command::new(built_program("hostpath-provisioner")?);
         command.arg("--root").arg(&root);
         let class = json!({"provisioner": "example.com/hostpath"});
         Ok(Self {
@@ -40,7 +40,7 @@ impl Stage {
             "Simulated EC2 runs four times as fast as the real one, and the provisioner is paced to match"
         );
         let aws = Simulator::start(Config::scaled(4.0))?;
-        let mut command = program("ebs-provisioner")?;
+        let mut command = Command::new(built_program("ebs-provisioner")?);
         Account::isolate(&mut command, aws.env());
         command
             .args(["--aws-rate=CreateVolume=20:100,DeleteVolume=20:100", "--poll-interval=250ms"]);
@@ -60,7 +60,7 @@ impl Stage {
         );
         let aws = Simulator::start(Config::scaled(60.0))?;
         aws.add_file_systems(500);
-        let mut command = program("fsx-provisioner")?;
+        let mut command = Command::new(built_program("fsx-provisioner")?);
         Account::isolate(&mut command, aws.env());
         command.args([
             "--aws-rate=CreateFileSystem=120:10,DeleteFileSystem=120:10,DescribeFileSystems=300:20",
@@ -91,14 +91,4 @@ impl Storage {
         }
         Ok(())
     }
-}
-
-/// A provisioner that was built beside this program.
-fn program(name: &str) -> Result<Command> {
-    let path = env::current_exe()?.with_file_name(name);
-    ensure!(
-        path.is_file(),
-        "{name} is not built; use tests/demo.sh, or run cargo build --bins first"
-    );
-    Ok(Command::new(path))
 }

@@ -73,7 +73,7 @@ fn each_programs_flags_are_those_in_its_pages() {
     }
     for program in ["ebs", "fsx"] {
         let help = |subcommand: &[&str]| {
-            let path = Path::new(TUTORIAL).with_file_name(format!("{program}-provisioner"));
+            let path = testbed::built_program(&format!("{program}-provisioner")).unwrap();
             String::from_utf8(
                 Command::new(path).args(subcommand).arg("--help").output().unwrap().stdout,
             )

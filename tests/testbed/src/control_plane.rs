@@ -1,6 +1,7 @@
 //! etcd and the Kubernetes control plane as child processes.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -10,6 +11,7 @@ use std::{
 
 use anyhow::{Result, bail, ensure};
 use kube::{Client, Config, config::Kubeconfig};
+use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{Process, Scratch, Tools, free_port};
@@ -22,10 +24,11 @@ const API_RATE: [&str; 2] = ["--kube-api-qps=5000", "--kube-api-burst=5000"];
 
 /// A running control plane. It listens on loopback only and reads no kubeconfig of the user's.
 pub struct ControlPlane {
-    processes: Vec<(&'static str, Process)>,
+    processes: Mutex<BTreeMap<&'static str, Process>>,
     scratch: Scratch,
     tools: PathBuf,
     port: u16,
+    etcd_port: u16,
     token: String,
 }
 
@@ -34,16 +37,17 @@ impl ControlPlane {
     pub async fn start() -> Result<Arc<Self>> {
         let tools = tokio::task::spawn_blocking(|| Tools::CONTROL_PLANE.folder()).await??;
         let token = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
-        let mut plane = Self {
-            processes: Vec::new(),
+        let plane = Self {
+            processes: Mutex::default(),
+            etcd_port: free_port(),
             scratch: Scratch::new()?,
             tools,
             port: free_port(),
             token,
         };
         plane.write_credentials()?;
-        let etcd = plane.start_etcd()?;
-        plane.start_api_server(&etcd)?;
+        plane.start_etcd()?;
+        plane.start_api_server()?;
         plane.wait_until_ready().await?;
         let common = [
             "--kubeconfig=kubeconfig",
@@ -69,6 +73,14 @@ impl ControlPlane {
         };
         *shared = Arc::downgrade(&plane);
         Ok(plane)
+    }
+
+    /// Kills the API server and starts it again. Watches cannot resume across that, so their
+    /// clients must list afresh.
+    pub async fn restart_api_server(&self) -> Result<()> {
+        self.processes.lock().remove("kube-apiserver");
+        self.start_api_server()?;
+        self.wait_until_ready().await
     }
 
     /// The API server's port on 127.0.0.1.
@@ -128,13 +140,13 @@ impl ControlPlane {
         command
     }
 
-    fn spawn(&mut self, program: &'static str, arguments: &[&str]) -> Result<()> {
+    fn spawn(&self, program: &'static str, arguments: &[&str]) -> Result<()> {
         let log = self.scratch.path().join(format!("{program}.log"));
         let process = Process::start(
             self.command(program).current_dir(self.scratch.path()).args(arguments),
             log,
         )?;
-        self.processes.push((program, process));
+        self.processes.lock().insert(program, process);
         Ok(())
     }
 
@@ -153,9 +165,9 @@ impl ControlPlane {
         self.write_kubeconfig(&self.kubeconfig(), self.port, "default", None)
     }
 
-    fn start_etcd(&mut self) -> Result<String> {
+    fn start_etcd(&self) -> Result<()> {
         let [client, peer] =
-            [free_port(), free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+            [self.etcd_port, free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         self.spawn(
             "etcd",
             &[
@@ -167,15 +179,14 @@ impl ControlPlane {
                 &format!("--initial-advertise-peer-urls={peer}"),
                 &format!("--initial-cluster=default={peer}"),
             ],
-        )?;
-        Ok(client)
+        )
     }
 
-    fn start_api_server(&mut self, etcd: &str) -> Result<()> {
+    fn start_api_server(&self) -> Result<()> {
         self.spawn(
             "kube-apiserver",
             &[
-                &format!("--etcd-servers={etcd}"),
+                &format!("--etcd-servers=http://127.0.0.1:{}", self.etcd_port),
                 &format!("--secure-port={}", self.port),
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
@@ -194,7 +205,7 @@ impl ControlPlane {
         )
     }
 
-    async fn wait_until_ready(&mut self) -> Result<()> {
+    async fn wait_until_ready(&self) -> Result<()> {
         let mut config = self.config().await?;
         config.default_retry = false;
         let client = Client::try_from(config)?;
@@ -206,7 +217,7 @@ impl ControlPlane {
             if matches!(answer, Ok(Ok(_))) {
                 return Ok(());
             }
-            for (program, process) in &mut self.processes {
+            for (program, process) in &mut *self.processes.lock() {
                 if let Some(status) = process.status() {
                     bail!("{program} ended with {status}:\n{}", process.log_tail());
                 }

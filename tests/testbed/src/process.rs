@@ -120,6 +120,14 @@ impl Scratch {
     }
 }
 
+/// A program of this workspace, which was built beside the running program or test.
+pub fn built_program(name: &str) -> Result<PathBuf> {
+    let own = std::env::current_exe()?;
+    let found =
+        own.ancestors().skip(1).take(2).map(|folder| folder.join(name)).find(|path| path.is_file());
+    found.with_context(|| format!("{name} is not built; run cargo build --bins first"))
+}
+
 /// A loopback port that nothing listens on.
 ///
 /// It is below the ephemeral range, where an outgoing connection could take it before it is used.
