@@ -75,7 +75,7 @@ fn without_the_programs_or_an_installer_it_says_what_to_install() {
     let error = String::from_utf8_lossy(&output.stderr);
     assert!(
         !output.status.success()
-            && error.contains("Install micromamba")
+            && error.contains("no micromamba")
             && error.contains("TESTBED_BIN"),
         "{error}"
     );

@@ -1,6 +1,6 @@
 //! Installs the chart with Helm, and does the kubelet's part.
 
-use std::{env, path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command};
 
 use aws_simulator::{Account, REGION};
 use serde_json::{Value, json};
@@ -146,9 +146,7 @@ impl Release {
 /// A provisioner that the image has, as built beside this test.
 fn program(name: &str) -> PathBuf {
     assert!(read("deploy/Dockerfile").contains(&format!("/release/{name} ")));
-    let file = env::current_exe().unwrap().parent().unwrap().with_file_name(name);
-    assert!(file.is_file(), "{name} is not built; run cargo build --workspace --bins first");
-    file
+    testbed::built_program(name).unwrap()
 }
 
 /// A running replica. Its log is printed if the test fails.
