@@ -32,7 +32,7 @@ impl Error {
         let (class, message, unsent) = if let Some(response) = error.raw_response() {
             let status = response.status().as_u16();
             let message = match code {
-                Some(_) => error.message().unwrap_or("no message").to_owned(),
+                Some(_) => without_echo(error.message().unwrap_or("no message")).to_owned(),
                 None => format!("unreadable reply with HTTP status {status}"),
             };
             (Class::of(code, status), message, false)
@@ -128,6 +128,11 @@ impl fmt::Display for Error {
 
 impl StdError for Error {}
 
+/// When a signature is wrong, AWS may quote the request's headers, the session token among them.
+fn without_echo(message: &str) -> &str {
+    message.split_once("The Canonical String").map_or(message, |(before, _)| before.trim_end())
+}
+
 fn causes<'a>(
     error: &'a (dyn StdError + 'static),
 ) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
@@ -149,7 +154,7 @@ fn why_no_credentials(error: &(dyn StdError + 'static)) -> (Class, String) {
     };
     let class = if outage { Class::Transient } else { Class::Denied };
     match (code, reply.and_then(ErrorMetadata::message)) {
-        (Some(code), Some(message)) => (class, format!("{code}: {message}")),
+        (Some(code), Some(message)) => (class, format!("{code}: {}", without_echo(message))),
         _ => (class, explain(error)),
     }
 }

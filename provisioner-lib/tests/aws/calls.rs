@@ -40,6 +40,15 @@ async fn a_throttle_is_a_wait_and_every_attempt_is_counted() {
 }
 
 #[tokio::test]
+async fn a_request_that_aws_quotes_back_is_left_out_with_its_session_token() {
+    let (server, backend) = start(&[]).await;
+    let message = "The signature does not match.\n\nThe Canonical String for this request should \
+                   have been\n'POST\n/\n\nx-amz-security-token:SESSION\n'";
+    server.fail([Fault::Error(400, "InvalidSignatureException", message)]);
+    assert_eq!(backend.who().await.unwrap_err().message(), "The signature does not match.");
+}
+
+#[tokio::test]
 async fn an_error_has_its_class_and_the_words_of_aws_and_is_not_retried() {
     let (server, backend) = start(&[]).await;
     let cases = [
