@@ -23,8 +23,10 @@ pub async fn delete<C: Future<Output = Result<(), Error>>>(
 ) -> Result<(), Error> {
     let Err(error) = ec2.api.delete(id, confirm).await? else { return Ok(()) };
     // EC2 says the first of a volume that is too young, and the second of one being deleted.
-    let may_be_gone = error.class() == Class::NotFound || error.code() == Some("IncorrectState");
-    if may_be_gone && ec2.by_id.get(id.into()).await?.is_none() {
+    // A policy that goes by tags can give the third for one that no longer exists.
+    let may_be_gone = error.class() == Class::NotFound
+        || matches!(error.code(), Some("IncorrectState" | "UnauthorizedOperation"));
+    if may_be_gone && matches!(ec2.by_id.get(id.into()).await, Ok(None)) {
         return Ok(());
     }
     Err(error.into_backend_error())

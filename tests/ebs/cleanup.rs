@@ -64,6 +64,18 @@ async fn a_released_volume_is_deleted_in_any_form_and_state() {
 }
 
 #[tokio::test]
+async fn a_denied_delete_succeeds_only_if_the_volume_is_gone() {
+    let rig = Rig::new().await;
+    let _replica = rig.start(&[]).await;
+    rig.aws.deny(Action::DeleteVolume);
+    let [missing, present] = [(); 2].map(|()| rig.aws.add_volume(Volume::default()));
+    rig.aws.remove_volume(&missing);
+    let present = released(&rig, "present", csi(&present)).await;
+    rig.gone(Kind::VOLUME, &released(&rig, "missing", csi(&missing)).await).await;
+    rig.event(&present, "VolumeFailedDelete", "UnauthorizedOperation").await;
+}
+
+#[tokio::test]
 async fn a_call_that_waited_in_the_limiter_is_dropped_if_its_reason_has_lapsed() {
     let rig = Rig::new().await;
     let replica = rig.start(&[]).await;
