@@ -9,7 +9,7 @@ use provisioner_lib::{
 
 use crate::{
     DRIVER,
-    ec2::Volume,
+    ec2::{Volume, is_id},
     in_tree,
     placement::{self, ZONE},
     spec::{GIB, Spec},
@@ -71,7 +71,7 @@ pub fn volume_id(pv: &PersistentVolume) -> Result<&str, String> {
         (_, Some(ebs)) => ebs.volume_id.rsplit('/').next().unwrap_or_default(),
         _ => return Err(format!("the PV is neither of {DRIVER} nor an awsElasticBlockStore")),
     };
-    if id.starts_with("vol-") { Ok(id) } else { Err(format!("{id:?} is not an EBS volume's id")) }
+    if is_id("vol-", id) { Ok(id) } else { Err(format!("{id:?} is not an EBS volume's id")) }
 }
 
 pub fn blocks_until_initialized(pv: &PersistentVolume) -> bool {

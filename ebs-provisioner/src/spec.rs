@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use provisioner_lib::{Claim, DataSource, ProvisionRequest, VolumeMode, aws::Tags};
 
 use crate::{
-    ec2::Volume,
+    DRIVER,
+    ec2::{Volume, is_id},
     flags::VolumeFlags,
     in_tree,
     parameters::Parameters,
@@ -49,6 +50,9 @@ impl Source {
         match request.source() {
             None => Ok(Self::Blank),
             Some(DataSource::Snapshot { handle, .. }) => Ok(Self::Snapshot(handle.clone())),
+            Some(DataSource::Clone { handle, .. }) if !is_id("vol-", handle) => {
+                Err(format!("the handle of the PV to clone, {handle:?}, is not an EBS volume's id"))
+            }
             Some(DataSource::Clone { handle, .. }) => Ok(Self::Volume(handle.clone())),
             Some(other) => Err(format!("EBS cannot fill a volume from {other:?}")),
         }
@@ -59,7 +63,15 @@ impl Spec {
     pub fn new(request: &ProvisionRequest, flags: &VolumeFlags) -> Result<Self, String> {
         let claim = request.claim();
         let mut parameters = Parameters::of_class(&in_tree::parameters(request.class()))?;
+        let is_in_tree = request.class().provisioner == in_tree::PLUGIN;
         if let Some(class) = request.attributes_class() {
+            // The API server would refuse the PV, once the volume had been made.
+            if is_in_tree {
+                return Err(format!(
+                    "volumeAttributesClassName does not work with a StorageClass of {}; use one of {DRIVER}",
+                    in_tree::PLUGIN
+                ));
+            }
             parameters = parameters.with_attributes(&class.parameters)?;
         }
         let gib = size(claim)?;
@@ -100,7 +112,7 @@ impl Spec {
             fs_type,
             volume_attributes,
             zone_key,
-            is_in_tree: request.class().provisioner == in_tree::PLUGIN,
+            is_in_tree,
             dropped_tags,
             iops_adjustment,
         })

@@ -168,6 +168,28 @@ async fn what_is_gone_counts_as_detached(rig: &Rig) {
 }
 
 #[tokio::test]
+async fn a_malformed_id_spoils_no_shared_describe() {
+    let rig = Rig::alone().await;
+    let _replica = rig.start_as_stock(&[]).await;
+    let (node, too_long) = (rig.machine(Instance::default()).await, "0".repeat(300));
+    let csi = json!({"driver": DRIVER, "volumeHandle": format!("vol-{too_long}")});
+    let source = json!({"inlineVolumeSpec": {"accessModes": ["ReadWriteOnce"], "csi": csi}});
+    let inline = json!({"spec": {"attacher": DRIVER, "nodeName": node, "source": source}});
+    rig.create(Kind::ATTACHMENT, "inline", inline).await;
+    rig.fails("inline", "attachError", "").await;
+    let error = &rig.get(Kind::ATTACHMENT, "inline").await.unwrap()["status"]["attachError"];
+    assert!(error["message"].to_string().contains("not an EBS volume's id"), "{error}");
+
+    rig.csi_node("odd", DRIVER, &format!("i-{}", "*".repeat(150)), &[ZONE]).await;
+    let odd = rig.request(&rig.plain_disk().await, "odd").await;
+    rig.fails(&odd, "attachError", "not that of an EC2 instance").await;
+    for name in ["inline", &odd] {
+        rig.remove(Kind::ATTACHMENT, name).await;
+    }
+    assert_eq!(rig.aws.total().calls, 0);
+}
+
+#[tokio::test]
 async fn a_stall_a_throttle_or_a_lagging_describe_never_passes_for_done() {
     let rig = Rig::alone().await;
     let _replica = rig.start_as_stock(&["--attachment-timeout=2s"]).await;

@@ -27,6 +27,7 @@ async fn in_tree_volumes_are_served_from_creation_to_deletion() {
         an_old_pv(&rig, &node),
         an_inline_volume(&rig, &node),
         the_plugins_own_parameters(&rig),
+        an_attributes_class_is_refused_before_anything_is_made(&rig),
     );
 }
 
@@ -80,6 +81,16 @@ async fn an_inline_volume(rig: &Rig, node: &str) {
     rig.is_on(&id, node).await;
     rig.delete(Kind::POD, "inline").await;
     until("the detach", async || rig.attachments(&id).is_empty()).await;
+}
+
+async fn an_attributes_class_is_refused_before_anything_is_made(rig: &Rig) {
+    let class = json!({"driverName": DRIVER, "parameters": {"type": "gp3"}});
+    rig.create(Kind::ATTRIBUTES_CLASS, "fast", class).await;
+    rig.class("plain", PLUGIN, confined_to(ZONE, "us-east-1a")).await;
+    let spec = json!({"spec": {"volumeAttributesClassName": "fast"}});
+    let pv = rig.claim("tuned", "plain", spec).await;
+    rig.event("tuned", FAILED, "volumeAttributesClassName").await;
+    assert!(rig.aws.volumes_ever().iter().all(|it| it.tag("CSIVolumeName") != Some(&pv)));
 }
 
 async fn the_plugins_own_parameters(rig: &Rig) {

@@ -14,7 +14,7 @@ use provisioner_lib::{Error, ProvisionedVolume, aws::Class};
 use tokio::time::Instant;
 
 use crate::{
-    ec2::{Attachment, Ec2, Instance, Phase, Volume},
+    ec2::{Attachment, Ec2, Instance, Phase, Volume, is_id},
     pv,
 };
 pub use devices::Devices;
@@ -57,11 +57,15 @@ pub async fn attach(
 pub async fn detach(ec2: &Ec2, pv: &ProvisionedVolume, node_id: &str) -> Result<(), Error> {
     // Nobody has attached a node's own volume, or one that has no id.
     let Ok(volume_id) = pv::volume_id(pv.pv()) else { return Ok(()) };
+    // Another controller may have served a node that is no instance, but none a malformed id.
+    if node_id.starts_with("i-") && !is_id("i-", node_id) {
+        return Ok(());
+    }
     Pair { ec2, pv, volume_id, instance_id: instance_id(node_id)? }.detach().await
 }
 
 fn instance_id(node_id: &str) -> Result<&str, Error> {
-    if node_id.starts_with("i-") {
+    if is_id("i-", node_id) {
         return Ok(node_id);
     }
     Err(Error::invalid(format!("the node's id, {node_id:?}, is not that of an EC2 instance")))
