@@ -18,5 +18,6 @@ mod resize;
 mod retag;
 mod rig;
 mod sources;
+mod tagging;
 mod takeover;
 mod zones;
