@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A cluster that is restored from a backup can show a claim as unbound whose volume has since
-/// been filled. So the name on a volume proves it unused only while it is this young.
+/// been filled. So a volume counts as unused only if it is at most this much older than the request.
 const YOUTH: Duration = Duration::from_secs(3600);
 
 /// Deletes a volume, if `confirm` still agrees once the limiter has let the call through.
@@ -63,14 +63,16 @@ pub async fn discard(
     volume: &Volume,
 ) -> Result<Option<&'static str>, Error> {
     let is_known = request.checkpoint().storage_id.as_ref() == Some(&volume.id);
-    let is_young = volume.created.is_some_and(|time| time.elapsed().unwrap_or_default() < YOUTH);
+    let is_young = volume
+        .created
+        .is_some_and(|time| request.created().duration_since(time).unwrap_or_default() < YOUTH);
     let doubt = if volume.is_attached {
         "it is attached to an instance"
     } else if !is_known && Source::of(request).as_ref() != Ok(&volume.source) {
         // Backup tools copy tags to the volumes that they restore.
         "it was filled from another source than the claim's"
-    } else if !is_known && !is_young {
-        "it is over an hour old, and may have been used"
+    } else if !is_young {
+        "it is over an hour older than the request, and may have been used"
     } else if request.is_held(&volume.id).await? {
         "a PV holds it"
     } else {

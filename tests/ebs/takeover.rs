@@ -107,7 +107,7 @@ async fn a_namesake_that_may_hold_data_is_kept_and_reported() {
 
     let _replica = rig.start(&[]).await;
     rig.only(&[&old, &restored, &held, &rig.volume_of("data").await.id]).await;
-    for reason in ["over an hour old", "another source", "a PV holds it"] {
+    for reason in ["over an hour older", "another source", "a PV holds it"] {
         rig.event("data", "StrayVolumeKept", reason).await;
     }
     assert_eq!(rig.aws.count(Action::DeleteVolume).calls, 0);

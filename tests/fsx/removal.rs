@@ -123,3 +123,17 @@ async fn a_call_that_waited_for_its_turn_is_not_sent_once_its_reason_has_lapsed(
     replica.metric_is(WAITING_TO_SEND, 0).await;
     assert_eq!((rig.aws.file_systems_ever().len(), rig.aws.file_systems().len()), (1, 1));
 }
+
+#[tokio::test]
+async fn an_adopted_file_system_that_is_far_older_than_its_request_is_kept() {
+    let rig = Rig::new().await;
+    let volume = rig.plain_claim().await;
+    let id = rig.seed(&volume, Lifecycle::Misconfigured);
+    rig.aws
+        .change_file_system(&id, |fs| fs.creation_time -= std::time::Duration::from_secs(86_400));
+    let _replica = rig.start(&[]).await;
+    assert_eq!(rig.recorded(&volume).await, id);
+    rig.remove_claims().await;
+    assert!(rig.unresolved().await.contains("older than the request"));
+    assert_eq!(rig.calls(Action::DeleteFileSystem), 0);
+}

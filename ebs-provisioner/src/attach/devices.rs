@@ -59,7 +59,12 @@ impl Devices {
         };
         // Attaching under the same name again mends a mapping that the instance has failed to drop.
         let listed = instance.attachment_of(volume_id).map(|it| it.device.clone());
-        let device = listed.into_iter().chain(names()).find(is_free)?;
+        // With every name spoken for, the one that has been avoided longest gets another chance.
+        let is_listed = |name: &String| instance.attachments.iter().any(|it| it.device == *name);
+        let avoided =
+            reserved.iter().filter(|(name, it)| it.volume_id.is_none() && !is_listed(name));
+        let last_resort = || avoided.min_by_key(|(_, it)| it.since).map(|(name, _)| name.clone());
+        let device = listed.into_iter().chain(names()).find(is_free).or_else(last_resort)?;
         let load = |card: &i32| taken.values().filter(|used| **used == Some(*card)).count();
         let card = (0..cards).min_by_key(load).filter(|_| cards > 1);
 
@@ -104,5 +109,7 @@ mod tests {
         assert_eq!(reserve(1).unwrap(), "/dev/xvdab");
         devices.release(&instance.id, "vol-26");
         assert_eq!(reserve(200).unwrap(), "/dev/xvdba");
+        devices.avoid(&instance.id, "/dev/xvdac".into());
+        assert_eq!([reserve(201), reserve(202)], [Some("/dev/xvdac".into()), None]);
     }
 }

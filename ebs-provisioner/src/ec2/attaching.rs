@@ -6,7 +6,7 @@ use aws_sdk_ec2::types::{Filter, VolumeStatusItem, VolumeStatusName};
 use parking_lot::Mutex;
 use provisioner_lib::{
     Error,
-    aws::{self, Class, ec2::*},
+    aws::{self, ec2::*},
     cloud::{Waiter, WaiterOptions},
 };
 
@@ -57,7 +57,7 @@ impl Lookups {
             Ok(cards) => cards.map_or(1, |cards| *cards),
             Err(error) => {
                 tracing::warn!(instance_type, %error, "using only the first EBS card");
-                if error.cause().is_none_or(|cause| cause.class() == Class::Transient) {
+                if error.cause().is_none_or(|cause| cause.code() != Some("UnauthorizedOperation")) {
                     return 1;
                 }
                 1

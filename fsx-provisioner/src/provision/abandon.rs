@@ -1,9 +1,15 @@
 //! Removing what a request left.
 
+use std::time::Duration;
+
 use provisioner_lib::{Abandoned, Error};
 
 use super::Provision;
-use crate::remove::Removal;
+use crate::{file_system::FileSystem, remove::Removal};
+
+/// A cluster that is restored from a backup can show a claim as unbound whose file system has
+/// since been filled. One that the stock controller only began is no older than this.
+const YOUTH: Duration = Duration::from_secs(3600);
 
 impl Provision<'_> {
     /// The request's file system is the one in its checkpoint or, if a reply was lost, the only
@@ -15,6 +21,13 @@ impl Provision<'_> {
             self.fsx.list_afresh().await?;
         }
         let tagged = self.fsx.tagged(self.request.volume_name()).await?;
+        let lead = |fs: &&FileSystem| self.request.created().duration_since(fs.created?).ok();
+        if let Some(old) = tagged.iter().find(|fs| lead(fs).is_some_and(|lead| lead > YOUTH)) {
+            return Ok(Abandoned::CannotTell(format!(
+                "file system {} is over an hour older than the request, and may have been used",
+                old.id
+            )));
+        }
         let mut others: Vec<_> = tagged.into_iter().map(|fs| fs.id).collect();
         let sole = others.first().filter(|_| !is_settled && others.len() == 1).cloned();
         let outcome = match recorded.or(sole) {

@@ -129,8 +129,11 @@ impl fmt::Display for Error {
 impl StdError for Error {}
 
 /// When a signature is wrong, AWS may quote the request's headers, the session token among them.
+/// EC2's encoded refusals differ on each call and would fill an event; CloudTrail has them.
 fn without_echo(message: &str) -> &str {
-    message.split_once("The Canonical String").map_or(message, |(before, _)| before.trim_end())
+    let tails = ["The Canonical String", "Encoded authorization failure message"];
+    let cut = tails.iter().filter_map(|tail| message.find(tail)).min();
+    cut.map_or(message, |cut| message[..cut].trim_end())
 }
 
 fn causes<'a>(

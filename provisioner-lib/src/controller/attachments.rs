@@ -82,7 +82,7 @@ pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
     let mut next = Next::Done;
     for (step, name) in moves {
         if let Err(failure) = job.make(&name).await {
-            next = job.report(step, &failure);
+            next = next.or_sooner(job.report(step, &failure));
         }
     }
     next

@@ -81,7 +81,7 @@ impl Capabilities {
         self
     }
 
-    /// Accepts claims that name a VolumeAttributesClass.
+    /// Accepts claims that name a VolumeAttributesClass. Kubernetes allows one on CSI volumes only.
     pub fn attributes_classes(mut self) -> Self {
         self.attributes_classes = true;
         self

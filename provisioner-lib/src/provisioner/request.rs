@@ -1,6 +1,6 @@
 //! What a backend is told about a claim.
 
-use std::{collections::BTreeMap, fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc, time::SystemTime};
 
 use k8s_openapi::api::{core::v1::PersistentVolumeClaim, storage::v1::StorageClass};
 use parking_lot::Mutex;
@@ -182,6 +182,7 @@ impl Intent {
 /// [`abandon`](crate::Provisioner::abandon) get it.
 pub struct ProvisionRequest {
     pub(crate) intent: Arc<Intent>,
+    pub(crate) created: SystemTime,
     pub(crate) is_replay: bool,
     pub(crate) secret: Option<Secret>,
     pub(crate) checkpoint: Mutex<Checkpoint>,
@@ -207,6 +208,7 @@ impl ProvisionRequest {
         intent.include_claim_metadata(claim);
         Ok(Self {
             intent: Arc::new(intent),
+            created: SystemTime::now(),
             is_replay: false,
             secret: None,
             checkpoint: Mutex::default(),
@@ -225,6 +227,12 @@ impl ProvisionRequest {
     /// is kept in memory only, so after a restart a spent token can come up again.
     pub fn generation(&self) -> u32 {
         self.intent.generation
+    }
+
+    /// When the request was first made. Storage much older than that was adopted rather than made
+    /// for it, and may hold data, as after a cluster is restored from a backup.
+    pub fn created(&self) -> SystemTime {
+        self.created
     }
 
     /// Whether an earlier call with this request may have made something.

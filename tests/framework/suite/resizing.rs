@@ -245,3 +245,21 @@ async fn a_modifier_sidecars_annotation_gets_a_warning() {
     scene.event("data", "VolumeModifyFailed", "VolumeAttributesClass").await;
     assert!(scene.backend.calls("resize").is_empty());
 }
+
+#[tokio::test]
+async fn a_volume_that_is_not_csi_can_grow_but_cannot_take_a_class() {
+    let scene = Scene::new().await;
+    let _replica = scene.start(&["--able=resize"]).await;
+    let class = scene.unique("static");
+    scene.class(&class, "other", json!({"allowVolumeExpansion": true})).await;
+    let metadata = json!({"annotations": {"pv.kubernetes.io/provisioned-by": scene.name()}});
+    let spec = json!({"csi": null, "nfs": {"server": "filer", "path": "/data"}});
+    scene.volume(scene.name(), "folder", json!({"metadata": metadata, "spec": spec})).await;
+    scene.claim("data", &class, json!({})).await;
+    scene.bound("data").await;
+
+    change(&scene, Some("2Gi"), Some("gold")).await;
+    status_is(&scene, "/modifyVolumeStatus/status", "Infeasible").await;
+    status_is(&scene, "/capacity/storage", "2Gi").await;
+    assert!(scene.backend.calls("resize").iter().all(|call| call["wish"]["class"].is_null()));
+}

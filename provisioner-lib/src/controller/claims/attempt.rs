@@ -89,6 +89,11 @@ impl Provisioning<'_> {
             self.memory.last_send = Some(Instant::now());
         }
         let volume = outcome?;
+        if request.attributes_class().is_some() && volume.source.0.csi.is_none() {
+            return Err(
+                Reason::Invalid.because("only a CSI volume can have a VolumeAttributesClass")
+            );
+        }
         match volume.bytes {
             Some(bytes @ 1..) if bytes < claim.bytes => Err(Reason::Invalid.because(format!(
                 "the backend made {bytes} bytes, but the claim needs {}",

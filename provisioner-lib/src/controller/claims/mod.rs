@@ -298,6 +298,7 @@ impl Provisioning<'_> {
     ) -> ProvisionRequest {
         ProvisionRequest {
             intent: entry.request.clone(),
+            created: entry.created.into(),
             is_replay: self.memory.last_send.is_some(),
             secret,
             checkpoint: Mutex::new(entry.checkpoint.clone()),

@@ -20,7 +20,7 @@ use super::{
     report::{Attempt, RoleHost},
 };
 use crate::{
-    Resize, Resized, Role,
+    AttributesClass, Resize, Resized, Role,
     cluster::annotation,
     events::{Severity, Subject},
     keys,
@@ -118,11 +118,15 @@ impl<'a> Resizing<'a> {
         let mut resize =
             Resize { bytes: gap.size(&status, self.volume_bytes()), attributes_class: None };
         match gap.class(&status, self.memory.class_was_refused) {
-            Some(name) => match self.leader.attributes_class(&name).await {
+            Some(name) => match self.attributes_class(&name).await {
                 Ok(class) => resize.attributes_class = Some(class),
                 Err(failure) if failure.reason == Reason::Kubernetes => return Err(failure),
                 Err(failure) => {
-                    self.write_status(status::modification_pending, json!({})).await?;
+                    let held_up = |status: &mut _| match failure.reason {
+                        Reason::Invalid => status::modification_failed(status, &failure),
+                        _ => status::modification_pending(status),
+                    };
+                    self.write_status(held_up, json!({})).await?;
                     next = report(self.leader, &self.subject, "modify", &failure);
                 }
             },
@@ -159,7 +163,16 @@ impl<'a> Resizing<'a> {
         Ok(next)
     }
 
-    /// The outer error is ours, the inner one the backend's.
+    async fn attributes_class(&self, name: &str) -> Result<AttributesClass, Failure> {
+        if self.pv.spec.as_ref().is_none_or(|spec| spec.csi.is_none()) {
+            return Err(
+                Reason::Invalid.because("only a CSI volume can have a VolumeAttributesClass")
+            );
+        }
+        self.leader.attributes_class(name).await
+    }
+
+    /// The outer error is from a write of ours; the inner one belongs in the claim's status.
     async fn apply(&mut self, resize: &Resize) -> Result<Result<(), Failure>, Failure> {
         let (leader, name) = (self.leader, self.pv.metadata.name.clone().unwrap_or_default());
         let class = resize.attributes_class.as_ref().map(|class| class.name.as_str());
@@ -187,13 +200,11 @@ impl<'a> Resizing<'a> {
         let uses = [class.map(|_| SecretUse::ControllerModify), Some(SecretUse::ControllerExpand)];
         let host =
             RoleHost { leader: leader.clone(), role: Role::Resize, subject: self.subject.clone() };
-        let volume = Box::pin(leader.hand_over(
-            self.pv.clone(),
-            &uses.into_iter().flatten().collect::<Vec<_>>(),
-            host,
-        ))
-        .await
-        .map(Box::new)?;
+        let uses: Vec<_> = uses.into_iter().flatten().collect();
+        let volume = match Box::pin(leader.hand_over(self.pv.clone(), &uses, host)).await {
+            Ok(volume) => Box::new(volume),
+            Err(failure) => return Ok(Err(failure)),
+        };
         self.memory.class_was_refused &= class.is_none();
         let resized = match leader.backend.resize(&volume, resize).await {
             Ok(resized) => resized,
