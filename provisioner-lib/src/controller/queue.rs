@@ -225,12 +225,16 @@ impl State {
 
     fn forget_causes(&mut self, job: &Job) {
         for cause in std::mem::take(&mut self.slot(job).causes) {
-            if let Some(jobs) = self.dependants.get_mut(&cause)
-                && jobs.remove(job)
-                && jobs.is_empty()
-            {
-                self.dependants.remove(&cause);
-            }
+            self.forget_cause(job, &cause);
+        }
+    }
+
+    fn forget_cause(&mut self, job: &Job, cause: &Cause) {
+        if let Some(jobs) = self.dependants.get_mut(cause)
+            && jobs.remove(job)
+            && jobs.is_empty()
+        {
+            self.dependants.remove(cause);
         }
     }
 
@@ -266,6 +270,11 @@ impl Ticket {
         let mut state = self.queue.state.lock();
         state.dependants.entry(cause.clone()).or_default().insert(self.job.clone());
         state.slot(&self.job).causes.push(cause);
+    }
+
+    /// Undoes [`depend_on`](Self::depend_on).
+    pub fn ignore(&self, cause: &Cause) {
+        self.queue.state.lock().forget_cause(&self.job, cause);
     }
 
     /// Takes what the job's last run left with [`remember`](Self::remember).

@@ -28,6 +28,7 @@ async fn neither_our_writes_nor_unrelated_changes_cut_a_backoff_short() {
     scene.backend.next("provision", &[&[Checkpoint, Fail("unknown")]]);
     let volume = scene.ask("failing", json!({})).await;
     scene.event("failing", "ProvisioningFailed", "").await;
+    scene.provisioned("earlier").await;
 
     scene
         .patch(Kind::CLAIM, "failing", json!({"metadata": {"annotations": {"chatter": "1"}}}))

@@ -109,6 +109,9 @@ pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
         Ok(next) => next,
         Err(failure) => run.report(failure).await,
     };
+    if leader.journal.open_entry(ticket.name()).is_some() {
+        ticket.ignore(&Cause::ClaimMetadata(ticket.name().into()));
+    }
     ticket.remember(run.memory);
     next
 }
