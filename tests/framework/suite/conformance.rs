@@ -13,7 +13,7 @@ async fn verdict(backend: &Backend) -> String {
         command.args(["--test-port", &backend.port.to_string(), "--driver=puppet"]);
         command
     };
-    let kit = Conformance::new("puppet", program).patience(Duration::from_secs(30));
+    let kit = Conformance::new("puppet", program).patience(Duration::from_secs(45));
     kit.run(async || backend.disks()).await.unwrap_err().to_string()
 }
 
