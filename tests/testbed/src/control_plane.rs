@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Result, bail, ensure};
 use kube::{Client, Config, config::Kubeconfig};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{Process, Scratch, Tools, free_port};
 
@@ -21,6 +21,9 @@ const CONTROLLERS: &str = "persistentvolume-binder,pvc-protection,pv-protection,
                            persistentvolume-expander,volumeattributesclass-protection-controller";
 /// With its default of 20 a second, the controller manager would be what every test measures.
 const API_RATE: [&str; 2] = ["--kube-api-qps=5000", "--kube-api-burst=5000"];
+
+/// A second administrator, whose requests the API server logs.
+const AUDITED: &str = "audited";
 
 /// A running control plane. It listens on loopback only and reads no kubeconfig of the user's.
 pub struct ControlPlane {
@@ -83,6 +86,11 @@ impl ControlPlane {
         self.wait_until_ready().await
     }
 
+    /// Ends the controller manager and the scheduler, for work that needs only the API server.
+    pub fn stop_controllers(&self) {
+        self.processes.lock().retain(|program, _| ["etcd", "kube-apiserver"].contains(program));
+    }
+
     /// The API server's port on 127.0.0.1.
     pub fn port(&self) -> u16 {
         self.port
@@ -93,6 +101,19 @@ impl ControlPlane {
         self.scratch.path().join("kubeconfig")
     }
 
+    /// The kubeconfig of an administrator whose requests are in the [`audit_log`](Self::audit_log).
+    pub fn audited_kubeconfig(&self) -> PathBuf {
+        self.scratch.path().join(AUDITED)
+    }
+
+    /// The API server's record of that user's finished requests.
+    pub fn audit_log(&self) -> Result<Vec<Value>> {
+        let log = fs::read_to_string(self.scratch.path().join("audit.log"))?;
+        // The last line may be half written.
+        let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        Ok(lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
+    }
+
     /// Writes a kubeconfig that reaches the API server through `port`, as `user` if one is given.
     pub fn write_kubeconfig(
         &self,
@@ -101,6 +122,11 @@ impl ControlPlane {
         namespace: &str,
         user: Option<&str>,
     ) -> Result<()> {
+        let user = crate::merged(json!({"token": self.token}), json!({"as": user}));
+        Ok(fs::write(path, self.kubeconfig_text(port, namespace, &user))?)
+    }
+
+    fn kubeconfig_text(&self, port: u16, namespace: &str, user: &Value) -> String {
         let authority = self.scratch.path().join("server.crt");
         let config = json!({
             "apiVersion": "v1",
@@ -108,9 +134,9 @@ impl ControlPlane {
             "current-context": "testbed",
             "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "admin", "namespace": namespace}}],
             "clusters": [{"name": "testbed", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": authority}}],
-            "users": [{"name": "admin", "user": crate::merged(json!({"token": self.token}), json!({"as": user}))}],
+            "users": [{"name": "admin", "user": user}],
         });
-        Ok(fs::write(path, config.to_string())?)
+        config.to_string()
     }
 
     /// An administrator's client configuration.
@@ -158,10 +184,19 @@ impl ControlPlane {
         let accounts = rcgen::KeyPair::generate()?;
         fs::write(folder.join("accounts.key"), accounts.serialize_pem())?;
         fs::write(folder.join("accounts.pub"), accounts.public_key_pem())?;
-        fs::write(
-            folder.join("tokens.csv"),
-            format!("{},admin,admin,system:masters\n", self.token),
-        )?;
+        let audited_token = format!("{AUDITED}-{}", self.token);
+        let users = [(&self.token, "admin"), (&audited_token, AUDITED)]
+            .map(|(token, user)| format!("{token},{user},{user},system:masters\n"));
+        fs::write(folder.join("tokens.csv"), users.concat())?;
+        let policy = json!({
+            "apiVersion": "audit.k8s.io/v1",
+            "kind": "Policy",
+            "omitStages": ["RequestReceived", "ResponseStarted"],
+            "rules": [{"level": "Metadata", "users": [AUDITED]}],
+        });
+        fs::write(folder.join("audit.json"), policy.to_string())?;
+        let audited = self.kubeconfig_text(self.port, "default", &json!({"token": audited_token}));
+        fs::write(self.audited_kubeconfig(), audited)?;
         self.write_kubeconfig(&self.kubeconfig(), self.port, "default", None)
     }
 
@@ -196,6 +231,9 @@ impl ControlPlane {
                 "--tls-private-key-file=server.key",
                 "--token-auth-file=tokens.csv",
                 "--authorization-mode=RBAC",
+                "--audit-policy-file=audit.json",
+                "--audit-log-path=audit.log",
+                "--audit-log-maxsize=10000",
                 "--service-account-issuer=https://127.0.0.1",
                 "--service-account-key-file=accounts.pub",
                 "--service-account-signing-key-file=accounts.key",

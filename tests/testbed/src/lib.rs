@@ -14,6 +14,7 @@ mod process;
 mod proxy;
 mod replica;
 mod sandbox;
+mod stock;
 mod tools;
 mod wait;
 
@@ -25,5 +26,6 @@ pub use process::{Process, Scratch, built_program, free_port};
 pub use proxy::{Link, Proxy};
 pub use replica::Replica;
 pub use sandbox::Sandbox;
+pub use stock::{Stock, StockPod};
 pub use tools::Tools;
 pub use wait::{eventually, until};

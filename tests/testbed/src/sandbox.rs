@@ -65,6 +65,11 @@ impl Sandbox {
         &self.plane
     }
 
+    /// An administrator's client.
+    pub fn client(&self) -> Client {
+        self.client.clone()
+    }
+
     /// Creates an object; `body` needs neither kind nor name.
     pub async fn create(&self, kind: Kind, name: &str, body: Value) -> Value {
         self.try_create(kind, name, body)
