@@ -1,0 +1,73 @@
+//! The names of the scenarios, and who takes part in each.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::Contender::{self, Ours, Peer, Tuned, Wide};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scenario {
+    /// 1,000 waiting claims, instant backend
+    Burst,
+    /// 1,000 waiting claims, 5 s backend
+    Slow,
+    /// 10,000 settled claims and PVs, two relists
+    Settled,
+    /// 100,000 settled claims and PVs, two relists
+    SettledLarge,
+    /// EBS, 1,000 claims, documented quotas
+    EbsBurst,
+    /// EBS, 1,000 claims, burst 400 and 20 a second
+    EbsRaised,
+    /// EBS, 1,000 claims, a rival takes half the quota
+    EbsShared,
+    /// EBS, one claim at a time
+    EbsSingle,
+    /// EBS, 1,000 pods: create, attach, detach, delete
+    EbsPods,
+    /// FSx, 50 claims among 500 file systems, then idle
+    Fsx,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Backend {
+    Directory,
+    Ebs,
+    Fsx,
+}
+
+impl Scenario {
+    pub fn backend(self) -> Backend {
+        match self {
+            Self::Burst | Self::Slow | Self::Settled | Self::SettledLarge => Backend::Directory,
+            Self::EbsBurst
+            | Self::EbsRaised
+            | Self::EbsShared
+            | Self::EbsSingle
+            | Self::EbsPods => Backend::Ebs,
+            Self::Fsx => Backend::Fsx,
+        }
+    }
+
+    pub fn contenders(self) -> &'static [Contender] {
+        match self {
+            // With its four workers the library would take 21 minutes.
+            Self::Slow => &[Ours, Tuned, Wide],
+            _ => &[Ours, Peer, Tuned],
+        }
+    }
+
+    pub fn title(self) -> String {
+        let value = self.to_possible_value();
+        value.and_then(|value| value.get_help().map(ToString::to_string)).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().ok_or(fmt::Error)?.get_name())
+    }
+}

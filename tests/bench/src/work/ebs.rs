@@ -1,0 +1,127 @@
+//! The EBS controllers, in real time: the stock one's timers cannot be scaled.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use aws_simulator::{Action, Instance, Rate, Simulator};
+use futures::{StreamExt, stream};
+use k8s_openapi::api::{core::v1::PersistentVolume, storage::v1::VolumeAttachment};
+use serde_json::{Value, json};
+use testbed::Kind;
+use tokio::time::{Instant, sleep};
+
+use super::{CLASS, Work, calls, simulator};
+use crate::{
+    results::{Figures, Measure, median},
+    trial::Trial,
+};
+
+const DRIVER: &str = "ebs.csi.aws.com";
+const ROLES: usize = 3;
+const ZONE_KEYS: [&str; 2] = ["topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"];
+const PODS_PER_NODE: usize = 20;
+const SINGLE_CLAIMS: usize = 11;
+
+impl Work<'_> {
+    /// From the start of the controller until every waiting claim is Bound.
+    pub(super) async fn ebs_burst(
+        &self,
+        quota: Option<Rate>,
+        rival: Option<f64>,
+    ) -> Result<Figures> {
+        let count = self.scaled(1000);
+        let (mut trial, aws) = stage(3, json!({})).await?;
+        trial.queue_claims(count).await?;
+        quota.inspect(|&quota| aws.set_rate(Action::CreateVolume, quota));
+        rival.inspect(|&share| aws.set_rival(Action::CreateVolume, share));
+
+        let start = Instant::now();
+        trial.start(self.program()?, &aws.env()).await?;
+        trial.until_bound(count).await?;
+        let mut figures = Figures::from([(Measure::Seconds, start.elapsed().as_secs_f64())]);
+        if rival.is_some() {
+            let rival = aws.rival_count(Action::CreateVolume);
+            let refused = rival.throttled as f64 / rival.calls as f64;
+            figures.insert(Measure::RivalServed, 100.0 * (1.0 - refused));
+        }
+        finish(figures, &mut trial, &aws, count).await
+    }
+
+    /// The median time from a claim's creation until it is Bound, on an idle controller.
+    pub(super) async fn ebs_single(&self) -> Result<Figures> {
+        let count = self.scaled(SINGLE_CLAIMS);
+        let (mut trial, aws) = stage(3, json!({})).await?;
+        trial.start(self.program()?, &aws.env()).await?;
+        trial.until_leading(ROLES).await?;
+        let mut times = Vec::new();
+        for index in 0..count {
+            // Uneven pauses, so that claims meet every phase of a poller's interval.
+            sleep(Duration::from_secs(1).mul_f64(1.0 + index as f64 / count as f64)).await;
+            let start = Instant::now();
+            trial.cluster.claim(&format!("claim-{index}"), CLASS, json!({})).await;
+            trial.until_bound(index + 1).await?;
+            times.push(start.elapsed().as_secs_f64());
+        }
+        times.sort_by(f64::total_cmp);
+        finish(Figures::from([(Measure::Seconds, median(&times))]), &mut trial, &aws, count).await
+    }
+
+    /// From the first pod's creation until all are attached, then deleted, and their PVs gone.
+    pub(super) async fn ebs_pods(&self) -> Result<Figures> {
+        let count = self.scaled(1000);
+        let class = json!({"volumeBindingMode": "WaitForFirstConsumer"});
+        let (mut trial, aws) = stage(count.div_ceil(PODS_PER_NODE), class).await?;
+        let cluster = trial.cluster.clone();
+        cluster.claims(count, CLASS, json!({})).await;
+        trial.start(self.program()?, &aws.env()).await?;
+        trial.until_leading(ROLES).await?;
+        let names = || stream::iter((0..count).map(|index| format!("claim-{index}")));
+
+        let start = Instant::now();
+        let create = async |name: String| cluster.pod(&name, &name, json!({})).await;
+        names().for_each_concurrent(16, &create).await;
+        let is_attached =
+            |it: &VolumeAttachment| it.status.as_ref().is_some_and(|status| status.attached);
+        trial.until(count, is_attached).await?;
+        let mut figures = Figures::from([(Measure::SecondsUp, start.elapsed().as_secs_f64())]);
+
+        let delete = async |name: String| {
+            cluster.delete(Kind::POD, &name).await;
+            cluster.delete(Kind::CLAIM, &name).await;
+        };
+        names().for_each_concurrent(16, &delete).await;
+        trial.until(0, |_: &PersistentVolume| true).await?;
+        figures.insert(Measure::Seconds, start.elapsed().as_secs_f64());
+        finish(figures, &mut trial, &aws, count).await
+    }
+}
+
+/// A cluster with a class, and nodes in three zones as the node plugin would register them.
+async fn stage(nodes: usize, class: Value) -> Result<(Trial, Simulator)> {
+    let (trial, aws) = (Trial::on_new_cluster().await?, simulator()?);
+    let cluster = &trial.cluster;
+    cluster.create(Kind::CSI_DRIVER, DRIVER, json!({"spec": {"attachRequired": true}})).await;
+    cluster.class(CLASS, DRIVER, class).await;
+    for zone in ["us-east-1a", "us-east-1b", "us-east-1c"].into_iter().cycle().take(nodes) {
+        let id = aws.add_instance(Instance { zone: zone.into(), ..Instance::default() });
+        cluster.csi_node(&id, DRIVER, &id, &ZONE_KEYS).await;
+        cluster.node(&id, ZONE_KEYS.into_iter().map(|key| (key, zone)).collect()).await;
+        // A little more than its share, and less than an instance can attach.
+        let room = json!({"status": {"allocatable": {"pods": (PODS_PER_NODE + 4).to_string()}}});
+        cluster.patch(Kind::NODE, &format!("{id}/status"), room).await;
+    }
+    Ok((trial, aws))
+}
+
+async fn finish(
+    mut figures: Figures,
+    trial: &mut Trial,
+    aws: &Simulator,
+    claims: usize,
+) -> Result<Figures> {
+    let made = aws.volumes_ever().len();
+    ensure!(made == claims, "{made} volumes were made for {claims} claims");
+    figures.extend(trial.costs().await?);
+    figures.extend(calls(aws));
+    Ok(figures)
+}
