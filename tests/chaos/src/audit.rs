@@ -1,134 +1,119 @@
-//! What must hold at the end, by the simulator's records rather than the provisioners' word.
+//! Letting the world settle, and gathering the records that the [rules](crate::rules) judge.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{fs, time::Duration};
 
-use serde_json::Value;
+use anyhow::Result;
+use aws_simulator::{Lifecycle, Timing, VolumeState};
 use testbed::Kind;
 use tokio::time::{Instant, sleep};
 
-use crate::world::World;
+use crate::{
+    rules::{Records, Storage, text},
+    world::World,
+};
 
-/// For work under way to finish, once nothing goes wrong any more.
-const SETTLING: Duration = Duration::from_secs(240);
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
+/// How long the work that is left may go without getting less.
+const PATIENCE: Duration = Duration::from_secs(240);
+/// The controller manager looks for pods that it has missed once a minute.
+const MANAGERS_ROUND: Duration = Duration::from_secs(75);
 
 impl World {
-    pub async fn audit(&mut self) -> Vec<String> {
-        let start = Instant::now();
-        let mut unfinished = self.unfinished().await;
-        while !unfinished.is_empty() && start.elapsed() < SETTLING {
-            sleep(Duration::from_secs(1)).await;
-            self.restart_the_dead();
-            self.remove_stale_attachments().await;
-            unfinished = self.unfinished().await;
-        }
-        // A deleted volume takes a moment to go.
-        sleep(self.aws.real(Duration::from_secs(60))).await;
-        let violations = [unfinished, self.losses_and_leaks().await].concat();
-        let (volumes, file_systems) =
-            (self.aws.volumes_ever().len(), self.aws.file_systems_ever().len());
-        let unresolved = self.cluster.journal().await.len();
-        self.tally.extend([
-            ("volumes made", volumes),
-            ("file systems made", file_systems),
-            ("unresolved entries", unresolved),
-        ]);
-        for replica in self
-            .seats
-            .iter()
-            .filter_map(|seat| seat.replica.as_ref())
-            .filter(|_| !violations.is_empty())
-        {
-            eprintln!("--- the log of replica {} ends:\n{}", replica.id(), replica.log_tail());
-        }
-        violations
-    }
-
-    /// The controller manager can take longer than we wait to give up on a node that has gone.
-    async fn remove_stale_attachments(&self) {
-        for attachment in self.cluster.list(Kind::ATTACHMENT).await {
-            if !self.nodes.iter().any(|node| attachment["spec"]["nodeName"] == *node) {
-                self.cluster.delete(Kind::ATTACHMENT, text(&attachment["metadata"]["name"])).await;
-            }
-        }
-    }
-
-    async fn unfinished(&self) -> Vec<String> {
-        let mut unfinished = Vec::new();
-        for claim in self.cluster.list(Kind::CLAIM).await {
-            if claim["status"]["phase"] != "Bound"
-                || !claim["metadata"]["deletionTimestamp"].is_null()
-            {
-                unfinished.push(format!(
-                    "the claim {} is neither Bound nor gone",
-                    claim["metadata"]["name"]
+    pub async fn audit(&mut self) -> Result<Vec<String>> {
+        self.settle().await;
+        let records = self.records().await;
+        let mut violations = records.violations();
+        violations.extend(
+            self.bereft.iter().map(|claim| format!("lost: the PV of {claim} went before it")),
+        );
+        for log in self.replica_logs()? {
+            if String::from_utf8_lossy(&fs::read(&log)?).contains("panicked at") {
+                violations.push(format!(
+                    "a panic is in {}",
+                    log.file_name().unwrap_or_default().display()
                 ));
             }
         }
-        for entry in
-            self.cluster.journal().await.iter().filter(|entry| entry["state"] != "unresolved")
-        {
-            unfinished.push(format!("the journal still has {entry}"));
+        self.tally.extend([
+            ("volumes made", self.aws.volumes_ever().len()),
+            ("file systems made", self.aws.file_systems_ever().len()),
+            ("AWS calls in all", self.aws.total().calls),
+            ("journal entries left", records.entries.len()),
+            ("unresolved volumes that exist", records.unresolved_storage()),
+        ]);
+        for (what, injection) in &self.injections {
+            *self.tally.entry(what).or_default() += injection.hits();
         }
-        for pv in self.cluster.list(Kind::VOLUME).await {
-            let name = text(&pv["metadata"]["name"]);
-            if pv["spec"]["persistentVolumeReclaimPolicy"] == "Delete"
-                && !self.claims.iter().any(|(_, live)| live == name)
-            {
-                unfinished.push(format!("the PV {name} has outlived its claim"));
-            }
-        }
-        unfinished
+        Ok(violations)
     }
 
-    async fn losses_and_leaks(&self) -> Vec<String> {
-        let owner = |tag: Option<&str>| tag.unwrap_or_default().to_owned();
-        let volumes = self
-            .aws
-            .volumes()
-            .into_iter()
-            .map(|volume| (volume.id.clone(), owner(volume.tag("CSIVolumeName"))));
-        let file_systems = self
-            .aws
-            .file_systems()
-            .into_iter()
-            .map(|fs| (fs.id.clone(), owner(fs.tag("CSIVolumeName"))));
-        let mut storage: BTreeMap<_, _> = volumes.chain(file_systems).collect();
-        let (pvs, entries) = (self.cluster.list(Kind::VOLUME).await, self.cluster.journal().await);
+    /// A record that is read in parts can miss work that moves between them, so it takes several
+    /// quiet looks in a row.
+    async fn settle(&mut self) {
+        let (mut least, mut since, mut quiet_looks) = (usize::MAX, Instant::now(), 0);
+        while quiet_looks < 3 && since.elapsed() < PATIENCE {
+            sleep(Duration::from_secs(1)).await;
+            self.restart_the_dead();
+            let unfinished = self.records().await.unfinished();
+            quiet_looks = if unfinished.is_empty() { quiet_looks + 1 } else { 0 };
+            if unfinished.len() < least {
+                (least, since) = (unfinished.len(), Instant::now());
+            }
+            if since.elapsed() > MANAGERS_ROUND {
+                self.end_forgotten_attachments().await;
+            }
+            self.progress(|| format!("settling, with {} things left to do", unfinished.len()));
+        }
+    }
 
-        let mut violations = Vec::new();
-        for name in self.retained.iter().chain(self.claims.iter().map(|(_, volume)| volume)) {
-            if !pvs.iter().any(|pv| pv["metadata"]["name"] == *name) {
-                violations.push(format!("lost: the PV {name} is gone"));
+    /// Asking for a detach is the controller manager's job. Doing it stays the provisioner's.
+    async fn end_forgotten_attachments(&mut self) {
+        for attachment in self.cluster.list(Kind::ATTACHMENT).await {
+            let volume = &attachment["spec"]["source"]["persistentVolumeName"];
+            if attachment["metadata"]["deletionTimestamp"].is_null()
+                && !self.claims.iter().any(|(_, live)| volume == live)
+            {
+                eprintln!("the controller manager has not deleted {attachment}");
+                self.cluster.delete(Kind::ATTACHMENT, text(&attachment["metadata"]["name"])).await;
+                self.count("attachments that the controller manager forgot");
             }
         }
-        for pv in &pvs {
-            let (name, id) =
-                (text(&pv["metadata"]["name"]), text(&pv["spec"]["csi"]["volumeHandle"]));
-            if storage.remove(id).is_none_or(|owner| owner != name) {
-                violations
-                    .push(format!("lost: the PV {name} names {id}, which is gone or another's"));
-            }
+    }
+
+    async fn records(&self) -> Records {
+        Records {
+            claims: self.cluster.list(Kind::CLAIM).await,
+            entries: self.cluster.journal().await,
+            pvs: self.cluster.list(Kind::VOLUME).await,
+            storage: self.storage(),
+            promises: self.promises.clone(),
+            live: self.claims.clone(),
         }
-        for (id, owner) in storage {
-            if pvs.iter().any(|pv| pv["metadata"]["name"] == owner) {
-                violations.push(format!("duplicated: {id} was also made for {owner}"));
-            } else if !entries.iter().any(|entry| entry["volume"] == owner) {
-                violations
-                    .push(format!("leaked: {id}, made for {owner}, has neither a PV nor an entry"));
-            }
-        }
-        for entry in
-            entries.iter().filter(|entry| entry["request"]["class"]["reclaimPolicy"] != "Retain")
-        {
-            violations.push(format!(
-                "unresolved under policy Delete: {} because {}",
-                entry["volume"], entry["reason"]
-            ));
-        }
-        violations
+    }
+
+    fn storage(&self) -> Vec<Storage> {
+        let (timing, now) = (Timing::default(), self.aws.now());
+        let owner = |tag: Option<&str>| tag.unwrap_or_default().to_owned();
+        let began = |gone_at: Option<Duration>, is_going: bool, takes: Duration| {
+            gone_at.or(is_going.then_some(now + takes)).map(|at| at.saturating_sub(takes))
+        };
+        let volumes = self.aws.volumes_ever().into_iter().map(|it| Storage {
+            owner: owner(it.tag("CSIVolumeName")),
+            deleted_at: began(
+                it.gone_at,
+                it.state == VolumeState::Deleting,
+                timing.volume_deleting,
+            ),
+            id: it.id,
+        });
+        let file_systems = self.aws.file_systems_ever().into_iter().map(|it| Storage {
+            owner: owner(it.tag("CSIVolumeName")),
+            deleted_at: began(
+                it.gone_at,
+                it.lifecycle == Lifecycle::Deleting,
+                timing.file_system_deleting,
+            ),
+            id: it.id,
+        });
+        volumes.chain(file_systems).collect()
     }
 }

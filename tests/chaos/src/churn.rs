@@ -4,7 +4,10 @@ use aws_simulator::Instance;
 use serde_json::{Value, json};
 use testbed::Kind;
 
-use crate::world::{EBS, FSX, World};
+use crate::{
+    rules::Promise,
+    world::{EBS, FSX, World},
+};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 const CLASSES: [&str; 4] = ["immediate", "late", "retained", "lustre"];
@@ -47,6 +50,7 @@ impl World {
                 let age = self.random.usize(..self.claims.len().min(20));
                 self.delete_claim(self.claims.len() - 1 - age).await;
             }
+            41..=43 => self.delete_bound_volume().await,
             _ => {}
         }
     }
@@ -57,6 +61,7 @@ impl World {
         let volume = self.cluster.claim(&name, class, json!({})).await;
         if class == "late" {
             self.cluster.pod(&name, &name, json!({})).await;
+            self.count("pods created");
         }
         self.claims.push((name, volume.clone()));
         volume
@@ -64,25 +69,43 @@ impl World {
 
     pub async fn delete_claim(&mut self, index: usize) {
         let (name, volume) = self.claims.remove(index);
-        let (twist, cluster) = (self.random.u8(..20), &self.cluster);
-        // A PV exists for as long as its claim does, so this cannot race with its deletion.
-        if let Some(pv) = cluster.get(Kind::VOLUME, &volume).await {
-            if twist == 0 || pv["spec"]["persistentVolumeReclaimPolicy"] == "Retain" {
-                cluster
-                    .patch(
-                        Kind::VOLUME,
-                        &volume,
-                        json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}),
-                    )
-                    .await;
-                self.retained.push(volume);
-            } else if twist == 1 && pv["status"]["phase"] == "Bound" {
-                cluster.delete(Kind::VOLUME, &volume).await;
+        let (is_rescued, is_removed) = (self.random.u8(..20) == 0, self.random.bool());
+        let was_bound = self.is_bound(&name).await;
+        // A PV exists for as long as its claim does, so none of this races with its deletion.
+        match self.cluster.get(Kind::VOLUME, &volume).await {
+            Some(mut pv) => {
+                if is_rescued {
+                    let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
+                    pv = self.cluster.patch(Kind::VOLUME, &volume, retain).await;
+                    self.count("PVs changed to Retain");
+                }
+                let promise = Promise::of(&pv, self.aws.now());
+                if promise.is_for_ever() && is_removed {
+                    self.cluster.delete(Kind::VOLUME, &volume).await;
+                    self.count("PVs deleted under Retain");
+                }
+                self.promises.push(promise);
             }
+            None if was_bound => self.bereft.push(name.clone()),
+            None => self.count("claims deleted before they had a PV"),
         }
-        cluster.delete(Kind::POD, &name).await;
-        cluster.delete(Kind::CLAIM, &name).await;
+        self.cluster.delete(Kind::POD, &name).await;
+        self.cluster.delete(Kind::CLAIM, &name).await;
         self.count("claims deleted");
+    }
+
+    /// The PV stays until its claim goes, and so must its storage.
+    async fn delete_bound_volume(&mut self) {
+        let (name, volume) = &self.claims[self.random.usize(..self.claims.len())];
+        if self.is_bound(name).await {
+            self.cluster.delete(Kind::VOLUME, volume).await;
+            self.count("PVs deleted while Bound");
+        }
+    }
+
+    async fn is_bound(&self, claim: &str) -> bool {
+        let claim = self.cluster.get(Kind::CLAIM, claim).await;
+        claim.is_some_and(|claim| claim["spec"]["volumeName"].is_string())
     }
 
     async fn make_class(&mut self, name: &str) {
@@ -115,6 +138,7 @@ impl World {
         let old = self.nodes.remove(0);
         self.aws.terminate_instance(&old);
         self.cluster.delete(Kind::NODE, &old).await;
+        self.cluster.delete(Kind::CSI_NODE, &old).await;
         self.count("nodes replaced");
     }
 }

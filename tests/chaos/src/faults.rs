@@ -20,6 +20,23 @@ const ACTIONS: [Action; 8] = [
     Action::DescribeFileSystems,
 ];
 
+#[derive(Clone, Copy)]
+enum Trouble {
+    Aws,
+    Cut,
+    Freeze,
+    Restart,
+}
+
+/// They take turns, so that even a short run has each. A restart stops all work, so it is rare.
+const ROTA: [Trouble; 20] = {
+    use Trouble::*;
+    [
+        Aws, Freeze, Cut, Aws, Restart, Aws, Cut, Aws, Freeze, Aws, Cut, Aws, Freeze, Aws, Cut,
+        Aws, Freeze, Aws, Cut, Aws,
+    ]
+};
+
 /// A fault that lasts, by its seat.
 pub enum Mend {
     Thaw(usize),
@@ -27,56 +44,73 @@ pub enum Mend {
 }
 
 impl World {
-    /// Kills a replica that is at work, if there is one.
     pub fn kill(&mut self) {
-        let pair = 2 * self.random.usize(..2);
+        let seat = self.busy_seat();
+        self.seats[seat].replica = None;
+        self.count("replicas killed");
+    }
 
+    pub async fn disturb(&mut self, turn: usize) -> Result<()> {
+        let (any, busy) = (self.random.usize(..self.seats.len()), self.busy_seat());
+        let seat = if self.random.bool() { any } else { busy };
+        // Often longer than the Lease, but not than the Lease and the visibility lag together.
+        let end = Instant::now() + Duration::from_millis(self.random.u64(500..5500));
+        match ROTA[turn % ROTA.len()] {
+            Trouble::Aws => self.upset_aws(),
+            Trouble::Cut => {
+                let link = [Link::Down, Link::Silent, Link::LosingReplies][self.random.usize(..3)];
+                self.seats[seat].proxy.set(link);
+                self.mends.push((end, Mend::Reconnect(seat)));
+                self.count("links to the API server cut");
+            }
+            Trouble::Freeze => {
+                self.signal(seat, "STOP");
+                self.mends.push((end, Mend::Thaw(seat)));
+                self.count("replicas frozen");
+            }
+            Trouble::Restart => {
+                // Left running, the controller manager would back off further with each restart,
+                // and soon see nothing for a minute or more at a time.
+                let plane = self.cluster.plane();
+                plane.stop_controllers();
+                plane.restart_api_server().await?;
+                plane.start_controllers()?;
+                self.count("API server restarts, which force relists");
+            }
+        }
+        Ok(())
+    }
+
+    /// The leader of either provisioner, if it has one.
+    fn busy_seat(&mut self) -> usize {
+        self.restart_the_dead();
+        let pair = 2 * self.random.usize(..2);
         let holds_lease = |seat: &usize| {
             let log =
                 self.seats[*seat].replica.as_ref().map(|replica| replica.log()).unwrap_or_default();
             log.rfind("leading") > log.rfind("lost the Lease")
         };
-        let seat = [pair, pair + 1].into_iter().find(holds_lease).unwrap_or(pair);
-        self.seats[seat].replica = None;
-        self.count("replicas killed");
+        [pair, pair + 1].into_iter().find(holds_lease).unwrap_or(pair)
     }
 
-    pub async fn disturb(&mut self) -> Result<()> {
-        let seat = self.random.usize(..self.seats.len());
-        // Often longer than the Lease.
-        let end = Instant::now() + Duration::from_millis(self.random.u64(500..6000));
-        match self.random.u8(..20) {
-            0 => {
-                self.cluster.plane().restart_api_server().await?;
-                self.count("API server restarts, which force relists");
-            }
-            1..=4 => {
-                self.signal(seat, "STOP");
-                self.mends.push((end, Mend::Thaw(seat)));
-                self.count("replicas frozen");
-            }
-            5..=9 => {
-                self.seats[seat]
-                    .proxy
-                    .set([Link::Down, Link::Silent, Link::LosingReplies][self.random.usize(..3)]);
-                self.mends.push((end, Mend::Reconnect(seat)));
-                self.count("links to the API server cut");
-            }
-            _ => {
-                for action in ACTIONS {
-                    let fault = match self.random.u8(..5) {
-                        0 => Fault::lose_reply(),
-                        1 => Fault::lose_request(),
-                        2 => Fault::throttle(),
-                        3 => Fault::error_after_effect("InternalError", "chaos"),
-                        _ => Fault::delay_reply(Duration::from_secs(400)),
-                    };
-                    self.aws.inject(action, fault.times(self.random.usize(1..4)));
-                }
-                self.count("rounds of lost, delayed and throttled AWS calls");
-            }
+    fn upset_aws(&mut self) {
+        let faults = [
+            ("AWS replies lost", Fault::lose_reply()),
+            ("AWS requests lost", Fault::lose_request()),
+            ("AWS calls throttled", Fault::throttle()),
+            (
+                "AWS calls failed after taking effect",
+                Fault::error_after_effect("InternalError", "chaos"),
+            ),
+            // Beyond the attempt timeout, and within it.
+            ("AWS replies delayed", Fault::delay_reply(Duration::from_secs(400))),
+            ("AWS replies delayed", Fault::delay_reply(Duration::from_secs(150))),
+        ];
+        let turns = faults.iter().cycle().skip(self.random.usize(..faults.len()));
+        for (action, (what, fault)) in ACTIONS.into_iter().zip(turns) {
+            let fault = fault.clone().times(self.random.usize(1..4));
+            self.injections.push((what, self.aws.inject(action, fault)));
         }
-        Ok(())
     }
 
     pub fn mend_what_is_due(&mut self) {

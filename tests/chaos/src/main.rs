@@ -4,11 +4,15 @@
 mod audit;
 mod churn;
 mod faults;
+mod rules;
 mod world;
 
-use std::{process::ExitCode, time::Duration};
+use std::{panic::AssertUnwindSafe, path::PathBuf, process::ExitCode, time::Duration};
 
+use anyhow::Result;
 use clap::Parser;
+use futures::FutureExt;
+use tokio::time::{MissedTickBehavior, interval};
 
 use world::World;
 
@@ -20,38 +24,64 @@ struct Flags {
     seed: u64,
     /// Claims to create
     #[arg(long, default_value_t = 200)]
-    claims: u32,
+    claims: usize,
     /// Replicas to kill, with as many other faults in between
     #[arg(long, default_value_t = 10)]
-    kills: u32,
+    kills: usize,
     /// Wipe the journal during a last crash, to show that the audit can fail
     #[arg(long)]
     break_journal: bool,
+    /// Where a run that fails leaves its logs; by default a new temporary folder
+    #[arg(long, value_name = "FOLDER")]
+    logs: Option<PathBuf>,
 }
 
 /// About the pace at which the provisioners keep up, so that faults find work in flight.
 const STEP: Duration = Duration::from_millis(80);
 
 #[tokio::main]
-async fn main() -> anyhow::Result<ExitCode> {
+async fn main() -> Result<ExitCode> {
     let flags = Flags::parse();
     let mut world = World::start(flags.seed).await?;
-    for step in 1..=u64::from(flags.claims) {
+    // The test bed panics when the API server fails it, and that needs the logs too.
+    match AssertUnwindSafe(run(&mut world, &flags)).catch_unwind().await {
+        Ok(Ok(violations)) => {
+            world.tally.iter().for_each(|(what, count)| println!("{count:>7} {what}"));
+            println!("{:>7} seconds", world.started.elapsed().as_secs());
+            println!("{:>7} violations", violations.len());
+            violations.iter().for_each(|violation| println!("VIOLATION: {violation}"));
+            if violations.is_empty() {
+                return Ok(ExitCode::SUCCESS);
+            }
+        }
+        Ok(Err(error)) => eprintln!("the run broke off: {error:#}"),
+        Err(_) => eprintln!("the run broke off"),
+    }
+    let fresh = || std::env::temp_dir().join(format!("chaos-{}", std::process::id()));
+    let folder = flags.logs.unwrap_or_else(fresh);
+    world.keep_logs(&folder)?;
+    println!("the logs are in {}", folder.display());
+    Ok(ExitCode::FAILURE)
+}
+
+async fn run(world: &mut World, flags: &Flags) -> Result<Vec<String>> {
+    let mut pace = interval(STEP);
+    pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    for step in 1..=flags.claims {
+        pace.tick().await;
         world.churn().await;
         // Kills and other faults take turns, evenly spread.
-        let faults_by = |step: u64| step * 2 * u64::from(flags.kills) / u64::from(flags.claims);
+        let faults_by = |step| step * 2 * flags.kills / flags.claims;
         for fault in faults_by(step - 1)..faults_by(step) {
-            if fault % 2 == 0 { world.kill() } else { world.disturb().await? }
+            if fault % 2 == 0 { world.kill() } else { world.disturb(fault / 2).await? }
         }
         world.mend_what_is_due();
-        tokio::time::sleep(STEP).await;
+        let calls = world.aws.total().calls;
+        world.progress(|| format!("{step} claims, {} faults, {calls} AWS calls", faults_by(step)));
     }
     world.mend_all();
     if flags.break_journal {
         world.crash_and_wipe_journal().await;
     }
-    let violations = world.audit().await;
-    world.tally.iter().for_each(|(what, count)| println!("{count:>7} {what}"));
-    violations.iter().for_each(|violation| println!("VIOLATION: {violation}"));
-    Ok(if violations.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    world.audit().await
 }

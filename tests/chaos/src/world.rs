@@ -1,14 +1,20 @@
 //! The cluster, the simulated account and the four replicas.
 
-use std::{collections::BTreeMap, process::Command};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 use anyhow::Result;
-use aws_simulator::{Account, Config, Simulator};
+use aws_simulator::{Account, Config, Injection, Simulator};
 use serde_json::json;
 use testbed::{ControlPlane, Kind, Proxy, Replica, Sandbox, built_program};
 use tokio::time::Instant;
 
-use crate::faults::Mend;
+use crate::{faults::Mend, rules::Promise};
 
 pub const EBS: &str = "ebs.csi.aws.com";
 pub const FSX: &str = "fsx.csi.aws.com";
@@ -41,11 +47,17 @@ pub struct World {
     pub random: fastrand::Rng,
     /// Live claims, each with its PV's name.
     pub claims: Vec<(String, String)>,
-    /// PVs whose storage must survive although their claims are gone.
-    pub retained: Vec<String>,
+    /// What the PVs of deleted claims named.
+    pub promises: Vec<Promise>,
+    /// Claims that were found to have lost their PV.
+    pub bereft: Vec<String>,
     pub nodes: Vec<String>,
     pub mends: Vec<(Instant, Mend)>,
+    /// Each AWS fault, under the figure that its hits count towards.
+    pub injections: Vec<(&'static str, Injection)>,
     pub tally: BTreeMap<&'static str, usize>,
+    pub started: Instant,
+    last_progress: Instant,
 }
 
 impl World {
@@ -70,10 +82,14 @@ impl World {
             seats,
             random: fastrand::Rng::with_seed(seed),
             claims: Vec::new(),
-            retained: Vec::new(),
+            promises: Vec::new(),
+            bereft: Vec::new(),
+            injections: Vec::new(),
             nodes: Vec::new(),
             mends: Vec::new(),
             tally: BTreeMap::new(),
+            started: Instant::now(),
+            last_progress: Instant::now(),
         };
         world
             .cluster
@@ -90,6 +106,9 @@ impl World {
             if seat.replica.as_mut().is_some_and(|replica| replica.status().is_none()) {
                 continue;
             }
+            if seat.replica.is_some() {
+                *self.tally.entry("replicas that ended by themselves").or_default() += 1;
+            }
             let mut command =
                 Command::new(built_program(seat.program).expect("checked at the start"));
             Account::isolate(&mut command, self.aws.env()).args(FLAGS);
@@ -105,4 +124,33 @@ impl World {
     pub fn count(&mut self, what: &'static str) {
         *self.tally.entry(what).or_default() += 1;
     }
+
+    /// Prints a line now and then.
+    pub fn progress(&mut self, line: impl FnOnce() -> String) {
+        if self.last_progress.elapsed() >= Duration::from_secs(30) {
+            self.last_progress = Instant::now();
+            eprintln!("{:>5} s: {}", self.started.elapsed().as_secs(), line());
+        }
+    }
+
+    /// The log of every replica that there has been.
+    pub fn replica_logs(&self) -> io::Result<Vec<PathBuf>> {
+        logs_in(self.cluster.folder())
+    }
+
+    /// Copies those and the control plane's logs, which otherwise go with the world.
+    pub fn keep_logs(&self, folder: &Path) -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        for log in [self.replica_logs()?, logs_in(self.cluster.plane().folder())?].concat() {
+            fs::copy(&log, folder.join(log.file_name().unwrap_or_default()))?;
+        }
+        Ok(())
+    }
+}
+
+fn logs_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths =
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "log"));
+    Ok(paths)
 }

@@ -1,6 +1,8 @@
 //! Short chaos runs. They need the provisioners, so run them with `--workspace`.
 
-use std::process::Command;
+use std::{fs, process::Command};
+
+use testbed::Scratch;
 
 fn chaos(arguments: &[&str]) -> (bool, String) {
     let output = Command::new(env!("CARGO_BIN_EXE_chaos")).args(arguments).output().unwrap();
@@ -12,12 +14,31 @@ fn chaos(arguments: &[&str]) -> (bool, String) {
 
 #[test]
 fn nothing_is_lost_duplicated_or_leaked() {
-    let (passed, output) = chaos(&["--claims=200", "--kills=8"]);
-    assert!(passed && output.contains("8 replicas killed"), "{output}");
+    let (passed, output) = chaos(&["--claims=300", "--kills=8"]);
+    assert!(passed && output.contains(" 8 replicas killed"), "{output}");
+    for what in [
+        "volumes made",
+        "file systems made",
+        "replicas frozen",
+        "links to the API server cut",
+        "API server restarts",
+        "AWS replies lost",
+        "AWS replies delayed",
+        "AWS calls throttled",
+    ] {
+        let line = output.lines().find(|line| line.contains(what));
+        assert!(line.is_some_and(|line| !line.trim().starts_with('0')), "no {what}:\n{output}");
+    }
 }
 
 #[test]
-fn the_audit_notices_a_broken_journal() {
-    let (passed, output) = chaos(&["--claims=3", "--kills=0", "--break-journal"]);
+fn the_audit_notices_a_broken_journal_and_keeps_the_logs() {
+    let logs = Scratch::new().unwrap();
+    let flag = format!("--logs={}", logs.path().display());
+    let (passed, output) = chaos(&["--claims=3", "--kills=0", "--break-journal", &flag]);
     assert!(!passed && output.contains("VIOLATION: leaked"), "{output}");
+    let mut kept = fs::read_dir(logs.path())
+        .unwrap()
+        .map(|log| fs::read_to_string(log.unwrap().path()).unwrap());
+    assert!(kept.any(|log| log.contains("leading")));
 }

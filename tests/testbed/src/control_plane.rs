@@ -52,16 +52,7 @@ impl ControlPlane {
         plane.start_etcd()?;
         plane.start_api_server()?;
         plane.wait_until_ready().await?;
-        let common = [
-            "--kubeconfig=kubeconfig",
-            "--secure-port=0",
-            "--leader-elect=false",
-            API_RATE[0],
-            API_RATE[1],
-        ];
-        let manager = [&format!("--controllers={CONTROLLERS}"), "--flex-volume-plugin-dir=plugins"];
-        plane.spawn("kube-controller-manager", &[&common[..], &manager].concat())?;
-        plane.spawn("kube-scheduler", &common)?;
+        plane.start_controllers()?;
         Ok(Arc::new(plane))
     }
 
@@ -89,6 +80,25 @@ impl ControlPlane {
     /// Ends the controller manager and the scheduler, for work that needs only the API server.
     pub fn stop_controllers(&self) {
         self.processes.lock().retain(|program, _| ["etcd", "kube-apiserver"].contains(program));
+    }
+
+    /// Starts them, as they are at first.
+    pub fn start_controllers(&self) -> Result<()> {
+        let common = [
+            "--kubeconfig=kubeconfig",
+            "--secure-port=0",
+            "--leader-elect=false",
+            API_RATE[0],
+            API_RATE[1],
+        ];
+        let manager = [&format!("--controllers={CONTROLLERS}"), "--flex-volume-plugin-dir=plugins"];
+        self.spawn("kube-controller-manager", &[&common[..], &manager].concat())?;
+        self.spawn("kube-scheduler", &common)
+    }
+
+    /// The folder that holds its programs' logs.
+    pub fn folder(&self) -> &Path {
+        self.scratch.path()
     }
 
     /// The API server's port on 127.0.0.1.
@@ -208,6 +218,8 @@ impl ControlPlane {
             &[
                 "--data-dir=etcd",
                 "--unsafe-no-fsync",
+                // An API server that keeps being restarted never gets round to compacting.
+                "--quota-backend-bytes=8589934592",
                 &format!("--listen-client-urls={client}"),
                 &format!("--advertise-client-urls={client}"),
                 &format!("--listen-peer-urls={peer}"),
