@@ -2,11 +2,10 @@
 
 use std::{num::NonZeroUsize, time::Duration};
 
-use clap::{
-    ArgAction, Args, Parser,
-    builder::{BoolishValueParser, RangedU64ValueParser},
+use clap::{Args, Parser, builder::RangedU64ValueParser};
+use provisioner_lib::{
+    BooleanFlag, Options, aws, commands::Command, parse_duration, parse_interval,
 };
-use provisioner_lib::{Options, aws, commands::Command, parse_duration};
 
 use crate::{DRIVER, ec2::MAX_FILTER_VALUES};
 
@@ -51,31 +50,11 @@ pub struct VolumeFlags {
     pub k8s_tag_cluster_id: Option<String>,
 
     /// Leave out an invalid tag, with a Warning, instead of refusing the claim
-    #[arg(
-        long,
-        value_name = "BOOL",
-        default_value = "false",
-        default_missing_value = "true",
-        num_args = 0..=1,
-        require_equals = true,
-        action = ArgAction::Set,
-        value_parser = BoolishValueParser::new(),
-        hide_possible_values = true
-    )]
+    #[arg(long, boolean = false)]
     pub warn_on_invalid_tag: bool,
 
     /// Bring changes of --extra-tags to existing volumes; needs ec2:CreateTags and ec2:DeleteTags
-    #[arg(
-        long,
-        value_name = "BOOL",
-        default_value = "false",
-        default_missing_value = "true",
-        num_args = 0..=1,
-        require_equals = true,
-        action = ArgAction::Set,
-        value_parser = BoolishValueParser::new(),
-        hide_possible_values = true
-    )]
+    #[arg(long, boolean = false)]
     pub sync_tags: bool,
 
     /// File system of volumes whose class names none
@@ -123,9 +102,4 @@ pub struct Ec2Flags {
     /// EC2's URL, in place of the region's or AWS_ENDPOINT_URL
     #[arg(long, value_name = "URL", env = "AWS_EC2_ENDPOINT")]
     pub ec2_endpoint: Option<String>,
-}
-
-fn parse_interval(text: &str) -> Result<Duration, String> {
-    let interval = parse_duration(text)?;
-    if interval.is_zero() { Err("expected a duration above 0".into()) } else { Ok(interval) }
 }

@@ -7,7 +7,7 @@ use provisioner_lib::{
     Options,
     aws::{self, Tags},
     commands::Command,
-    parse_duration,
+    parse_interval,
 };
 
 use crate::{DRIVER, tags};
@@ -60,9 +60,4 @@ pub struct Timing {
     /// How long a file system that may be new must be missing before it counts as absent
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_interval, help_heading = "FSx")]
     pub visibility_lag: Duration,
-}
-
-fn parse_interval(text: &str) -> Result<Duration, String> {
-    let interval = parse_duration(text)?;
-    if interval.is_zero() { Err("it must be above 0".into()) } else { Ok(interval) }
 }

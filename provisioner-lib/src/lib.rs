@@ -67,7 +67,7 @@ mod text;
 pub use controller::{Builder, Controller, RunError};
 pub use logging::{LogFormat, LogOptions};
 pub use metrics::Server as MetricsServer;
-pub use options::{Options, parse_duration};
+pub use options::{BooleanFlag, Options, parse_duration, parse_interval};
 pub use provisioner::{
     Abandoned, Attachment, AttributesClass, Capabilities, Checkpoint, Claim, Class, DataSource,
     Error, ErrorKind, Node, ProvisionRequest, ProvisionedVolume, Provisioner, ReclaimPolicy,

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use clap::{ArgAction, Args, FromArgMatches, builder::BoolishValueParser};
+use clap::{Arg, ArgAction, Args, FromArgMatches, builder::BoolishValueParser};
 
 use crate::{Role, logging::LogOptions, text};
 
@@ -82,17 +82,7 @@ pub struct Options {
     pub journal_scope: Option<String>,
 
     /// Work only while holding a Lease; without it, this instance must run alone
-    #[arg(
-        long,
-        value_name = "BOOL",
-        default_value = "true",
-        default_missing_value = "true",
-        num_args = 0..=1,
-        require_equals = true,
-        action = ArgAction::Set,
-        value_parser = BoolishValueParser::new(),
-        hide_possible_values = true
-    )]
+    #[arg(long, boolean = true)]
     pub leader_election: bool,
 
     /// Namespace of the Lease; if unset, the pod's, else the kubeconfig's
@@ -197,6 +187,33 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         }
         Ok(duration) if !text.is_empty() => Ok(duration.into()),
         _ => Err("expected a duration with a unit, such as 500ms, 30s or 1m30s".into()),
+    }
+}
+
+/// Like [`parse_duration`], for a duration that must be above 0.
+pub fn parse_interval(text: &str) -> Result<Duration, String> {
+    let interval = parse_duration(text)?;
+    if interval.is_zero() { Err("expected a duration above 0".into()) } else { Ok(interval) }
+}
+
+/// Boolean flags in Go's syntax: `--flag`, `--flag=true` or `--flag=false`. With this trait in
+/// scope, write `#[arg(long, boolean = true)]` for one that is on by default.
+pub trait BooleanFlag {
+    /// Makes this such a flag.
+    #[must_use]
+    fn boolean(self, default: bool) -> Self;
+}
+
+impl BooleanFlag for Arg {
+    fn boolean(self, default: bool) -> Self {
+        self.value_name("BOOL")
+            .default_value(default.to_string())
+            .default_missing_value("true")
+            .num_args(0..=1)
+            .require_equals(true)
+            .action(ArgAction::Set)
+            .value_parser(BoolishValueParser::new())
+            .hide_possible_values(true)
     }
 }
 
