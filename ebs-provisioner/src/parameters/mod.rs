@@ -156,5 +156,15 @@ mod tests {
                 prop_assert!(message.starts_with("StorageClass parameter"), "{message}");
             }
         }
+
+        #[test]
+        fn so_does_that_of_an_attributes_class(
+            pairs in btree_map("iops|IOPSperGB|type|throughput|tagSpecification.?|tagDeletion.?|.{0,20}", ".{0,12}|-?[0-9]{1,12}|aws:.=.", 0..4)
+        ) {
+            let refusals = [Parameters::default().with_attributes(&pairs).err(), Parameters::tag_deletions(&pairs).err()];
+            for message in refusals.into_iter().flatten() {
+                prop_assert!(message.starts_with("VolumeAttributesClass parameter"), "{message}");
+            }
+        }
     }
 }

@@ -219,6 +219,43 @@ async fn a_new_pv_keeps_its_finalizer_under_retain_until_its_entry_is_gone() {
 }
 
 #[tokio::test]
+async fn a_segment_that_cannot_be_read_is_reported_and_kept() {
+    let scene = Scene::new().await;
+    let replica = scene.start(&[]).await;
+    scene.backend.always("provision", &[Hold]);
+    scene.ask("data", json!({})).await;
+    scene.backend.holding(1).await;
+    scene.crash(replica).await;
+    scene.backend.always("provision", &[Make]);
+
+    let segment = scene.list(Kind::CONFIG_MAP).await.remove(0);
+    let name = segment["metadata"]["name"].as_str().unwrap();
+    let (key, entry) = segment["data"].as_object().unwrap().iter().next().unwrap();
+    let torn = &entry.as_str().unwrap()[..100];
+    let damage = json!({"data": {key: torn, "misfiled": entry}, "binaryData": {"bytes": "/w=="}});
+    let damaged = scene.patch(Kind::CONFIG_MAP, name, damage).await;
+    let labels = testbed::merged(
+        segment["metadata"]["labels"].clone(),
+        json!({"provisioner-lib/journal-format": "2"}),
+    );
+    let newer = json!({"metadata": {"labels": labels}, "data": {key: entry}});
+    let newer = scene.create(Kind::CONFIG_MAP, "newer", newer).await;
+
+    // The claim's new entry passes through the damaged segment.
+    let replica = scene.start(&[]).await;
+    scene.bound("data").await;
+    replica.metric_is(UNRESOLVED, 4).await;
+    let is_rewritten = |now: &serde_json::Value| {
+        now["metadata"]["resourceVersion"] != damaged["metadata"]["resourceVersion"]
+            && now["data"] == damaged["data"]
+    };
+    let rewritten = scene.wait_for(Kind::CONFIG_MAP, name, "only the damage", is_rewritten).await;
+    assert_eq!(rewritten["binaryData"], damaged["binaryData"]);
+    assert_eq!(scene.get(Kind::CONFIG_MAP, "newer").await, Some(newer));
+    assert_eq!(replica.log().matches("cannot be read; it is kept").count(), 4);
+}
+
+#[tokio::test]
 async fn without_an_election_an_instance_cleans_up_after_itself() {
     let scene = Scene::new().await;
     let mut replica = scene.start(&["--leader-election=false"]).await;

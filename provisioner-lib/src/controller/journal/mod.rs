@@ -6,6 +6,8 @@
 
 mod entry;
 mod operator;
+#[cfg(test)]
+mod properties;
 mod segment;
 mod writer;
 

@@ -21,8 +21,7 @@ impl Location {
     pub async fn dismiss(&self, cluster: &Cluster, key: &str) -> Result<(), Error> {
         let mut retries = 0..CONFLICT_RETRIES;
         loop {
-            let holds_key =
-                |map: &ConfigMap| map.data.as_ref().is_some_and(|data| data.contains_key(key));
+            let holds_key = |map: &ConfigMap| entries(map.clone()).any(|(other, _)| other == key);
             let map = self.segments(cluster).await?.into_iter().find(holds_key);
             let mut map = map.ok_or_else(|| {
                 format!(
@@ -39,6 +38,7 @@ impl Location {
                 .into());
             }
             map.data.as_mut().and_then(|data| data.remove(key));
+            map.binary_data.as_mut().and_then(|data| data.remove(key));
             match cluster.replace::<_, Lean<ConfigMap>>(&map).await {
                 Err(error) if error.is_conflict() && retries.next().is_some() => {}
                 outcome => {

@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::{
+    ByteString, api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use kube::ResourceExt;
 use tokio::{sync::watch, time::Instant};
 
-use super::{FORMAT, FORMAT_LABEL, Record};
+use super::{FORMAT, FORMAT_LABEL, Record, key_prefix};
 use crate::cluster::ApiError;
 
 /// Each write sends the whole segment, so it stays small. The byte limit also leaves room for
@@ -23,6 +25,16 @@ pub struct Item {
 impl Item {
     pub fn new(record: Record) -> Self {
         Self { json: serde_json::json!(record).to_string(), record: Some(record) }
+    }
+
+    /// An open entry is looked up by its key, so under another nothing would ever finish it.
+    fn read(key: &str, json: String, is_foreign: bool) -> Self {
+        let is_findable = |record: &Record| {
+            record.as_open().is_none() || key.starts_with(&key_prefix(record.volume()))
+        };
+        let record =
+            serde_json::from_str(&json).ok().filter(|record| !is_foreign && is_findable(record));
+        Self { json, record }
     }
 
     pub fn is_open(&self) -> bool {
@@ -63,6 +75,8 @@ impl Commit {
 #[derive(Default)]
 pub struct Segment {
     pub items: BTreeMap<String, Item>,
+    /// The values of items that are not even text.
+    binary: BTreeMap<String, ByteString>,
     /// Keys whose latest change is not yet stored, with that change's number.
     unsaved: BTreeMap<String, u64>,
     changes: u64,
@@ -152,9 +166,11 @@ impl Segment {
             .as_ref()
             .is_some_and(|map| map.labels().get(FORMAT_LABEL) != Some(&FORMAT.to_string()));
 
-        let (stored, data) = found.map(|map| (map.metadata, map.data.unwrap_or_default())).unzip();
+        self.stored = found.as_ref().map(|map| map.metadata.clone());
+        let ConfigMap { data, binary_data, .. } = found.unwrap_or_default();
+        self.binary = binary_data.unwrap_or_default();
         let mut data = data.unwrap_or_default();
-        self.stored = stored;
+        data.extend(self.binary.keys().map(|key| (key.clone(), String::new())));
         for (key, item) in std::mem::take(&mut self.items) {
             let is_unchanged = data.get(&key) == Some(&item.json);
             if !is_unchanged && item.is_open() {
@@ -167,8 +183,8 @@ impl Segment {
         data.retain(|key, _| !self.items.contains_key(key) && !self.unsaved.contains_key(key));
         let new_keys = data.keys().cloned().collect();
         for (key, json) in data {
-            let record = serde_json::from_str(&json).ok().filter(|_| !self.is_foreign);
-            self.items.insert(key, Item { json, record });
+            let item = Item::read(&key, json, self.is_foreign);
+            self.items.insert(key, item);
         }
         if self.items.is_empty() {
             self.schedule(Duration::ZERO);
@@ -179,8 +195,12 @@ impl Segment {
     /// The write that would store every change so far, and the number of the last of them.
     pub fn next_write(&self, blank: impl FnOnce() -> ObjectMeta) -> (Write, u64) {
         let map = |metadata| {
-            let data = self.items.iter().map(|(key, item)| (key.clone(), item.json.clone()));
-            ConfigMap { metadata, data: Some(data.collect()), ..Default::default() }
+            let mut binary = self.binary.clone();
+            binary.retain(|key, _| self.items.get(key).is_some_and(|item| item.record.is_none()));
+            let text = self.items.iter().filter(|(key, _)| !binary.contains_key(*key));
+            let data = text.map(|(key, item)| (key.clone(), item.json.clone())).collect();
+            let binary_data = Some(binary).filter(|binary| !binary.is_empty());
+            ConfigMap { metadata, data: Some(data), binary_data, immutable: None }
         };
         let write = match self.stored.clone() {
             Some(_) if self.is_foreign && self.unsaved.is_empty() => Write::Nothing,
@@ -250,36 +270,38 @@ mod tests {
     #[test]
     fn an_operator_can_dismiss_only_what_is_unresolved() {
         let mut segment = Segment::default();
-        segment.absorb(stored(1, json!({"open": open().json, "unresolved": unresolved().json})));
+        segment
+            .absorb(stored(1, json!({"pvc-1.open": open().json, "unresolved": unresolved().json})));
         assert_eq!(keys_to_write(&segment), None);
         segment.absorb(None);
-        assert_eq!(keys_to_write(&segment).unwrap(), ["open"]);
+        assert_eq!(keys_to_write(&segment).unwrap(), ["pvc-1.open"]);
     }
 
     #[test]
     fn reading_back_loses_no_unsaved_change() {
         let mut segment = Segment::default();
-        segment.absorb(stored(1, json!({"cleared": open().json})));
-        drop(segment.set("cleared", None, Duration::ZERO));
-        drop(segment.set("added", Some(unresolved()), Duration::ZERO));
-        let new = segment.absorb(stored(1, json!({"cleared": open().json, "late": open().json})));
-        assert_eq!(new, ["late"]);
-        assert_eq!(keys_to_write(&segment).unwrap(), ["added", "late"]);
+        segment.absorb(stored(1, json!({"pvc-1.cleared": open().json})));
+        drop(segment.set("pvc-1.cleared", None, Duration::ZERO));
+        drop(segment.set("pvc-1.added", Some(unresolved()), Duration::ZERO));
+        let new = segment
+            .absorb(stored(1, json!({"pvc-1.cleared": open().json, "pvc-1.late": open().json})));
+        assert_eq!(new, ["pvc-1.late"]);
+        assert_eq!(keys_to_write(&segment).unwrap(), ["pvc-1.added", "pvc-1.late"]);
     }
 
     #[test]
     fn what_cannot_be_read_is_kept() {
         let mut segment = Segment::default();
-        segment.absorb(stored(1, json!({"garbled": "{", "open": open().json})));
-        drop(segment.set("open", None, Duration::ZERO));
+        segment.absorb(stored(1, json!({"garbled": "{", "pvc-1.open": open().json})));
+        drop(segment.set("pvc-1.open", None, Duration::ZERO));
         assert_eq!(keys_to_write(&segment).unwrap(), ["garbled"]);
     }
 
     #[test]
     fn another_format_is_neither_acted_on_nor_written() {
         let mut segment = Segment::default();
-        segment.absorb(stored(2, json!({"open": open().json})));
-        assert!(!segment.items["open"].is_open() && !segment.has_room_for(&open()));
+        segment.absorb(stored(2, json!({"pvc-1.open": open().json})));
+        assert!(!segment.items["pvc-1.open"].is_open() && !segment.has_room_for(&open()));
         segment.absorb(stored(2, json!({})));
         assert_eq!(keys_to_write(&segment), None);
     }
@@ -287,7 +309,7 @@ mod tests {
     #[test]
     fn our_own_write_is_not_read_back() {
         let mut segment = Segment::default();
-        segment.absorb(stored(1, json!({"open": open().json})));
+        segment.absorb(stored(1, json!({"pvc-1.open": open().json})));
         segment.watched(Some("7"));
         assert!(!segment.needs_reading());
         segment.watched(Some("10"));
