@@ -65,7 +65,7 @@ impl Provision<'_> {
         let Fate::Settled(volume, all) = fate else {
             return self.lost(advice::vanished(&candidate.volume, self.spec)).await;
         };
-        self.remove_strays(all.iter().filter(|other| other.id != *id)).await;
+        self.remove_strays(all.iter().filter(|other| other.id != *id)).await?;
         if volume.state == State::Ready {
             return Ok(*volume);
         }
@@ -166,7 +166,7 @@ impl Provision<'_> {
             }
         }
         // They may be what fills the quota. Any still being created are met again in the wait.
-        self.remove_strays(found.iter().filter(|volume| volume.state != State::Creating)).await;
+        self.remove_strays(found.iter().filter(|volume| volume.state != State::Creating)).await?;
         Ok(None)
     }
 
@@ -230,7 +230,7 @@ impl Provision<'_> {
     }
 
     /// A stray that stays is reported, and does not hold the claim up.
-    async fn remove_strays(&self, strays: impl Iterator<Item = &Volume>) {
+    async fn remove_strays(&self, strays: impl Iterator<Item = &Volume>) -> Result<(), Error> {
         for stray in strays {
             let what = format!("{} in {}, left by an earlier attempt", stray.id, stray.zone);
             let reason = match removal::discard(self.ec2, self.request, stray).await {
@@ -241,11 +241,11 @@ impl Provision<'_> {
                 Ok(Some(doubt)) => doubt.into(),
                 Err(error) => error.to_string(),
             };
-            self.request.warn(
-                "StrayVolumeKept",
-                &format!("Keeping {what}: {reason}. Delete it if it is not needed"),
-            );
+            let kept = format!("Keeping {what}: {reason}");
+            self.request.warn("StrayVolumeKept", &format!("{kept}. Delete it if it is not needed"));
+            self.request.leave_unresolved(&stray.id, &kept).await?;
         }
+        Ok(())
     }
 }
 

@@ -1,7 +1,5 @@
 //! Deleting a PV's volume, and what an unfinished provision left.
 
-use std::time::Duration;
-
 use provisioner_lib::{Abandoned, Error, ProvisionRequest, aws::Class};
 
 use crate::{
@@ -10,10 +8,6 @@ use crate::{
     placement::{self, Place},
     spec::Source,
 };
-
-/// A cluster that is restored from a backup can show a claim as unbound whose volume has since
-/// been filled. So a volume counts as unused only if it is at most this much older than the request.
-const YOUTH: Duration = Duration::from_secs(3600);
 
 /// Deletes a volume, if `confirm` still agrees once the limiter has let the call through.
 pub async fn delete<C: Future<Output = Result<(), Error>>>(
@@ -63,9 +57,7 @@ pub async fn discard(
     volume: &Volume,
 ) -> Result<Option<&'static str>, Error> {
     let is_known = request.checkpoint().storage_id.as_ref() == Some(&volume.id);
-    let is_young = volume
-        .created
-        .is_some_and(|time| request.created().duration_since(time).unwrap_or_default() < YOUTH);
+    let is_young = volume.created.is_some_and(|time| !request.is_long_after(time));
     let doubt = if volume.is_attached {
         "it is attached to an instance"
     } else if !is_known && Source::of(request).as_ref() != Ok(&volume.source) {

@@ -105,10 +105,18 @@ async fn a_namesake_that_may_hold_data_is_kept_and_reported() {
     let held = rig.aws.add_volume(namesake());
     rig.static_pv("held", json!({"csi": {"driver": DRIVER, "volumeHandle": held}})).await;
 
-    let _replica = rig.start(&[]).await;
+    let replica = rig.start(&[]).await;
     rig.only(&[&old, &restored, &held, &rig.volume_of("data").await.id]).await;
     for reason in ["over an hour older", "another source", "a PV holds it"] {
         rig.event("data", "StrayVolumeKept", reason).await;
     }
     assert_eq!(rig.aws.count(Action::DeleteVolume).calls, 0);
+
+    // The one that a PV holds is no leak.
+    rig.event(&pv, "VolumeUnresolved", &old).await;
+    replica.metric_is("provisioner_journal_unresolved_entries", 2).await;
+    let entries = rig.journal().await;
+    for id in [old, restored] {
+        assert!(entries.iter().any(|entry| entry["checkpoint"]["storageId"] == id), "{entries:?}");
+    }
 }

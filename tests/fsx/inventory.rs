@@ -137,6 +137,7 @@ async fn a_file_system_is_found_in_any_state_and_its_duplicate_is_reported() {
         assert_eq!(rig.handle(claim).await, id);
     }
     assert_eq!(rig.warnings().await.len(), 3);
+    assert!(rig.unresolved().await.contains(&spare));
     assert_eq!(rig.aws.counts().into_keys().collect::<Vec<_>>(), [Action::DescribeFileSystems]);
 }
 

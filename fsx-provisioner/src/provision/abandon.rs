@@ -1,15 +1,9 @@
 //! Removing what a request left.
 
-use std::time::Duration;
-
 use provisioner_lib::{Abandoned, Error};
 
 use super::Provision;
 use crate::{file_system::FileSystem, remove::Removal};
-
-/// A cluster that is restored from a backup can show a claim as unbound whose file system has
-/// since been filled. One that the stock controller only began is no older than this.
-const YOUTH: Duration = Duration::from_secs(3600);
 
 impl Provision<'_> {
     /// The request's file system is the one in its checkpoint or, if a reply was lost, the only
@@ -21,8 +15,9 @@ impl Provision<'_> {
             self.fsx.list_afresh().await?;
         }
         let tagged = self.fsx.tagged(self.request.volume_name()).await?;
-        let lead = |fs: &&FileSystem| self.request.created().duration_since(fs.created?).ok();
-        if let Some(old) = tagged.iter().find(|fs| lead(fs).is_some_and(|lead| lead > YOUTH)) {
+        let is_old =
+            |fs: &&FileSystem| fs.created.is_some_and(|time| self.request.is_long_after(time));
+        if let Some(old) = tagged.iter().find(is_old) {
             return Ok(Abandoned::CannotTell(format!(
                 "file system {} is over an hour older than the request, and may have been used",
                 old.id

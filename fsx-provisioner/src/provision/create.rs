@@ -13,7 +13,11 @@ use super::{
     Provision,
     order::{Order, order},
 };
-use crate::{capacity::GIB, file_system::FileSystem, fsx::Api};
+use crate::{
+    capacity::GIB,
+    file_system::{FileSystem, State},
+    fsx::Api,
+};
 
 impl Provision<'_> {
     /// Finds or creates the file system, and tells the claim's owner.
@@ -46,13 +50,15 @@ impl Provision<'_> {
                 fs.id
             )));
         }
-        for other in tagged {
+        for other in tagged.filter(|other| other.state != State::Deleting) {
             let message = format!(
                 "File system {} is also tagged for this claim, which will use {}. Delete it if \
                  nothing needs it: it is billed",
                 other.id, fs.id
             );
             self.request.warn("DuplicateFileSystem", &message);
+            let reason = format!("file system {} has the same tag as {}", other.id, fs.id);
+            self.request.leave_unresolved(&other.id, &reason).await?;
         }
         Ok(Some(fs))
     }

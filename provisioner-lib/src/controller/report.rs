@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
+use jiff::Timestamp;
 
 use super::{
     Context,
     failure::{Failure, Reason},
-    journal::Address,
+    journal::{Address, Record, TooLarge, Unresolved},
     leader::Leader,
     queue::Next,
 };
 use crate::{
-    Error, Role,
+    Checkpoint, Error, Role,
     events::{Severity, Subject},
     metrics::Standard,
     provisioner::Host,
+    text,
 };
 
 /// What a failed attempt was about.
@@ -74,6 +76,34 @@ impl Context {
              {key} from ConfigMap {namespace}/{segment}. Cause: {reason}"
         );
         self.announce(subject, Severity::Warning, "VolumeUnresolved", &message);
+    }
+}
+
+impl Leader {
+    /// Leaves storage that no open entry covers to an operator, unless it is on record already.
+    pub async fn put_on_record(
+        &self,
+        subject: &Subject,
+        volume: &str,
+        storage_id: Option<&str>,
+        reason: &str,
+    ) -> Result<(), TooLarge> {
+        let checkpoint = Checkpoint { storage_id: storage_id.map(Into::into), data: None };
+        let is_twin = |record: &Record| matches!(record, Record::Unresolved(other) if other.checkpoint == checkpoint);
+        if self.journal.entries(volume).iter().any(|(_, record)| is_twin(record)) {
+            return Ok(());
+        }
+        let reason = text::truncate(reason, 1024);
+        let (address, commit) = self.journal.add(Record::Unresolved(Unresolved {
+            created: Timestamp::now(),
+            volume: volume.into(),
+            reason: reason.into(),
+            request: None,
+            checkpoint,
+        }))?;
+        commit.durable().await;
+        self.announce_unresolved(subject, volume, &address, reason);
+        Ok(())
     }
 }
 

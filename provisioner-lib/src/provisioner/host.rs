@@ -16,6 +16,11 @@ pub(crate) trait RequestHost: Host {
     fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>>;
     fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
     fn withdrawn(&self) -> BoxFuture<'_, ()>;
+    fn leave_unresolved<'a>(
+        &'a self,
+        storage_id: &'a str,
+        reason: &'a str,
+    ) -> BoxFuture<'a, Result<(), Error>>;
 }
 
 /// The host of a request that was made without a cluster.
@@ -50,5 +55,9 @@ impl RequestHost for Offline {
 
     fn withdrawn(&self) -> BoxFuture<'_, ()> {
         Box::pin(std::future::pending())
+    }
+
+    fn leave_unresolved<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
     }
 }

@@ -1,6 +1,11 @@
 //! What a backend is told about a claim.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::SystemTime};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use k8s_openapi::api::{core::v1::PersistentVolumeClaim, storage::v1::StorageClass};
 use parking_lot::Mutex;
@@ -229,10 +234,18 @@ impl ProvisionRequest {
         self.intent.generation
     }
 
-    /// When the request was first made. Storage much older than that was adopted rather than made
-    /// for it, and may hold data, as after a cluster is restored from a backup.
+    /// When the request was first made.
     pub fn created(&self) -> SystemTime {
         self.created
+    }
+
+    /// Whether storage of this creation time is over an hour older than the request, and so must
+    /// not be removed as unused. A cluster that is restored from a backup can show a claim as
+    /// unbound whose storage has since been filled; what another controller only began is younger.
+    pub fn is_long_after(&self, storage_created: SystemTime) -> bool {
+        self.created
+            .duration_since(storage_created)
+            .is_ok_and(|lead| lead > Duration::from_hours(1))
     }
 
     /// Whether an earlier call with this request may have made something.
@@ -331,6 +344,13 @@ impl ProvisionRequest {
     /// below this one. The answer comes from a listing begun after the question.
     pub async fn is_held(&self, storage_id: &str) -> Result<bool, Error> {
         self.host.is_held(storage_id).await
+    }
+
+    /// Leaves storage to an operator that was found beside the claim's own and has to be kept, such
+    /// as a duplicate. Unless a PV holds it, it gets one unresolved journal entry, which is durable
+    /// on return. The request goes on.
+    pub async fn leave_unresolved(&self, storage_id: &str, reason: &str) -> Result<(), Error> {
+        self.host.leave_unresolved(storage_id, reason).await
     }
 
     /// Puts a Normal event on the claim, in the background.

@@ -77,6 +77,24 @@ impl RequestHost for ClaimHost {
             }
         })
     }
+
+    fn leave_unresolved<'a>(
+        &'a self,
+        storage_id: &'a str,
+        reason: &'a str,
+    ) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async {
+            let (leader, volume) = (&self.leader, &self.request.volume_name);
+            if leader.holders.hold(storage_id).await {
+                return Ok(());
+            }
+            let subject = Subject::volume(volume, None);
+            leader
+                .put_on_record(&subject, volume, Some(storage_id), reason)
+                .await
+                .map_err(Error::unknown)
+        })
+    }
 }
 
 /// Waits for a condition whose every change wakes the job.

@@ -32,7 +32,7 @@ pub struct Unresolved {
     pub created: Timestamp,
     pub volume: String,
     pub reason: String,
-    /// `None` for a PV that was deleted without ever being Released.
+    /// `None` unless a request ended here: for a stray, or a PV that went without being Released.
     pub request: Option<Arc<Intent>>,
     pub checkpoint: Checkpoint,
 }

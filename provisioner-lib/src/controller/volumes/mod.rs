@@ -5,7 +5,6 @@ mod summary;
 use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use jiff::Timestamp;
 use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::api::Preconditions;
 use tokio::time::Instant;
@@ -14,13 +13,12 @@ use super::{
     claims::LeanClaim,
     failure::{Failure, Reason},
     handover::class_name,
-    journal::{Record, Unresolved},
     leader::Leader,
     queue::{Cause, Next, Ticket},
     report::Attempt,
 };
 use crate::{
-    Checkpoint, Error, Role,
+    Error, Role,
     cluster::unless_gone,
     events::{Severity, Subject},
     keys,
@@ -174,21 +172,11 @@ impl Reclaim<'_> {
     /// Lets a PV go that was never Released. Its storage is kept, and put on record.
     async fn let_go(&self) -> Result<Next, Failure> {
         let Self { leader, ticket, pv } = self;
-        let storage_id = pv.spec.as_ref().and_then(storage_id).map(Into::into);
-        let entry = Unresolved {
-            created: Timestamp::now(),
-            volume: ticket.name().into(),
-            reason: "its PV was deleted without having been Released".into(),
-            request: None,
-            checkpoint: Checkpoint { storage_id, data: None },
-        };
-        let is_twin = |record: &Record| matches!(record, Record::Unresolved(other) if other.checkpoint == entry.checkpoint);
-        if !leader.journal.entries(ticket.name()).iter().any(|(_, record)| is_twin(record)) {
-            let added = leader.journal.add(Record::Unresolved(entry.clone()));
-            let (address, commit) = added.map_err(|error| Reason::Journal.because(error))?;
-            commit.durable().await;
-            leader.announce_unresolved(&self.subject(), ticket.name(), &address, &entry.reason);
-        }
+        let storage_id = pv.spec.as_ref().and_then(storage_id);
+        let reason = "its PV was deleted without having been Released";
+        let recorded =
+            leader.put_on_record(&self.subject(), ticket.name(), storage_id, reason).await;
+        recorded.map_err(|error| Reason::Journal.because(error))?;
         self.set_finalizer(false).await
     }
 
