@@ -8,14 +8,12 @@ use testbed::Kind;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    rules::{Records, Storage, text},
+    rules::{Records, Storage},
     world::World,
 };
 
 /// How long the work that is left may go without getting less.
 const PATIENCE: Duration = Duration::from_secs(240);
-/// The controller manager looks for pods that it has missed once a minute.
-const MANAGERS_ROUND: Duration = Duration::from_secs(75);
 
 impl World {
     pub async fn audit(&mut self) -> Result<Vec<String>> {
@@ -58,24 +56,8 @@ impl World {
             if unfinished.len() < least {
                 (least, since) = (unfinished.len(), Instant::now());
             }
-            if since.elapsed() > MANAGERS_ROUND {
-                self.end_forgotten_attachments().await;
-            }
+            self.end_idle_attachments().await;
             self.progress(|| format!("settling, with {} things left to do", unfinished.len()));
-        }
-    }
-
-    /// Asking for a detach is the controller manager's job. Doing it stays the provisioner's.
-    async fn end_forgotten_attachments(&mut self) {
-        for attachment in self.cluster.list(Kind::ATTACHMENT).await {
-            let volume = &attachment["spec"]["source"]["persistentVolumeName"];
-            if attachment["metadata"]["deletionTimestamp"].is_null()
-                && !self.claims.iter().any(|(_, live)| volume == live)
-            {
-                eprintln!("the controller manager has not deleted {attachment}");
-                self.cluster.delete(Kind::ATTACHMENT, text(&attachment["metadata"]["name"])).await;
-                self.count("attachments that the controller manager forgot");
-            }
         }
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use testbed::Kind;
 
 use crate::{
-    rules::Promise,
+    rules::{Promise, text},
     world::{EBS, FSX, World},
 };
 
@@ -70,9 +70,13 @@ impl World {
     pub async fn delete_claim(&mut self, index: usize) {
         let (name, volume) = self.claims.remove(index);
         let (is_rescued, is_removed) = (self.random.u8(..20) == 0, self.random.bool());
-        let was_bound = self.is_bound(&name).await;
         // A PV exists for as long as its claim does, so none of this races with its deletion.
-        match self.cluster.get(Kind::VOLUME, &volume).await {
+        let mut pv = self.cluster.get(Kind::VOLUME, &volume).await;
+        let was_bound = pv.is_none() && self.is_bound(&name).await;
+        if was_bound {
+            pv = self.cluster.get(Kind::VOLUME, &volume).await;
+        }
+        match pv {
             Some(mut pv) => {
                 if is_rescued {
                     let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
@@ -139,6 +143,21 @@ impl World {
         self.aws.terminate_instance(&old);
         self.cluster.delete(Kind::NODE, &old).await;
         self.cluster.delete(Kind::CSI_NODE, &old).await;
+        self.end_idle_attachments().await;
         self.count("nodes replaced");
+    }
+
+    /// Asks for the detach of each volume whose claim has gone. The controller manager takes a
+    /// volume to be mounted until its node's status next changes, or else for six minutes, and here
+    /// no kubelet reports one. The detach itself is still the provisioner's to do.
+    pub async fn end_idle_attachments(&self) {
+        for attachment in self.cluster.list(Kind::ATTACHMENT).await {
+            let volume = &attachment["spec"]["source"]["persistentVolumeName"];
+            if attachment["metadata"]["deletionTimestamp"].is_null()
+                && !self.claims.iter().any(|(_, live)| volume == live)
+            {
+                self.cluster.delete(Kind::ATTACHMENT, text(&attachment["metadata"]["name"])).await;
+            }
+        }
     }
 }
