@@ -3,6 +3,7 @@
 
 mod chart;
 mod contender;
+mod etcd;
 mod results;
 mod scenario;
 mod trial;
@@ -86,13 +87,14 @@ async fn main() -> Result<()> {
     let mut results = Results::open(flags.record.as_deref())?;
     let bench = &work::Bench::new(flags.peers.clone(), flags.percent);
     let stagger = if flags.jobs.get() > 1 { STAGGER } else { Duration::ZERO };
-    let runs = stream::iter(trials).then(async |(scenario, contender)| {
+    let staggered = stream::iter(trials).then(async |trial| {
         tokio::time::sleep(stagger).await;
-        async move {
-            let figures = bench.run(scenario, contender).await;
-            let figures = figures.with_context(|| format!("{scenario}, {contender}"))?;
-            anyhow::Ok(Run { scenario, contender, percent: flags.percent, figures })
-        }
+        trial
+    });
+    let runs = staggered.map(async |(scenario, contender)| {
+        let figures = bench.run(scenario, contender).await;
+        let figures = figures.with_context(|| format!("{scenario}, {contender}"))?;
+        anyhow::Ok(Run { scenario, contender, percent: flags.percent, figures })
     });
     let mut runs = pin!(runs.buffer_unordered(flags.jobs.get()));
     let mut failures = 0;

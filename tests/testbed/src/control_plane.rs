@@ -106,6 +106,11 @@ impl ControlPlane {
         self.port
     }
 
+    /// etcd's port on 127.0.0.1.
+    pub fn etcd_port(&self) -> u16 {
+        self.etcd_port
+    }
+
     /// An administrator's kubeconfig.
     pub fn kubeconfig(&self) -> PathBuf {
         self.scratch.path().join("kubeconfig")
@@ -116,12 +121,14 @@ impl ControlPlane {
         self.scratch.path().join(AUDITED)
     }
 
-    /// The API server's record of that user's finished requests.
+    /// The API server's record of that user's requests: a watch once it has begun, any other once it has ended.
     pub fn audit_log(&self) -> Result<Vec<Value>> {
         let log = fs::read_to_string(self.scratch.path().join("audit.log"))?;
         // The last line may be half written.
         let lines = log.split_inclusive('\n').filter(|line| line.ends_with('\n'));
-        Ok(lines.map(serde_json::from_str).collect::<Result<_, _>>()?)
+        let mut requests: Vec<Value> = lines.map(serde_json::from_str).collect::<Result<_, _>>()?;
+        requests.retain(|it| (it["verb"] == "watch") == (it["stage"] == "ResponseStarted"));
+        Ok(requests)
     }
 
     /// Writes a kubeconfig that reaches the API server through `port`, as `user` if one is given.
@@ -201,7 +208,7 @@ impl ControlPlane {
         let policy = json!({
             "apiVersion": "audit.k8s.io/v1",
             "kind": "Policy",
-            "omitStages": ["RequestReceived", "ResponseStarted"],
+            "omitStages": ["RequestReceived"],
             "rules": [{"level": "Metadata", "users": [AUDITED]}],
         });
         fs::write(folder.join("audit.json"), policy.to_string())?;

@@ -2,6 +2,7 @@
 
 mod directory;
 mod ebs;
+mod fill;
 mod fsx;
 mod settled;
 
@@ -30,7 +31,7 @@ const AWS_LATENCY: Duration = Duration::from_millis(100);
 pub struct Bench {
     peers: Option<PathBuf>,
     percent: u32,
-    /// A settled cluster takes minutes to fill, so its trials share it, one at a time.
+    /// A settled cluster is slow to fill, so its trials share it, one at a time.
     settled: Mutex<Option<(Scenario, Sandbox)>>,
 }
 
