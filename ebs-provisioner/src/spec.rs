@@ -147,13 +147,9 @@ impl Spec {
     }
 }
 
+/// As with the stock controller, `resources.limits.storage` does not stop the rounding.
 fn size(claim: &Claim) -> Result<i32, String> {
     let gib = claim.bytes.div_ceil(GIB).max(1);
-    if claim.limit_bytes.is_some_and(|limit| limit > 0 && limit / GIB < gib) {
-        return Err(format!(
-            "EBS sizes are whole GiB, and {gib}Gi is over the claim's resources.limits.storage; raise that"
-        ));
-    }
     let overflow =
         |_| format!("no EBS volume holds {gib}Gi; lower the claim's resources.requests.storage");
     i32::try_from(gib).map_err(overflow)

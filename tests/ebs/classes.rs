@@ -19,7 +19,10 @@ async fn every_parameter_reaches_the_volume_or_the_pv() {
     });
     rig.ask("all", parameters, sized("10Gi")).await;
     let parameters = json!({"type": "io1", "iopsPerGB": "10", "allowAutoIOPSPerGBIncrease": "true", "kmsKeyId": "alias/team"});
-    rig.ask("raised", parameters, sized("4Gi")).await;
+    // As with the stock controller, a limit does not stop the rounding up to 4 GiB.
+    let limited =
+        json!({"resources": {"requests": {"storage": "4G"}, "limits": {"storage": "4G"}}});
+    rig.ask("raised", parameters, limited).await;
     let shared = json!({"volumeMode": "Block", "accessModes": ["ReadWriteMany"]});
     rig.ask("shared", json!({"type": "io2", "iops": "9000"}), merged(shared, sized("4Gi"))).await;
     let fast = rig.unique("fast");
@@ -99,11 +102,6 @@ async fn a_mistake_gets_a_warning_with_the_remedy_and_no_volume() {
             "tagSpecification_2: mend the template",
         ),
         (plain(), sized("4Ei"), "lower the claim's resources.requests.storage"),
-        (
-            plain(),
-            json!({"resources": {"requests": {"storage": "1M"}, "limits": {"storage": "2M"}}}),
-            "limits.storage",
-        ),
         (plain(), many("Filesystem"), "ReadWriteMany needs volumeMode: Block"),
         (plain(), json!({"accessModes": ["ReadOnlyMany"]}), "use ReadWriteOnce"),
         // EC2 is the judge of the rest.

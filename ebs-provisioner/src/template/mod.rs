@@ -26,6 +26,7 @@ enum Node {
     Set(String, Expression),
     /// `if`, or `with`, under which `.` is the condition's value.
     Branch {
+        variable: Option<String>,
         condition: Expression,
         sets_dot: bool,
         then: Vec<Node>,
@@ -96,9 +97,10 @@ impl<'a> Run<'a> {
                 Node::Text(text) => self.output += text,
                 Node::Print(expression) => self.output += &self.value(expression)?.to_string(),
                 Node::Set(name, expression) => self.variables.push((name, self.value(expression)?)),
-                Node::Branch { condition, sets_dot, then, otherwise } => {
+                Node::Branch { variable, condition, sets_dot, then, otherwise } => {
                     let (value, scope) = (self.value(condition)?, self.variables.len());
                     let is_true = value.is_true();
+                    self.variables.extend(variable.as_deref().map(|name| (name, value.clone())));
                     self.variables.extend((is_true && *sets_dot).then_some((".", value)));
                     self.nodes(if is_true { then } else { otherwise })?;
                     self.variables.truncate(scope);
@@ -178,6 +180,10 @@ mod tests {
             (
                 "{{ $n := .PVCName }}{{ with toUpper $n }}{{ . }}{{ end }}{{ print $n 1 2 }}",
                 "DATAdata1 2",
+            ),
+            (
+                r#"{{ with $a := 1 }}{{ if $b := "" }}{{ else }}{{ $a }}[{{ $b }}]{{ end }}{{ end }}"#,
+                "1[]",
             ),
         ] {
             assert_eq!(render(source, "data").as_deref(), Ok(expected), "{source}");

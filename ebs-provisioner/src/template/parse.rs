@@ -26,17 +26,26 @@ impl Parser<'_> {
                     Node::Text((*text).into())
                 }
                 [Word("if" | "with"), ..] => self.branch()?,
-                [Word(name), Word(":="), rest @ ..] if name.starts_with('$') => {
-                    self.0 = rest;
-                    Node::Set((*name).into(), self.pipeline(Close)?)
-                }
-                _ => Node::Print(self.pipeline(Close)?),
+                _ => match self.declaration() {
+                    Some(name) => Node::Set(name, self.pipeline(Close)?),
+                    None => Node::Print(self.pipeline(Close)?),
+                },
             });
         }
     }
 
+    /// Reads `$x :=`, if that comes next.
+    fn declaration(&mut self) -> Option<String> {
+        let [Word(name), Word(":="), rest @ ..] = self.0 else { return None };
+        name.starts_with('$').then(|| {
+            self.0 = rest;
+            (*name).into()
+        })
+    }
+
     fn branch(&mut self) -> Result<Node, String> {
         let sets_dot = !self.skip(&[Word("if")]) && self.skip(&[Word("with")]);
+        let variable = self.declaration();
         let (condition, then) = (self.pipeline(Close)?, self.nodes()?);
         let otherwise = if let [Word("else"), Word("if" | "with"), ..] = self.0 {
             self.skip(&[Word("else")]);
@@ -48,7 +57,7 @@ impl Parser<'_> {
                 .then_some(otherwise)
                 .ok_or("an if or with lacks its end")?
         };
-        Ok(Node::Branch { condition, sets_dot, then, otherwise })
+        Ok(Node::Branch { variable, condition, sets_dot, then, otherwise })
     }
 
     /// `a | f b` is `f b a`.
