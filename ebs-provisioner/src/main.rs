@@ -32,7 +32,8 @@ use crate::{backend::Ebs, flags::Flags};
 /// The stock driver's name. Its node plugin mounts our volumes, whatever we are called.
 const DRIVER: &str = "ebs.csi.aws.com";
 
-#[tokio::main]
+// The work is nearly all waiting, and a thread for each of the node's cores would only take memory.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let flags = Flags::parse();
     flags.controller.logging.init();

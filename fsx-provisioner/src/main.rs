@@ -27,7 +27,8 @@ use crate::{backend::Lustre, flags::Flags, fsx::Fsx};
 /// The stock CSI driver, whose node plugin mounts our volumes under any provisioner name.
 const DRIVER: &str = "fsx.csi.aws.com";
 
-#[tokio::main]
+// The work is nearly all waiting, and a thread for each of the node's cores would only take memory.
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
     let flags = Flags::parse();
     flags.controller.logging.init();

@@ -4,6 +4,8 @@ use std::{
     collections::HashMap,
     fmt,
     hash::{BuildHasher, RandomState},
+    sync::{Arc, Weak},
+    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -15,7 +17,7 @@ use kube::api::Patch;
 use prometheus::IntCounter;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::{sync::mpsc, task::JoinSet};
+use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 
 use crate::{
     backoff::Backoff,
@@ -32,6 +34,10 @@ const WARNING_RESERVE: usize = 512;
 /// Per writer: how many events are remembered, so that a repeat only raises a count.
 const REMEMBERED: usize = 1024;
 const ATTEMPTS: u32 = 4;
+/// For how long an event lets the requests that make volumes go first.
+const DEFERENCE: Duration = Duration::from_secs(5);
+/// An event that is this late is not worth writing if the step that it announces is over.
+const STALE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Severity {
@@ -105,10 +111,26 @@ struct Note {
     message: String,
 }
 
+struct Queued {
+    note: Note,
+    time: Timestamp,
+    step: Option<Weak<()>>,
+}
+
+impl Queued {
+    fn age(&self) -> Duration {
+        Timestamp::now().duration_since(self.time).unsigned_abs()
+    }
+
+    fn is_stale(&self) -> bool {
+        self.age() > STALE && self.step.as_ref().is_some_and(|step| step.strong_count() == 0)
+    }
+}
+
 /// Queues events. The writers end once every clone is dropped and the queues are empty.
 #[derive(Clone)]
 pub struct Events {
-    queues: Vec<mpsc::Sender<(Note, Timestamp)>>,
+    queues: Vec<mpsc::Sender<Queued>>,
     dropped: IntCounter,
 }
 
@@ -123,6 +145,7 @@ impl Events {
             let (queue, notes) = mpsc::channel(QUEUE_LENGTH);
             let writer = Writer {
                 cluster: cluster.separate(1),
+                foreground: cluster.clone(),
                 source: source.clone(),
                 hasher: RandomState::new(),
                 written: HashMap::new(),
@@ -134,6 +157,25 @@ impl Events {
     }
 
     pub fn emit(&self, subject: &Subject, severity: Severity, reason: &str, message: &str) {
+        self.enqueue(subject, severity, reason, message, None);
+    }
+
+    /// Announces a step whose outcome will have an event of its own. Drop the result at its end.
+    #[must_use]
+    pub fn begin(&self, subject: &Subject, reason: &str, message: &str) -> impl Send + use<> {
+        let step = Arc::new(());
+        self.enqueue(subject, Severity::Normal, reason, message, Some(Arc::downgrade(&step)));
+        step
+    }
+
+    fn enqueue(
+        &self,
+        subject: &Subject,
+        severity: Severity,
+        reason: &str,
+        message: &str,
+        step: Option<Weak<()>>,
+    ) {
         let queue = &self.queues[text::fnv1(&subject.name) as usize % WRITERS];
         let note = Note {
             subject: subject.clone(),
@@ -143,7 +185,7 @@ impl Events {
             message: text::truncate(message, 1024).into(),
         };
         let has_room = severity == Severity::Warning || queue.capacity() > WARNING_RESERVE;
-        if !has_room || queue.try_send((note, Timestamp::now())).is_err() {
+        if !has_room || queue.try_send(Queued { note, time: Timestamp::now(), step }).is_err() {
             self.dropped.inc();
         }
     }
@@ -151,6 +193,7 @@ impl Events {
 
 struct Writer {
     cluster: Cluster,
+    foreground: Cluster,
     source: EventSource,
     hasher: RandomState,
     written: HashMap<u64, Written>,
@@ -163,8 +206,14 @@ struct Written {
 }
 
 impl Writer {
-    async fn run(mut self, mut notes: mpsc::Receiver<(Note, Timestamp)>, dropped: IntCounter) {
-        while let Some((note, time)) = notes.recv().await {
+    async fn run(mut self, mut notes: mpsc::Receiver<Queued>, dropped: IntCounter) {
+        while let Some(queued) = notes.recv().await {
+            let _ =
+                timeout(DEFERENCE.saturating_sub(queued.age()), self.foreground.give_way()).await;
+            if queued.is_stale() {
+                continue;
+            }
+            let Queued { note, time, .. } = queued;
             for attempt in 1..=ATTEMPTS {
                 let Err(error) = self.write(&note, time).await else { break };
                 if error.is_refusal() || attempt == ATTEMPTS {
@@ -221,5 +270,24 @@ fn metadata(subject: &Subject, first: Timestamp) -> ObjectMeta {
         name: Some(format!("{stem}.{:x}", first.as_nanosecond())),
         namespace: Some(subject.namespace.as_deref().unwrap_or("default").into()),
         ..Default::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_late_announcement_of_a_finished_step_is_stale() {
+        let is_stale = |age: Duration, step| {
+            let (subject, severity) = (Subject::volume("pv", None), Severity::Normal);
+            let note = Note { subject, severity, reason: String::new(), message: String::new() };
+            Queued { note, time: Timestamp::now() - age, step }.is_stale()
+        };
+        let (running, late) = (Arc::new(()), STALE * 2);
+        assert!(is_stale(late, Some(Weak::new())));
+        assert!(!is_stale(Duration::ZERO, Some(Weak::new())));
+        assert!(!is_stale(late, Some(Arc::downgrade(&running))));
+        assert!(!is_stale(late, None));
     }
 }

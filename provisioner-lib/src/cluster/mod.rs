@@ -106,6 +106,11 @@ impl Cluster {
         Self::new(self.client.clone(), concurrency, self.timeout)
     }
 
+    /// Waits behind the requests that are queueing now.
+    pub async fn give_way(&self) {
+        drop(self.slots.acquire().await);
+    }
+
     pub fn client(&self) -> Client {
         self.client.clone()
     }

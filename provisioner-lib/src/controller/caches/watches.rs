@@ -2,6 +2,7 @@
 
 use std::{fmt::Debug, sync::Arc};
 
+use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::{
     core::v1::{Node, PersistentVolume},
     storage::v1::{
@@ -30,14 +31,16 @@ use crate::{
 impl Context {
     /// Keeps the caches true, on a standby too, so that it can take over at once.
     pub async fn watch_cluster(&self) {
-        tokio::join!(
-            self.watch_claims(),
-            self.watch_volumes(),
-            self.watch_classes(),
-            self.watch_nodes(),
-            self.watch_csi_nodes(),
-            self.watch_attachments(),
-        );
+        let watches = [
+            self.watch_claims().boxed(),
+            self.watch_volumes().boxed(),
+            self.watch_classes().boxed(),
+            self.watch_nodes().boxed(),
+            self.watch_csi_nodes().boxed(),
+            self.watch_attachments().boxed(),
+        ];
+        // Unlike a join, this polls only the watch that has news.
+        FuturesUnordered::from_iter(watches).collect().await
     }
 
     async fn watch_claims(&self) {

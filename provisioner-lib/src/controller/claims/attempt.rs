@@ -81,7 +81,7 @@ impl Provisioning<'_> {
             request.confirm().await?;
         }
         let message = format!("Provisioning a volume for claim {}/{}", claim.namespace, claim.name);
-        leader.events.emit(&self.subject, Severity::Normal, "Provisioning", &message);
+        let _step = leader.events.begin(&self.subject, "Provisioning", &message);
         let outcome = leader.backend.provision(request).await;
         let may_have_made =
             outcome.as_ref().err().is_none_or(|failure| failure.reason.may_have_made_something());
