@@ -7,7 +7,7 @@ use aws_simulator::{Action, Instance, Rate, Simulator};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{core::v1::PersistentVolume, storage::v1::VolumeAttachment};
 use serde_json::{Value, json};
-use testbed::Kind;
+use testbed::{Kind, Sandbox};
 use tokio::time::{Instant, sleep};
 
 use super::{CLASS, Work, calls, simulator};
@@ -90,7 +90,10 @@ impl Work<'_> {
             cluster.delete(Kind::CLAIM, &name).await;
         };
         names().for_each_concurrent(16, &delete).await;
-        trial.until(0, |_: &PersistentVolume| true).await?;
+        tokio::select! {
+        gone = trial.until(0, |_: &PersistentVolume| true) => gone?,
+        () = report_as_kubelets(&cluster) => {}
+        }
         figures.insert(Measure::Seconds, start.elapsed().as_secs_f64());
         finish(figures, &mut trial, &aws, count).await
     }
@@ -111,6 +114,18 @@ async fn stage(nodes: usize, class: Value) -> Result<(Trial, Simulator)> {
         cluster.patch(Kind::NODE, &format!("{id}/status"), room).await;
     }
     Ok((trial, aws))
+}
+
+/// Until its node next reports, or for six minutes, a volume counts as mounted and is not detached.
+async fn report_as_kubelets(cluster: &Sandbox) {
+    for round in 0_u32.. {
+        for node in cluster.list(Kind::NODE).await {
+            let name = node["metadata"]["name"].as_str().unwrap_or_default();
+            let report = json!({"metadata": {"annotations": {"report": round.to_string()}}});
+            cluster.patch(Kind::NODE, name, report).await;
+        }
+        sleep(Duration::from_secs(10)).await;
+    }
 }
 
 async fn finish(
