@@ -24,11 +24,11 @@ impl Work<'_> {
         // The Go library would exit when the API server's restart cost it its Lease.
         self.start_directory(&mut trial, &["--delay=0s", "--leader-election=false"]).await?;
         until_listed(&mut trial, 0).await?;
-        for _ in 0..RELISTS {
+        for relist in 0..RELISTS {
             // Frozen meanwhile, or each would spend the time in a back-off of its own.
             trial.processes().for_each(|process| process.signal("STOP"));
             // A watch that has missed nothing would resume.
-            let mark = json!({"metadata": {"annotations": {"touched": trial.requests()?.len().to_string()}}});
+            let mark = json!({"metadata": {"annotations": {"relist": relist.to_string()}}});
             cluster.patch(Kind::CLASS, CLASS, mark).await;
             cluster.plane().restart_api_server().await?;
             let earlier = trial.requests()?.len();
