@@ -2,10 +2,10 @@
 
 use aws_simulator::Instance;
 use serde_json::{Value, json};
-use testbed::Kind;
+use testbed::{Kind, text};
 
 use crate::{
-    rules::{Promise, text},
+    rules::Promise,
     world::{EBS, FSX, World},
 };
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use aws_simulator::{Action, Fault, Stage};
-use testbed::{Kind, Link, until};
+use testbed::{Kind, Link, text, until};
 use tokio::time::Instant;
 
 use crate::world::World;
@@ -142,9 +142,7 @@ impl World {
         self.aws.release(Stage::Creating);
         self.delete_claim(self.claims.len() - 1).await;
         for segment in self.cluster.list(Kind::CONFIG_MAP).await {
-            self.cluster
-                .delete(Kind::CONFIG_MAP, segment["metadata"]["name"].as_str().unwrap_or_default())
-                .await;
+            self.cluster.delete(Kind::CONFIG_MAP, text(&segment["metadata"]["name"])).await;
         }
         self.restart_the_dead();
     }

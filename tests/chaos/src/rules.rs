@@ -3,10 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use serde_json::Value;
-
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
+use testbed::text;
 
 fn name(object: &Value) -> &str {
     text(&object["metadata"]["name"])

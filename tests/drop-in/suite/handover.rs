@@ -8,7 +8,7 @@ use std::{
 use aws_simulator::{Action, Config, Fault, Stage};
 use futures::future::join_all;
 use serde_json::{Value, json};
-use testbed::{Kind, merged, until};
+use testbed::{Kind, merged, text, until};
 
 use crate::rig::*;
 

@@ -187,10 +187,6 @@ pub fn sized(storage: &str) -> Value {
     json!({"resources": {"requests": {"storage": storage}}})
 }
 
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 pub fn named<'a>(objects: &'a [Value], name: &str) -> Option<&'a Value> {
     objects.iter().find(|object| object["metadata"]["name"] == name)
 }

@@ -6,7 +6,7 @@ use aws_simulator::{Action, Config, Request, Snapshot, Volume};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use testbed::{Kind, merged, until};
+use testbed::{Kind, merged, text, until};
 
 use crate::{
     cases::{Case, Cases, Change, Run, Source, neglected_parameters},

@@ -21,7 +21,7 @@ mod wait;
 pub use control_plane::ControlPlane;
 pub use kind::Kind;
 pub use metrics::{Metrics, http_get};
-pub use objects::merged;
+pub use objects::{merged, text};
 pub use process::{Process, Scratch, built_program, free_port};
 pub use proxy::{Link, Proxy};
 pub use replica::Replica;

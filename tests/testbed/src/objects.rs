@@ -18,7 +18,8 @@ pub fn merged(base: Value, patch: Value) -> Value {
     base.into()
 }
 
-fn text(value: &Value) -> &str {
+/// A field as a string, which is empty if the field is missing.
+pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 

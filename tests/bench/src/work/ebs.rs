@@ -7,7 +7,7 @@ use aws_simulator::{Action, Instance, Rate, Simulator};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{core::v1::PersistentVolume, storage::v1::VolumeAttachment};
 use serde_json::{Value, json};
-use testbed::{Kind, Sandbox};
+use testbed::{Kind, Sandbox, text};
 use tokio::time::{Instant, sleep};
 
 use super::{CLASS, Work, calls, simulator};
@@ -120,7 +120,7 @@ async fn stage(nodes: usize, class: Value) -> Result<(Trial, Simulator)> {
 async fn report_as_kubelets(cluster: &Sandbox) {
     for round in 0_u32.. {
         for node in cluster.list(Kind::NODE).await {
-            let name = node["metadata"]["name"].as_str().unwrap_or_default();
+            let name = text(&node["metadata"]["name"]);
             let report = json!({"metadata": {"annotations": {"report": round.to_string()}}});
             cluster.patch(Kind::NODE, name, report).await;
         }

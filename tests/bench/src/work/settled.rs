@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use testbed::Kind;
+use testbed::{Kind, text};
 use tokio::time::Instant;
 
 use super::{CLASS, Work, fill::settled_cluster};
@@ -47,7 +47,7 @@ async fn until_listed(trial: &mut Trial, earlier: usize) -> Result<()> {
         let requests = trial.requests()?;
         let is_listed = |resource: &str| {
             requests.iter().skip(earlier).any(|request| {
-                let uri = request["requestURI"].as_str().unwrap_or_default();
+                let uri = text(&request["requestURI"]);
                 // A newer Go client has its listing streamed through a watch.
                 (request["verb"] == "list" || uri.contains("sendInitialEvents=true"))
                     && request["objectRef"]["resource"] == resource
