@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kube::{Client, Config, config::Kubeconfig};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -32,8 +32,12 @@ pub struct ControlPlane {
     tools: PathBuf,
     port: u16,
     etcd_port: u16,
+    etcd_peer_port: u16,
     token: String,
 }
+
+/// The cluster's state at one moment, for [`ControlPlane::restore_etcd`].
+pub struct EtcdSnapshot(String);
 
 impl ControlPlane {
     /// Starts one, installing its programs if need be.
@@ -43,16 +47,14 @@ impl ControlPlane {
         let plane = Self {
             processes: Mutex::default(),
             etcd_port: free_port(),
+            etcd_peer_port: free_port(),
             scratch: Scratch::new()?,
             tools,
             port: free_port(),
             token,
         };
         plane.write_credentials()?;
-        plane.start_etcd()?;
-        plane.start_api_server()?;
-        plane.wait_until_ready().await?;
-        plane.start_controllers()?;
+        plane.start_all().await?;
         Ok(Arc::new(plane))
     }
 
@@ -75,6 +77,23 @@ impl ControlPlane {
         self.processes.lock().remove("kube-apiserver");
         self.start_api_server()?;
         self.wait_until_ready().await
+    }
+
+    /// Saves a snapshot of etcd, as a backup job would.
+    pub fn save_etcd(&self) -> Result<EtcdSnapshot> {
+        let file = format!("snapshot-{:08x}.db", fastrand::u32(..));
+        let endpoint = format!("--endpoints=http://127.0.0.1:{}", self.etcd_port);
+        self.etcdctl(&[&endpoint, "snapshot", "save", &file])?;
+        Ok(EtcdSnapshot(file))
+    }
+
+    /// Stops every program, takes etcd back to a snapshot, and starts them again on the same ports.
+    pub async fn restore_etcd(&self, snapshot: &EtcdSnapshot) -> Result<()> {
+        self.processes.lock().clear();
+        fs::remove_dir_all(self.scratch.path().join("etcd"))?;
+        let [data, peers, cluster] = self.etcd_member();
+        self.etcdctl(&["snapshot", "restore", &snapshot.0, &data, &peers, &cluster])?;
+        self.start_all().await
     }
 
     /// Ends the controller manager and the scheduler, for work that needs only the API server.
@@ -217,21 +236,47 @@ impl ControlPlane {
         self.write_kubeconfig(&self.kubeconfig(), self.port, "default", None)
     }
 
+    async fn start_all(&self) -> Result<()> {
+        self.start_etcd()?;
+        self.start_api_server()?;
+        self.wait_until_ready().await?;
+        self.start_controllers()
+    }
+
+    /// The flags that etcd and a restore of it must agree on.
+    fn etcd_member(&self) -> [String; 3] {
+        let peer = format!("http://127.0.0.1:{}", self.etcd_peer_port);
+        [
+            "--data-dir=etcd".into(),
+            format!("--initial-advertise-peer-urls={peer}"),
+            format!("--initial-cluster=default={peer}"),
+        ]
+    }
+
+    fn etcdctl(&self, arguments: &[&str]) -> Result<()> {
+        let mut command = self.command("etcdctl");
+        command.env("ETCDCTL_API", "3").current_dir(self.scratch.path()).args(arguments);
+        let output = command.output().context("cannot run etcdctl")?;
+        ensure!(output.status.success(), "etcdctl: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(())
+    }
+
     fn start_etcd(&self) -> Result<()> {
         let [client, peer] =
-            [self.etcd_port, free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+            [self.etcd_port, self.etcd_peer_port].map(|port| format!("http://127.0.0.1:{port}"));
+        let [data, peers, cluster] = self.etcd_member();
         self.spawn(
             "etcd",
             &[
-                "--data-dir=etcd",
+                &data,
                 "--unsafe-no-fsync",
                 // An API server that keeps being restarted never gets round to compacting.
                 "--quota-backend-bytes=8589934592",
                 &format!("--listen-client-urls={client}"),
                 &format!("--advertise-client-urls={client}"),
                 &format!("--listen-peer-urls={peer}"),
-                &format!("--initial-advertise-peer-urls={peer}"),
-                &format!("--initial-cluster=default={peer}"),
+                &peers,
+                &cluster,
             ],
         )
     }

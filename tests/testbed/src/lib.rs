@@ -18,7 +18,7 @@ mod stock;
 mod tools;
 mod wait;
 
-pub use control_plane::ControlPlane;
+pub use control_plane::{ControlPlane, EtcdSnapshot};
 pub use kind::Kind;
 pub use metrics::{Metrics, http_get};
 pub use objects::{merged, text};

@@ -31,6 +31,7 @@ impl Tools {
     pub(crate) const CONTROL_PLANE: Self = Self {
         programs: &[
             "etcd",
+            "etcdctl",
             "kube-apiserver",
             "kube-controller-manager",
             "kube-scheduler",
