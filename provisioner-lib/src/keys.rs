@@ -30,6 +30,10 @@ pub const SNAPSHOT_FINALIZER: &str =
 
 /// Our own: the revision that a PV was last refreshed to.
 pub const REVISION: &str = "provisioner-lib/revision";
+/// Our own: the [`Place`](crate::Place) in which a PV's storage was made.
+pub const PLACE: &str = "provisioner-lib/place";
+/// Our own: a time that is written to a Released PV only to see the write come back on the watch.
+pub const WATCH_CHECK: &str = "provisioner-lib/watch-check";
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

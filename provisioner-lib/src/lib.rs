@@ -69,9 +69,10 @@ pub use logging::{LogFormat, LogOptions};
 pub use metrics::Server as MetricsServer;
 pub use options::{BooleanFlag, Options, parse_duration, parse_interval};
 pub use provisioner::{
-    Abandoned, Attachment, AttributesClass, Capabilities, Checkpoint, Claim, Class, DataSource,
-    Error, ErrorKind, Node, ProvisionRequest, ProvisionedVolume, Provisioner, ReclaimPolicy,
-    Resize, Resized, Secret, Topology, Volume, VolumeMode, VolumeSource,
+    Abandoned, Attachment, AttributesClass, Capabilities, Checkpoint, Claim, Class, Clearance,
+    DataSource, Error, ErrorKind, Node, Place, Provenance, ProvisionRequest, ProvisionedVolume,
+    Provisioner, ReclaimPolicy, Resize, Resized, Secret, Topology, Verdict, Volume, VolumeMode,
+    VolumeSource,
 };
 pub use role::Role;
 pub use shutdown::shutdown_signal;

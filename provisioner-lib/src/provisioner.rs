@@ -3,8 +3,10 @@
 mod capabilities;
 mod change;
 mod class;
+mod clearance;
 mod error;
 mod host;
+mod place;
 mod request;
 mod reserved;
 mod spread;
@@ -16,8 +18,11 @@ pub use capabilities::Capabilities;
 pub(crate) use capabilities::TopologyKeys;
 pub use change::{Attachment, Resize, Resized};
 pub use class::{Class, ReclaimPolicy, Secret};
+pub use clearance::{Clearance, Provenance, Verdict};
 pub use error::{Error, ErrorKind};
 pub(crate) use host::{Host, Offline, RequestHost};
+pub use place::Place;
+pub(crate) use place::{Places, Whereabouts};
 pub(crate) use request::Intent;
 pub use request::{
     AttributesClass, Checkpoint, Claim, DataSource, Node, ProvisionRequest, Topology, VolumeMode,
@@ -57,7 +62,8 @@ pub trait Provisioner: Send + Sync + 'static {
     fn delete(&self, volume: &ProvisionedVolume) -> impl Future<Output = Result<(), Error>> + Send;
 
     /// Removes what an unfinished [`provision`](Self::provision) left, and only what is provably
-    /// this request's. Ask [`ProvisionRequest::is_held`] about anything found before removing it.
+    /// this request's. Before removing anything, ask [`ProvisionRequest::is_held`] about it or,
+    /// better, [`ProvisionRequest::may_remove`].
     fn abandon(
         &self,
         request: &ProvisionRequest,
@@ -68,9 +74,16 @@ pub trait Provisioner: Send + Sync + 'static {
         Capabilities::default()
     }
 
-    /// A veto on a claim, asked before anything is journaled. A refusal is silent, and the
-    /// question is put again when the class, node or requested metadata changes or
-    /// `--retry-interval-max` has passed.
+    /// Where calls with this secret go, for a backend that can be pointed at another account,
+    /// region or server. It is asked before each call, so remember the answer.
+    fn place(&self, secret: Option<&Secret>) -> impl Future<Output = Result<Place, Error>> + Send {
+        let _ = secret;
+        async { Ok(Place::default()) }
+    }
+
+    /// A veto on a claim, asked before anything is journaled, and on a journal entry that another
+    /// process wrote. A refusal leaves both alone, and the question is put again when the class,
+    /// node or requested metadata changes or `--retry-interval-max` has passed.
     fn should_provision(
         &self,
         request: &ProvisionRequest,
@@ -79,9 +92,8 @@ pub trait Provisioner: Send + Sync + 'static {
         async { Ok(true) }
     }
 
-    /// A veto on a [`delete`](Self::delete). The PV then stays as it is, and the question is put again when the
-    ///
-    /// PV's phase or policy changes or `--retry-interval-max` has passed.
+    /// A veto on a [`delete`](Self::delete). The PV then stays as it is, and the question is put
+    /// again when the PV's phase or policy changes or `--retry-interval-max` has passed.
     fn should_delete(
         &self,
         volume: &ProvisionedVolume,
@@ -156,11 +168,15 @@ fn unimplemented(method: &str) -> Error {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Abandoned {
-    /// The request's storage existed and is now removed.
+    /// The request's storage existed and is now removed. More may be yet to show, so `abandon` is
+    /// asked again until [`Capabilities::visibility_lag`] has passed.
     Removed,
     /// There is none. This is believed once [`Capabilities::visibility_lag`] has passed.
     Absent,
     /// Something may exist that is not safe to remove, for the reason given. The journal entry
     /// becomes unresolved and waits for an operator.
     CannotTell(String),
+    /// Whatever the request made is gone, and the backend is sure that no call of it can have made
+    /// more. This is believed at once.
+    NothingLeft,
 }

@@ -15,8 +15,13 @@ use super::{
     Action, Error, Metrics,
     class::{is_expiry, is_throttle},
     config,
+    identity::Identity,
 };
-use crate::cloud::{Limiter, Quota};
+use crate::{
+    Place,
+    cloud::{Limiter, Quota},
+    provisioner::Places,
+};
 
 /// The SDK drops credentials that AWS calls expired, so the next attempt has new ones. A second
 /// retry covers an attempt that was signed while another task was fetching them.
@@ -42,6 +47,7 @@ struct Shared {
     quotas: HashMap<&'static str, Quota>,
     limiters: Mutex<HashMap<&'static str, Limiter>>,
     metrics: Metrics,
+    identity: Identity,
 }
 
 impl Account {
@@ -51,13 +57,37 @@ impl Account {
         metrics: Metrics,
     ) -> Self {
         let config = config::for_calls(config);
-        Self(Arc::new(Shared { config, quotas, limiters: Mutex::default(), metrics }))
+        let identity = Identity::new(&config);
+        Self(Arc::new(Shared { config, quotas, limiters: Mutex::default(), metrics, identity }))
     }
 
     /// What to build a service's client from: this account's credentials, which refresh by
     /// themselves, the attempt timeout, and no retries. Its `Debug` form is not for logs.
     pub fn config(&self) -> &SdkConfig {
         &self.0.config
+    }
+
+    /// Its account id and region, for [`Provisioner::place`](crate::Provisioner::place).
+    ///
+    /// The id comes from STS, which needs no permission, and is remembered. If STS does not answer
+    /// within three seconds, the id is unknown and is asked for again later.
+    pub async fn place(&self) -> Place {
+        let id = self.0.identity.account_id(self).await;
+        Place::default().with("account", id.as_deref()).with("region", self.region())
+    }
+
+    /// For storage with no recorded [`Place`], whose zone or address tells its region.
+    ///
+    /// # Errors
+    /// If that is not this account's region. The work then waits, as for a recorded place.
+    pub fn check_region(&self, region: &str) -> Result<(), crate::Error> {
+        let [made, current] =
+            [Some(region), self.region()].map(|region| Place::default().with("region", region));
+        Places { made, current }.check_reach()
+    }
+
+    fn region(&self) -> Option<&str> {
+        self.0.config.region().map(AsRef::as_ref)
     }
 
     /// Makes a call when the action's limiter allows. `send` makes one attempt.

@@ -40,6 +40,7 @@ mod action;
 mod class;
 mod config;
 mod error;
+mod identity;
 mod metrics;
 mod secret;
 mod tags;

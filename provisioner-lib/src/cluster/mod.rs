@@ -4,6 +4,7 @@
 mod connect;
 mod lean;
 mod permissions;
+mod rewind;
 mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -25,6 +26,7 @@ use crate::text;
 pub use connect::{home_namespace, load_config};
 pub use lean::Lean;
 pub use permissions::Permission;
+pub use rewind::{Rewinds, shown_version, version};
 
 /// Marks our writes in `managedFields`, which is how a later leader knows a PV for one of ours.
 pub const FIELD_MANAGER: &str = "provisioner-lib";
@@ -93,17 +95,23 @@ pub struct Cluster {
     /// Each request in flight takes a connection, and kube sets no limit of its own.
     slots: Arc<Semaphore>,
     timeout: Duration,
+    pub rewinds: Rewinds,
 }
 
 impl Cluster {
     pub fn new(client: Client, concurrency: usize, timeout: Duration) -> Self {
         let slots = Arc::new(Semaphore::new(concurrency.min(Semaphore::MAX_PERMITS)));
-        Self { client, slots, timeout }
+        Self { client, slots, timeout, rewinds: Rewinds::default() }
     }
 
     /// A handle whose requests neither wait behind this one's nor hold them up.
     pub fn separate(&self, concurrency: usize) -> Self {
-        Self::new(self.client.clone(), concurrency, self.timeout)
+        self.through(self.client.clone(), concurrency, self.timeout)
+    }
+
+    /// A handle to the same cluster through another client.
+    pub fn through(&self, client: Client, concurrency: usize, timeout: Duration) -> Self {
+        Self { rewinds: self.rewinds.clone(), ..Self::new(client, concurrency, timeout) }
     }
 
     /// Waits behind the requests that are queueing now.

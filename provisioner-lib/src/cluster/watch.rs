@@ -1,6 +1,6 @@
 //! The one watch loop.
 
-use std::{fmt::Debug, pin::pin};
+use std::{fmt::Debug, pin::pin, time::Duration};
 
 use futures::StreamExt;
 use kube::{
@@ -9,11 +9,13 @@ use kube::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{ApiError, Cluster, Object, PAGE_SIZE};
+use super::{ApiError, Cluster, Object, PAGE_SIZE, shown_version};
 use crate::backoff::Backoff;
 
 /// A watch that a network fault has silenced is noticed only when it is due to end.
 const WATCH_SECONDS: u32 = 60;
+/// After this long with no event, a watch checks that it is not waiting for an undone future.
+const SILENCE: Duration = Duration::from_secs(30);
 
 impl Cluster {
     /// Lists and then watches for ever, listing again whenever the watch cannot be resumed.
@@ -28,42 +30,65 @@ impl Cluster {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
         config.label_selector = labels.map(Into::into);
         let kind = K::plural(&());
-        let mut failures = 0;
+        // On its own, so that a burst of work cannot keep a restore from being noticed.
+        let prober = self.separate(1);
+        let check = async |latest: u64| {
+            let current = prober.current_version::<K>(api.namespace()).await;
+            current.into_iter().for_each(|current| self.rewinds.compare(current, latest));
+        };
+        let (mut failures, mut latest, mut has_listed) = (0, 0, false);
         loop {
             let mut events = pin!(watcher(api.clone(), config.clone()));
             let mut is_listing = true;
-            // kube puts no deadline on a list request.
-            while let Ok(Some(event)) = if is_listing {
-                timeout(self.timeout, events.next()).await
-            } else {
-                Ok(events.next().await)
-            } {
-                match event {
-                    Ok(event) => {
+            loop {
+                // kube puts no deadline on a list request.
+                let patience = if is_listing { self.timeout } else { SILENCE };
+                match timeout(patience, events.next()).await {
+                    Ok(Some(Ok(event))) => {
                         is_listing = matches!(event, Event::Init | Event::InitApply(_));
                         // A listing that fails on a later page starts again, so its first show no progress.
                         if !is_listing {
                             failures = 0;
                         }
+                        if matches!(event, Event::InitDone)
+                            && std::mem::replace(&mut has_listed, true)
+                        {
+                            check(latest).await;
+                        }
+                        latest = latest.max(shown_version(&event));
                         handle(event);
                     }
-                    Err(watcher::Error::WatchError(status)) if status.code == 410 => {
+                    Ok(Some(Err(watcher::Error::WatchError(status)))) if status.code == 410 => {
                         tracing::debug!(%kind, "the watch is out of date; listing again");
                         sleep(Backoff::PLUMBING.delay(0)).await;
                     }
-                    Err(error) => {
+                    Ok(Some(Err(error))) => {
+                        let is_refusal = is_refusal(&error);
                         tracing::warn!("{}", describe(&kind, error));
                         sleep(Backoff::PLUMBING.delay(failures)).await;
                         failures = failures.saturating_add(1);
+                        // The server that answers next may have been restored, so nothing is resumed.
+                        if !is_refusal {
+                            break;
+                        }
+                    }
+                    Err(_) if !is_listing => check(latest).await,
+                    Err(_) | Ok(None) => {
+                        tracing::warn!(
+                            "cannot list {kind}: no answer from the API server in {:?}",
+                            self.timeout
+                        );
+                        break;
                     }
                 }
             }
-            tracing::warn!(
-                "cannot list {kind}: no answer from the API server in {:?}",
-                self.timeout
-            );
         }
     }
+}
+
+fn is_refusal(error: &watcher::Error) -> bool {
+    use watcher::Error::{WatchError, WatchStartFailed};
+    matches!(error, WatchError(status) | WatchStartFailed(kube::Error::Api(status)) if status.code < 500)
 }
 
 fn describe(kind: &str, error: watcher::Error) -> String {

@@ -5,10 +5,13 @@ use std::{collections::BTreeMap, panic::AssertUnwindSafe, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::time::Instant;
 
-use super::failure::{Failure, Reason};
+use super::{
+    failure::{Failure, Reason},
+    gate::Pass,
+};
 use crate::{
-    Abandoned, Attachment, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
-    Resized, Volume,
+    Abandoned, Attachment, Error, Place, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
+    Resized, Secret, Volume,
     backoff::Backoff,
     cloud,
     metrics::{Metrics, Raised},
@@ -22,6 +25,7 @@ pub trait Erased: Send + Sync {
     fn provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Volume>;
     fn delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, ()>;
     fn abandon<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Abandoned>;
+    fn place<'a>(&'a self, secret: Option<&'a Secret>) -> Call<'a, Place>;
     fn should_provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, bool>;
     fn should_delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, bool>;
     fn attach<'a>(
@@ -51,6 +55,10 @@ impl<P: Provisioner> Erased for P {
 
     fn abandon<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Abandoned> {
         Box::pin(async { Provisioner::abandon(self, request).await })
+    }
+
+    fn place<'a>(&'a self, secret: Option<&'a Secret>) -> Call<'a, Place> {
+        Box::pin(async move { Provisioner::place(self, secret).await })
     }
 
     fn should_provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, bool> {
@@ -113,12 +121,24 @@ impl Backend {
         self.measure("provision", self.provisioner.provision(request)).await
     }
 
-    pub async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Failure> {
-        self.measure("delete", self.provisioner.delete(volume)).await
+    pub async fn delete(&self, mut volume: ProvisionedVolume, pass: Pass) -> Result<(), Failure> {
+        tracing::debug!(ground = ?pass.ground(), storage = volume.storage_id(), "deleting");
+        volume.is_cleared = true;
+        self.measure("delete", self.provisioner.delete(&volume)).await
     }
 
-    pub async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Failure> {
+    /// Only a gated backend, which asks about each thing that it finds, is called without a pass.
+    pub async fn abandon(
+        &self,
+        request: &ProvisionRequest,
+        pass: Option<Pass>,
+    ) -> Result<Abandoned, Failure> {
+        tracing::debug!(ground = ?pass.map(Pass::ground), "abandoning");
         self.measure("abandon", self.provisioner.abandon(request)).await
+    }
+
+    pub async fn place(&self, secret: Option<&Secret>) -> Result<Place, Failure> {
+        self.fence(self.provisioner.place(secret)).await
     }
 
     pub async fn should_provision(&self, request: &ProvisionRequest) -> Result<bool, Failure> {

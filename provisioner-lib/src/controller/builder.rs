@@ -148,7 +148,7 @@ impl Builder {
             setup::permissions(&roles, &self.capabilities, &journal.namespace, &leases),
         )
         .await?;
-        let offices = self.offices(&roles, leases, config, &metrics)?;
+        let offices = self.offices(&roles, leases, &cluster, config, &metrics)?;
 
         let source =
             EventSource { component: Some(format!("{}_{holder}", self.identity.name)), host: None };
@@ -235,6 +235,7 @@ impl Builder {
         &self,
         roles: &[Role],
         leases: Vec<election::Settings>,
+        cluster: &Cluster,
         mut config: Config,
         metrics: &Metrics,
     ) -> Result<Vec<Office>, RunError> {
@@ -249,7 +250,7 @@ impl Builder {
             metrics.leader.with_label_values(&[role.to_string()]);
             let foreign_holder = metrics.foreign_holder.with_label_values(&[role.to_string()]);
             let elector = |lease| {
-                Elector::new(Cluster::new(client.clone(), 1, timeout), lease, foreign_holder)
+                Elector::new(cluster.through(client.clone(), 1, timeout), lease, foreign_holder)
             };
             Office { role: *role, elector: leases.next().map(elector) }
         };

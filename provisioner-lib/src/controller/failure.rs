@@ -21,6 +21,8 @@ pub enum Reason {
     Kubernetes,
     Journal,
     Secret,
+    /// Calls go to another account or region than the storage's.
+    Elsewhere,
     /// An object that the claim needs is missing or unfit, which is no fault of ours.
     Blocked,
     /// The ordinary course of things, such as a snapshot that is still being taken.
@@ -58,6 +60,7 @@ impl Reason {
             Self::Kubernetes => failure("kubernetes", Next::Backoff),
             Self::Journal => failure("journal", Next::Backoff),
             Self::Secret => failure("secret", Next::Backoff),
+            Self::Elsewhere => failure("elsewhere", Next::Backoff),
             Self::Blocked | Self::Reschedule => pause(Some(Severity::Warning), Next::Backoff),
             Self::Waiting => pause(Some(Severity::Normal), Next::BackoffUpTo(WAIT_POLL)),
             Self::NotMine => pause(None, Next::Slow),
@@ -75,7 +78,9 @@ impl Reason {
             Self::Timeout => (4, "DeadlineExceeded"),
             // The kubelet takes this as a sign that its node's attachment limit is wrong.
             Self::Reschedule => (8, "ResourceExhausted"),
-            Self::Blocked | Self::Waiting | Self::NotMine => (9, "FailedPrecondition"),
+            Self::Blocked | Self::Waiting | Self::NotMine | Self::Elsewhere => {
+                (9, "FailedPrecondition")
+            }
             Self::Backend | Self::Kubernetes | Self::Journal | Self::Secret => (13, "Internal"),
             Self::Unknown | Self::Panic => (14, "Unavailable"),
         }
@@ -103,6 +108,7 @@ impl Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let reason = match error.kind() {
+            _ if error.is_elsewhere => Reason::Elsewhere,
             ErrorKind::Invalid => Reason::Invalid,
             ErrorKind::Retry => Reason::Backend,
             ErrorKind::Wait => Reason::Waiting,

@@ -1,4 +1,4 @@
-//! An existing PV as a backend gets it: with its class and its secret.
+//! An existing PV as a backend gets it: with its class and its secret, and only in its own place.
 
 use std::sync::Arc;
 
@@ -9,10 +9,10 @@ use k8s_openapi::{
 
 use super::{Context, failure::Failure};
 use crate::{
-    Class, Error, ProvisionedVolume,
+    Class, Error, Place, ProvisionedVolume,
     cluster::annotation,
     keys,
-    provisioner::{Host, SecretUse},
+    provisioner::{Host, Places, SecretUse},
 };
 
 impl Context {
@@ -30,7 +30,18 @@ impl Context {
             None => provisioner_secret(&pv, class.as_deref())?,
         };
         let secret = self.secret(reference.as_ref()).await?;
-        Ok(ProvisionedVolume { pv, class, attributes_class: None, secret, host: Arc::new(host) })
+        let current = self.backend.place(secret.as_ref()).await?;
+        let places = Places { made: Place::of(&pv), current };
+        places.check_reach()?;
+        Ok(ProvisionedVolume {
+            pv,
+            class,
+            attributes_class: None,
+            secret,
+            places,
+            is_cleared: false,
+            host: Arc::new(host),
+        })
     }
 }
 

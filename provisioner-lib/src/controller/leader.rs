@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::{
-    Context, attachments, claims,
+    Context, RunError, attachments, claims,
     journal::Journal,
     queue::{Lane, Next, Queue, Ticket},
     refresh, resize, sources, volumes,
@@ -84,12 +84,18 @@ impl Leader {
     }
 
     /// Returns once `stop` has fired and running jobs have had their time. Dropping it stops them.
-    pub async fn work(self: &Arc<Self>, stop: &CancellationToken) {
+    ///
+    /// Fails if a chore dies: with no journal writer, say, the Lease would be held for nothing.
+    pub async fn work(self: &Arc<Self>, stop: &CancellationToken) -> Result<(), RunError> {
         let mut chores = JoinSet::new();
         self.spawn(&mut chores, |leader| async move { leader.backend.while_leading().await });
         if self.runs(Role::Provision) {
             self.spawn(&mut chores, |leader| async move {
-                leader.journal.run(|volume| leader.wake(Lane::Claims, volume)).await
+                let changed = |volume: &str| {
+                    leader.wake(Lane::Claims, volume);
+                    leader.wake(Lane::Volumes, volume);
+                };
+                leader.journal.run(changed).await
             });
             self.spawn(
                 &mut chores,
@@ -102,7 +108,9 @@ impl Leader {
             tokio::select! {
                 biased;
                 () = stop.cancelled() => break,
-                Some(_) = jobs.join_next() => {}
+                Some(chore) = chores.join_next() => chore.map_err(|_| RunError::died("a task of the leader"))?,
+                // A job catches its own panics, so one here has left its volume locked.
+                Some(job) = jobs.join_next() => job.map_err(|_| RunError::died("a task of the queue"))?,
                 ticket = self.queue.next() => self.spawn(&mut jobs, |leader| leader.run(ticket)),
             }
         }
@@ -113,6 +121,7 @@ impl Leader {
                 "leaving unfinished operations to the next leader"
             );
         }
+        Ok(())
     }
 
     fn spawn<F>(self: &Arc<Self>, tasks: &mut JoinSet<()>, work: impl FnOnce(Arc<Self>) -> F)

@@ -7,6 +7,7 @@ mod caches;
 mod claims;
 mod context;
 mod failure;
+mod gate;
 mod gauges;
 mod handover;
 mod identity;
@@ -55,9 +56,16 @@ pub enum RunError {
     /// Earlier holders of the Lease kept their journal somewhere else.
     #[error("{0}")]
     JournalMismatch(String),
+    /// A task that the controller cannot work without has panicked. Start the process again.
+    #[error("{0}")]
+    TaskDied(String),
 }
 
 impl RunError {
+    fn died(task: &str) -> Self {
+        Self::TaskDied(format!("{task} has died; see its panic above"))
+    }
+
     fn registry(error: prometheus::Error) -> Self {
         Self::Metrics(format!("cannot register the metrics: {error}"))
     }
@@ -85,7 +93,7 @@ impl Controller {
     /// Losing the API server or the Lease is no error: it stops work until they are back.
     /// Dropping this future stops everything at once, which is as safe as a crash.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
-        let Self { context, mut offices, server, registry, event_writers } = self;
+        let Self { context, mut offices, server, registry, mut event_writers } = self;
         tracing::info!(
             provisioner = context.identity.name,
             version = env!("CARGO_PKG_VERSION"),
@@ -100,12 +108,12 @@ impl Controller {
                 move || caches.are_loaded(),
             ));
         }
-        let watcher = context.clone();
-        background.spawn(async move { watcher.watch_cluster().await });
 
         let stop = CancellationToken::new();
         let outcome = tokio::select! {
-            outcome = office::serve(&context, &mut offices, &stop) => outcome,
+            outcome = watch_and_serve(&context, &mut offices, &stop) => outcome,
+            Some(_) = background.join_next() => Err(RunError::died("the metrics server")),
+            Some(_) = event_writers.join_next() => Err(RunError::died("a writer of events")),
             never = async {
                 shutdown.await;
                 tracing::info!("shutting down");
@@ -118,5 +126,28 @@ impl Controller {
         drop(context);
         let _ = timeout(EVENT_FLUSH, event_writers.join_all()).await;
         outcome
+    }
+}
+
+/// Starts over whenever etcd has been restored: nothing that was known of the cluster holds then.
+async fn watch_and_serve(
+    context: &Arc<Context>,
+    offices: &mut [Office],
+    stop: &CancellationToken,
+) -> Result<(), RunError> {
+    loop {
+        let (mut watches, watcher) = (JoinSet::new(), context.clone());
+        watches.spawn(async move { watcher.watch_cluster().await });
+        tokio::select! {
+            biased;
+            () = context.cluster.rewinds.next() => {}
+            _ = watches.join_next() => return Err(RunError::died("the task that watches the cluster")),
+            outcome = office::serve(context, offices, stop) => return outcome,
+        }
+        tracing::warn!(
+            "the cluster went back in time, as when etcd is restored; any term has ended, and all is listed afresh"
+        );
+        watches.shutdown().await;
+        context.caches.unload();
     }
 }

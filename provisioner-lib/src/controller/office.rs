@@ -41,22 +41,24 @@ pub async fn serve(
         let Some(term) = stop.run_until_cancelled(campaign).await.transpose()? else {
             return Ok(());
         };
+        // Tasks on other threads outlive a dropped future by a moment, and must do nothing in it.
+        let guard = term.end_on_drop();
         let role = first.role;
         let work = async {
             let Some(leader) = stop.run_until_cancelled(Leader::begin(context, &term)).await else {
-                return;
+                return Ok(());
             };
             leader.take_up(role, term.clone());
             tokio::select! {
-                () = leader.work(stop) => {}
+                outcome = leader.work(stop) => outcome,
                 never = forever(others.iter_mut().map(|office| office.serve_beside(&leader)).collect()) => never,
             }
         };
         tokio::select! {
             () = first.hold(context, &term) => {}
-            () = work => {}
+            outcome = work => outcome?,
         }
-        term.end();
+        drop(guard);
         release(others).await;
     }
 }

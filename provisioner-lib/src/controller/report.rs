@@ -13,7 +13,7 @@ use super::{
     queue::Next,
 };
 use crate::{
-    Checkpoint, Error, Role,
+    Checkpoint, Error, Place, Role,
     events::{Severity, Subject},
     metrics::Standard,
     provisioner::Host,
@@ -86,11 +86,12 @@ impl Leader {
         subject: &Subject,
         volume: &str,
         storage_id: Option<&str>,
+        place: Place,
         reason: &str,
     ) -> Result<(), TooLarge> {
         let checkpoint = Checkpoint { storage_id: storage_id.map(Into::into), data: None };
-        let is_twin = |record: &Record| matches!(record, Record::Unresolved(other) if other.checkpoint == checkpoint);
-        if self.journal.entries(volume).iter().any(|(_, record)| is_twin(record)) {
+        let recorded = self.journal.unresolved_entries(volume);
+        if recorded.iter().any(|(_, entry)| entry.checkpoint.storage_id == checkpoint.storage_id) {
             return Ok(());
         }
         let reason = text::truncate(reason, 1024);
@@ -98,6 +99,7 @@ impl Leader {
             created: Timestamp::now(),
             volume: volume.into(),
             reason: reason.into(),
+            place,
             request: None,
             checkpoint,
         }))?;

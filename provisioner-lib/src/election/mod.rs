@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     backoff::jitter,
-    cluster::{ApiError, Cluster},
+    cluster::{ApiError, Cluster, version},
 };
 pub use record::{
     JournalMismatch, JournalRecord, go_library_lease_name, recorded_journal, sidecar_lease_name,
@@ -165,6 +165,8 @@ impl Elector {
 
     fn see(&mut self, lease: Lease) {
         let before = self.seen.take();
+        let earlier = before.as_ref().map_or(0, |(lease, _)| version(&lease.metadata));
+        self.cluster.rewinds.compare(version(&lease.metadata), earlier);
         if let Some(holder) = record::holder(&lease)
             && before.as_ref().and_then(|(lease, _)| record::holder(lease)) != Some(holder)
         {

@@ -41,10 +41,6 @@ impl Term {
         &self.0.era
     }
 
-    pub fn began(&self) -> Instant {
-        self.0.began
-    }
-
     /// Goes by the clock, so it is right even in a process that has just been unfrozen.
     pub fn is_current(&self) -> bool {
         self.0.deadline.lock().is_none_or(|deadline| Instant::now() < deadline)
@@ -70,6 +66,16 @@ impl Term {
     pub fn end(&self) {
         *self.0.deadline.lock() = Some(self.0.began);
         self.0.ended.cancel();
+    }
+
+    pub fn end_on_drop(&self) -> impl Drop + use<> {
+        struct Guard(Term);
+        impl Drop for Guard {
+            fn drop(&mut self) {
+                self.0.end();
+            }
+        }
+        Guard(self.clone())
     }
 
     /// Completes when the term is over.

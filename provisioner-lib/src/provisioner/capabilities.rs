@@ -29,6 +29,7 @@ pub struct Capabilities {
     pub(crate) csi_driver: Option<String>,
     pub(crate) topology: TopologyKeys,
     pub(crate) visibility_lag: Duration,
+    pub(crate) gated_cleanup: bool,
 }
 
 /// Which node labels say where a volume can be reached.
@@ -58,6 +59,7 @@ impl Default for Capabilities {
             topology: TopologyKeys::None,
             // Outlasts the usual HTTP timeouts, for authors who never think about it.
             visibility_lag: Duration::from_secs(60),
+            gated_cleanup: false,
         }
     }
 }
@@ -165,6 +167,17 @@ impl Capabilities {
     /// [`abandon`](crate::Provisioner::abandon). One minute unless set.
     pub fn visibility_lag(mut self, lag: Duration) -> Self {
         self.visibility_lag = lag;
+        self
+    }
+
+    /// Promises that `provision` and `abandon` remove nothing without leave from
+    /// [`may_remove`](crate::ProvisionRequest::may_remove).
+    ///
+    /// Without it, `abandon` is trusted to remove only what the request made, and is not called at
+    /// all for a request whose storage may have been used. With it, it is always called, so a
+    /// request that left nothing, or nothing usable, does not end as unresolved.
+    pub fn gated_cleanup(mut self) -> Self {
+        self.gated_cleanup = true;
         self
     }
 

@@ -19,6 +19,8 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     pub(crate) retry_after: Option<Duration>,
+    /// Calls do not reach, or may not reach, the place where the storage was made.
+    pub(crate) is_elsewhere: bool,
 }
 
 /// What the framework must know about a failed call.
@@ -48,7 +50,7 @@ impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self { kind, message, retry_after: None }
+        Self { kind, message, retry_after: None, is_elsewhere: false }
     }
 
     /// See [`ErrorKind::Invalid`].
@@ -79,6 +81,10 @@ impl Error {
     /// See [`ErrorKind::NotMine`].
     pub fn not_mine(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::NotMine, message)
+    }
+
+    pub(crate) fn elsewhere(message: impl fmt::Display) -> Self {
+        Self { is_elsewhere: true, ..Self::retry(message) }
     }
 
     /// Sets the delay before the next attempt, for a backend that knows better than the backoff. A

@@ -1,9 +1,11 @@
 //! How a request calls back into the controller that made it.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::{Checkpoint, Error};
+use super::{Checkpoint, Clearance, Error, Provenance, Verdict};
 use crate::events::Severity;
 
 pub(crate) trait Host: Send + Sync {
@@ -16,6 +18,8 @@ pub(crate) trait RequestHost: Host {
     fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>>;
     fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
     fn withdrawn(&self) -> BoxFuture<'_, ()>;
+    fn vouch(&self, storage_id: &str, provenance: Provenance);
+    fn may_remove(self: Arc<Self>, storage_id: &str) -> BoxFuture<'_, Result<Verdict, Error>>;
     fn leave_unresolved<'a>(
         &'a self,
         storage_id: &'a str,
@@ -55,6 +59,14 @@ impl RequestHost for Offline {
 
     fn withdrawn(&self) -> BoxFuture<'_, ()> {
         Box::pin(std::future::pending())
+    }
+
+    fn vouch(&self, _: &str, _: Provenance) {}
+
+    fn may_remove(self: Arc<Self>, storage_id: &str) -> BoxFuture<'_, Result<Verdict, Error>> {
+        Box::pin(async {
+            Ok(Verdict::Remove(Clearance { storage_id: storage_id.into(), host: self }))
+        })
     }
 
     fn leave_unresolved<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<(), Error>> {

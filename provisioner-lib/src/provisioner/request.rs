@@ -11,7 +11,7 @@ use k8s_openapi::api::{core::v1::PersistentVolumeClaim, storage::v1::StorageClas
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Class, CsiSettings, Error, RequestHost, Secret, host::Offline};
+use super::{Class, CsiSettings, Error, Provenance, RequestHost, Secret, Verdict, host::Offline};
 use crate::{
     events::{Severity, Subject},
     keys, quantity,
@@ -199,7 +199,7 @@ impl ProvisionRequest {
     pub const CHECKPOINT_LIMIT: usize = 4096;
 
     /// A request with no cluster behind it, for a backend's unit tests. It has no node, source or
-    /// secret; checkpoints stay in memory, events are dropped and no storage is held.
+    /// secret; checkpoints stay in memory, events are dropped, and any storage may be removed.
     pub fn offline(class: StorageClass, claim: &PersistentVolumeClaim) -> Result<Self, Error> {
         Self::hosted_offline(class, claim, Arc::default())
     }
@@ -240,8 +240,8 @@ impl ProvisionRequest {
     }
 
     /// Whether storage of this creation time is over an hour older than the request, and so must
-    /// not be removed as unused. A cluster that is restored from a backup can show a claim as
-    /// unbound whose storage has since been filled; what another controller only began is younger.
+    /// not be removed as unused. Younger storage may hold data too: see
+    /// [`may_remove`](Self::may_remove).
     pub fn is_long_after(&self, storage_created: SystemTime) -> bool {
         self.created
             .duration_since(storage_created)
@@ -326,8 +326,10 @@ impl ProvisionRequest {
         durable.await
     }
 
-    /// Checks that this process still leads and, during `provision`, that the claim still wants
-    /// the volume. Call it after a long wait, just before changing anything.
+    /// Checks that this process still leads. During `provision` it also checks that the claim
+    /// still wants the volume and that calls go to the [`Place`](crate::Place) where earlier ones
+    /// went; during `abandon`, that the storage may still be removed. Call it after a long wait,
+    /// just before changing anything.
     ///
     /// The error promises that nothing was made, so pass it on only if that is true.
     pub async fn confirm(&self) -> Result<(), Error> {
@@ -344,6 +346,28 @@ impl ProvisionRequest {
     /// below this one. The answer comes from a listing begun after the question.
     pub async fn is_held(&self, storage_id: &str) -> Result<bool, Error> {
         self.host.is_held(storage_id).await
+    }
+
+    /// Tells the framework why this storage holds no data. That is remembered for the rest of the
+    /// request, but not across a change of leader.
+    pub fn vouch(&self, storage_id: &str, provenance: Provenance) {
+        self.host.vouch(storage_id, provenance);
+    }
+
+    /// Asks whether storage that was found for this request may be removed.
+    ///
+    /// After a restore of etcd a claim can look unbound although its volume is full of data. So
+    /// the answer is to keep it, unless no PV or VolumeAttachment names it and:
+    ///
+    /// - it was [vouched](Self::vouch) for as never usable; or
+    /// - it is the [`Checkpoint::storage_id`], was vouched for as made, and this process has led
+    ///   since the request began; or
+    /// - it is the [`Checkpoint::storage_id`] of a former leader's request whose claim has been
+    ///   deleted under policy Delete.
+    ///
+    /// Whether a machine has it attached without Kubernetes knowing is the backend's to check.
+    pub async fn may_remove(&self, storage_id: &str) -> Result<Verdict, Error> {
+        self.host.clone().may_remove(storage_id).await
     }
 
     /// Leaves storage to an operator that was found beside the claim's own and has to be kept, such

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use k8s_openapi::api::core::v1::{self as core, PersistentVolume, PersistentVolumeSpec};
 
-use super::{AttributesClass, Class, Error, Host, Secret, Topology, host::Offline};
+use super::{
+    AttributesClass, Class, Clearance, Error, Host, Places, Secret, Topology, Whereabouts,
+    host::Offline,
+};
 use crate::events::Severity;
 
 /// Any source that a PV can have. Convert one of `k8s_openapi`'s, such as
@@ -138,6 +141,9 @@ pub struct ProvisionedVolume {
     pub(crate) class: Option<Arc<Class>>,
     pub(crate) attributes_class: Option<AttributesClass>,
     pub(crate) secret: Option<Secret>,
+    pub(crate) places: Places,
+    /// Whether the gate has let its deletion through.
+    pub(crate) is_cleared: bool,
     pub(crate) host: Arc<dyn Host>,
 }
 
@@ -149,6 +155,8 @@ impl ProvisionedVolume {
             class: class.map(Arc::new),
             attributes_class: None,
             secret: None,
+            places: Places::default(),
+            is_cleared: true,
             host: Arc::new(Offline::default()),
         }
     }
@@ -190,6 +198,31 @@ impl ProvisionedVolume {
     /// still to be deleted. Call it after a long wait, just before changing anything.
     pub async fn confirm(&self) -> Result<(), Error> {
         self.host.confirm().await
+    }
+
+    /// Leave to destroy the storage. Only [`delete`](crate::Provisioner::delete) gets it.
+    pub fn clearance(&self) -> Result<Clearance, Error> {
+        let storage_id = self.storage_id().filter(|_| self.is_cleared).map(Into::into);
+        let storage_id = storage_id
+            .ok_or_else(|| Error::invalid("the PV names no storage that is to be deleted"))?;
+        Ok(Clearance { storage_id, host: self.host.clone() })
+    }
+
+    /// Call it when the storage is not found, before taking that for a success.
+    ///
+    /// It fails while it is unknown whether calls go to the [`Place`](crate::Place) that the PV
+    /// records. If the PV records none, it succeeds and puts a Warning on it.
+    pub fn confirm_absence(&self) -> Result<(), Error> {
+        if self.places.whereabouts() == Whereabouts::Unrecorded {
+            let message = format!(
+                "{} was not found in {}, and is taken to be gone. The PV does not record all of \
+                 where it was made: if that was elsewhere, it is still there",
+                self.storage_id().unwrap_or("The storage"),
+                self.places.current
+            );
+            self.warn("StorageNotFound", &message);
+        }
+        self.places.check_absence()
     }
 
     /// Puts a Normal event on the PV, or on the claim or attachment being served, in the background.

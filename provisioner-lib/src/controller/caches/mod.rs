@@ -14,7 +14,7 @@ use super::{
     attachments::Move,
     claims::{ClaimSummary, Labels},
     queue::Lane,
-    volumes::VolumeSummary,
+    volumes::{Folders, VolumeSummary},
 };
 use crate::Class;
 use store::Store;
@@ -31,6 +31,7 @@ pub struct Caches {
     /// By the name that the claim's PV would have.
     pub claims: Store<Arc<ClaimSummary>>,
     pub volumes: Store<VolumeSummary>,
+    pub folders: Folders,
     /// `None` for a class of another provisioner.
     pub classes: Store<Option<Arc<Class>>>,
     pub nodes: Store<Labels>,
@@ -46,6 +47,11 @@ impl Caches {
 
     pub fn is_attached(&self, volume: &str) -> bool {
         !self.attachments_of(volume).is_empty()
+    }
+
+    /// Whether a pod's inline volume is attached by this id.
+    pub fn is_attached_inline(&self, storage: &str) -> bool {
+        self.is_attached(&format!("inline:{storage}"))
     }
 
     /// When each claim that waits for this provisioner was handed to it.
@@ -68,6 +74,15 @@ impl Caches {
 
     pub fn are_loaded(&self) -> bool {
         futures::FutureExt::now_or_never(tokio::task::unconstrained(self.loaded())).is_some()
+    }
+
+    pub fn unload(&self) {
+        self.claims.unload();
+        self.volumes.unload();
+        self.classes.unload();
+        self.nodes.unload();
+        self.csi_nodes.unload();
+        self.attachments.unload();
     }
 
     pub async fn loaded(&self) {

@@ -2,15 +2,27 @@
 
 use std::{collections::BTreeMap, ops::Bound};
 
-use kube::runtime::watcher::Event;
+use kube::{Resource, runtime::watcher::Event};
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
+
+use crate::cluster::shown_version;
 
 /// A relist updates the store in place and then sweeps it. That costs no second copy, and reports
 /// objects that vanished while the watch was down.
 pub struct Store<T> {
     contents: Mutex<Contents<T>>,
     loaded: watch::Sender<bool>,
+    progress: watch::Sender<Progress>,
+}
+
+/// How far the watch has come.
+#[derive(Default)]
+struct Progress {
+    is_listing: bool,
+    /// The highest `resourceVersion` that it has shown.
+    version: u64,
+    heard: Option<Instant>,
 }
 
 struct Contents<T> {
@@ -30,6 +42,7 @@ impl<T> Default for Store<T> {
         Self {
             contents: Mutex::new(Contents { items: BTreeMap::new(), listing: 0 }),
             loaded: watch::Sender::new(false),
+            progress: watch::Sender::default(),
         }
     }
 }
@@ -68,6 +81,36 @@ impl<T: Clone + PartialEq> Store<T> {
 
     pub async fn loaded(&self) {
         let _ = self.loaded.subscribe().wait_for(|loaded| *loaded).await;
+    }
+
+    /// Distrusts the contents until the next whole listing.
+    pub fn unload(&self) {
+        self.loaded.send_replace(false);
+    }
+
+    /// When the watch last showed anything.
+    pub fn last_news(&self) -> Option<Instant> {
+        self.progress.borrow().heard
+    }
+
+    /// Waits until the store reflects every change up to this `resourceVersion`, and has had news
+    /// at or after `since`.
+    pub async fn reached(&self, version: u64, since: Instant) {
+        let has_reached =
+            |now: &Progress| !now.is_listing && now.version >= version && now.heard >= Some(since);
+        let _ = self.progress.subscribe().wait_for(has_reached).await;
+    }
+
+    /// Wraps [`apply`](Self::apply), to keep track of how far the watch has come.
+    pub fn track<K: Resource, R>(&self, event: Event<K>, apply: impl FnOnce(Event<K>) -> R) -> R {
+        let is_listing = matches!(event, Event::Init | Event::InitApply(_));
+        let (is_fresh_start, shown) = (matches!(event, Event::Init), shown_version(&event));
+        let applied = apply(event);
+        self.progress.send_modify(|progress| {
+            let version = if is_fresh_start { 0 } else { progress.version.max(shown) };
+            *progress = Progress { is_listing, version, heard: Some(Instant::now()) };
+        });
+        applied
     }
 
     /// Takes in a watch event. `summarize` also gets the previous summary, and gives `None` for an

@@ -4,7 +4,7 @@ use std::{fmt::Debug, sync::Arc};
 
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use k8s_openapi::api::{
-    core::v1::{Node, PersistentVolume},
+    core::v1::{Node, PersistentVolume, PersistentVolumeSpec},
     storage::v1::{
         CSINode, CSINodeSpec, StorageClass, VolumeAttachment, VolumeAttachmentSpec,
         VolumeAttachmentStatus,
@@ -23,7 +23,7 @@ use crate::{
         attachments::{Move, volume_of},
         claims::{ClaimSummary, Labels, LeanClaim},
         queue::{Cause, Lane},
-        volumes::{LeanSpec, LeanStatus, VolumeSummary},
+        volumes::{Fingerprint, LeanStatus, VolumeSummary},
     },
     keys,
 };
@@ -68,13 +68,15 @@ impl Context {
     }
 
     async fn watch_volumes(&self) {
-        let summarize = |pv: Lean<PersistentVolume, LeanSpec, LeanStatus>, _: Option<&_>| {
-            let summary = VolumeSummary::new(
+        let summarize = |pv: Lean<PersistentVolume, Box<PersistentVolumeSpec>, LeanStatus>,
+                         _: Option<&_>| {
+            let mut summary = VolumeSummary::new(
                 &self.identity,
                 &pv.metadata,
                 &pv.spec,
                 pv.status.phase.as_deref(),
             );
+            summary.storage = Fingerprint::of(self, &pv.metadata, &pv.spec);
             Some(summary).filter(VolumeSummary::is_worth_keeping)
         };
         let changed = |Change { key, old, new }: Change<VolumeSummary>| {
@@ -157,7 +159,10 @@ impl Context {
     ) where
         K: Object + Clone + Debug + Send + 'static,
     {
-        let apply = |event| store.apply(event, &key, &summarize).into_iter().for_each(&changed);
+        let apply = |event| {
+            let changes = store.track(event, |event| store.apply(event, &key, &summarize));
+            changes.into_iter().for_each(&changed)
+        };
         self.cluster.watch(Api::all(self.cluster.client()), None, apply).await;
     }
 }

@@ -1,75 +1,75 @@
 //! One call to `provision`, and the saving of its PV.
 
-use std::{sync::atomic::Ordering, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::PersistentVolume;
 use serde::de::IgnoredAny;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
-use super::{Provisioning, host::until, pv};
+use super::{
+    backend_request,
+    driver::Driver,
+    host::{Errand, until},
+    life::{Outcome, Pv},
+    pv,
+};
 use crate::{
-    ProvisionRequest, Secret, Volume,
+    ProvisionRequest, Volume,
     controller::{
         failure::{Failure, Reason},
-        journal::{Address, Open},
-        queue::Next,
         sources::Source,
-        storage::is_within,
     },
     events::Severity,
     keys,
-    provisioner::storage_id,
 };
 
 /// Until the watch shows a new PV, its entry is what stops a second request. A watch that takes
 /// longer than this is broken, and the worst that follows is a repeated idempotent call.
 const WATCH_PATIENCE: Duration = Duration::from_secs(30);
 
-impl Provisioning<'_> {
-    pub(super) async fn attempt(
-        &mut self,
-        address: &Address,
-        mut entry: Open,
-        secret: Option<Secret>,
-    ) -> Result<Next, Failure> {
-        let host = self.host(Some(address), &entry);
-        let request = self.backend_request(host.clone(), &entry, secret);
-        let outcome = self.provision(&request).await;
-        entry.checkpoint = request.checkpoint();
-        let mut failure = match outcome {
+impl Driver<'_, '_> {
+    pub(super) async fn call(&mut self) -> Outcome {
+        let leader = self.run.leader;
+        let host = self.host(Errand::Provision(self.run.ticket.woken()));
+        let request = backend_request(host.clone(), &self.entry, self.secret.clone());
+        let answer = self.provision(&request).await;
+        self.entry.checkpoint = request.checkpoint();
+        let may_have_made = self.entry.checkpoint.storage_id.is_some()
+            || answer.as_ref().err().is_none_or(|failure| failure.reason.may_have_made_something());
+        let mut failure = match answer.and_then(|volume| check(&request, volume)) {
             Ok(mut volume) => {
                 // A replay may have adopted storage that was made under an earlier revision.
                 if let Some(revision) =
-                    self.leader.identity.revision.as_ref().filter(|_| !request.is_replay())
+                    leader.identity.revision.as_ref().filter(|_| !request.is_replay())
                 {
                     volume = volume.annotation(keys::REVISION, revision);
                 }
-                self.memory.unsaved =
-                    Some(Box::new(pv::build(&entry.request, volume, self.leader)));
-                return self.save(address, entry).await;
+                let pv = pv::build(&self.entry.request, volume, self.places.merged(), leader);
+                self.work.unsaved = Some(Box::new(pv));
+                return Outcome::Made;
             }
             Err(failure) => failure,
         };
-        self.memory.has_failed = true;
-        if host.is_withdrawn() {
-            failure.reason = Reason::NotMine;
-        } else if failure.reason == Reason::Reschedule && self.replaceable_node.is_none() {
-            failure.reason = Reason::Backend;
+        // The cache only hints at this, and the next run reads the claim.
+        let is_withdrawn = host.is_withdrawn();
+        match failure.reason {
+            _ if is_withdrawn => failure.reason = Reason::NotMine,
+            Reason::NotMine if self.work.life.is_inherited() => return Outcome::Disowned,
+            Reason::Reschedule if self.run.replaceable_node.is_none() => {
+                failure.reason = Reason::Backend
+            }
+            _ => {}
         }
-        let is_final = failure.reason.is_final();
-        let next = self.report(failure).await;
-        if self.memory.last_send.is_none() {
-            self.leader.journal.clear(address).durable().await;
-            self.closed(&entry.request, host.has_saved.load(Ordering::Relaxed));
-        } else if is_final && let Some(later) = Box::pin(self.clean_up(address, entry)).await {
-            return Ok(later);
+        let reason = failure.reason;
+        self.retry = Some(self.run.report(failure).await);
+        match reason {
+            Reason::Elsewhere if request.is_replay() => Outcome::Interrupted,
+            _ => Outcome::Failed { may_have_made, is_refused: reason.is_final() && !is_withdrawn },
         }
-        Ok(next)
     }
 
-    async fn provision(&mut self, request: &ProvisionRequest) -> Result<Volume, Failure> {
-        let (leader, claim) = (self.leader, request.claim());
+    async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Failure> {
+        let (leader, claim) = (self.run.leader, request.claim());
         if let Some(source) = Source::of(&request.intent) {
             let protected = Box::pin(source.protect(leader, &request.intent)).await;
             // A replay must get through even without its source, to find what it has made.
@@ -81,104 +81,67 @@ impl Provisioning<'_> {
             request.confirm().await?;
         }
         let message = format!("Provisioning a volume for claim {}/{}", claim.namespace, claim.name);
-        let _step = leader.events.begin(&self.subject, "Provisioning", &message);
-        let outcome = leader.backend.provision(request).await;
-        let may_have_made =
-            outcome.as_ref().err().is_none_or(|failure| failure.reason.may_have_made_something());
-        if may_have_made || request.checkpoint().storage_id.is_some() {
-            self.memory.last_send = Some(Instant::now());
-        }
-        let volume = outcome?;
-        if request.attributes_class().is_some() && volume.source.0.csi.is_none() {
-            return Err(
-                Reason::Invalid.because("only a CSI volume can have a VolumeAttributesClass")
-            );
-        }
-        match volume.bytes {
-            Some(bytes @ 1..) if bytes < claim.bytes => Err(Reason::Invalid.because(format!(
-                "the backend made {bytes} bytes, but the claim needs {}",
-                claim.bytes
-            ))),
-            _ => Ok(volume),
-        }
+        let _step = leader.events.begin(&self.run.subject, "Provisioning", &message);
+        leader.backend.provision(request).await
     }
 
-    pub(super) async fn save(&mut self, address: &Address, entry: Open) -> Result<Next, Failure> {
-        let cluster = &self.leader.cluster;
-        let Some(pv) = self.memory.unsaved.as_deref() else { return Ok(Next::Backoff) };
-        let Err(error) = cluster.create::<_, IgnoredAny>(pv).await else {
-            return Ok(self.succeed(address, &entry).await);
+    pub(super) async fn publish(&mut self) -> Outcome {
+        let Some(pv) = self.work.unsaved.as_deref() else { return Outcome::Interrupted };
+        let Err(error) = self.run.leader.cluster.create::<_, IgnoredAny>(pv).await else {
+            return Outcome::Saved;
         };
-        self.memory.has_failed = true;
-        self.memory.may_be_saved |= !error.is_refusal();
         if error.is_conflict()
-            && let Some(existing) = cluster.get(None, self.ticket.name()).await?.map(Box::new)
+            && let Ok(existing) = Box::pin(self.read_pv()).await
+            && existing != Pv::Absent
         {
-            return Box::pin(self.meet_pv(address, entry, &existing)).await;
+            return Outcome::NameTaken(existing);
         }
-        Err(error.into())
+        let is_refused = error.is_refusal();
+        self.retry = Some(self.run.report_now(&error.into()));
+        Outcome::NotSaved { is_refused }
     }
 
-    /// Settles an open entry whose PV name is taken.
-    pub(super) async fn meet_pv(
-        &mut self,
-        address: &Address,
-        entry: Open,
-        existing: &PersistentVolume,
-    ) -> Result<Next, Failure> {
-        let unsaved = self.memory.unsaved.as_ref().and_then(|pv| pv.spec.as_ref());
-        let ours = unsaved.and_then(storage_id).or(entry.checkpoint.storage_id.as_deref());
-        let ids = ours.zip(existing.spec.as_ref().and_then(storage_id));
-        let is_same = ids.map_or_else(
-            || pv::was_created_by_us(existing),
-            |(ours, theirs)| is_within(theirs, ours),
-        );
-        let is_apart = ids.is_some_and(|(ours, theirs)| !is_within(ours, theirs));
-        match (is_same, unsaved.map(|spec| is_apart && storage_id(spec).is_some())) {
-            (true, Some(_)) => Ok(self.succeed(address, &entry).await),
-            (true, None) => Ok(self.close_with_pv(address, &entry).await),
-            (false, Some(true)) => {
-                self.memory.is_duplicate = true;
-                Ok(self.clean_up(address, entry).await.unwrap_or(Next::Done))
-            }
-            (false, _) => {
-                self.give_up(
-                    address,
-                    &entry,
-                    "another controller made the PV, perhaps for other storage",
-                )
-                .await;
-                Ok(Next::Done)
-            }
+    /// Clears the entry of a request whose PV exists.
+    pub(super) async fn finish(&mut self) {
+        let (leader, ticket) = (self.run.leader, self.run.ticket);
+        let (caches, volume) = (&leader.caches, ticket.name());
+        if self.work.unsaved.is_some() {
+            self.announce_success();
         }
-    }
-
-    async fn succeed(&mut self, address: &Address, entry: &Open) -> Next {
-        let leader = self.leader;
         // Storage that was put on record when an earlier PV went has a PV again.
-        if let Some(storage) = self.returned_storage() {
-            leader.journal.dismiss(self.ticket.name(), &storage);
+        if let Some(storage) = self.work.returned_storage() {
+            leader.journal.dismiss(volume, &storage);
         }
-        self.memory.unsaved = None;
-        leader.metrics.provision.succeed(&[&self.class, self.source_kind], self.started.elapsed());
-        if let Some(handed_off) = self.handed_off {
-            let seconds = Timestamp::now().duration_since(handed_off).as_secs_f64().max(0.0);
-            leader.metrics.handoff_to_volume.with_label_values(&[&self.class]).observe(seconds);
-        }
-        let message = format!("Successfully provisioned volume {}", self.ticket.name());
-        leader.announce(&self.subject, Severity::Normal, "ProvisioningSucceeded", &message);
-        self.close_with_pv(address, entry).await
-    }
-
-    async fn close_with_pv(&mut self, address: &Address, entry: &Open) -> Next {
-        let (caches, volume) = (&self.leader.caches, self.ticket.name());
+        self.work.unsaved = None;
         let is_seen = || {
             caches.volumes.get(volume).is_some()
                 || caches.claims.get(volume).is_none_or(|claim| claim.demand.is_none())
         };
-        let _ = timeout(WATCH_PATIENCE, until(&self.ticket.woken(), is_seen)).await;
-        self.leader.journal.clear(address).durable().await;
-        self.closed(&entry.request, false);
-        Next::Done
+        let _ = timeout(WATCH_PATIENCE, until(&ticket.woken(), is_seen)).await;
+        leader.journal.clear(&self.work.address).durable().await;
+    }
+
+    fn announce_success(&self) {
+        let (run, metrics) = (&*self.run, &self.run.leader.metrics);
+        metrics.provision.succeed(&[&run.class, run.source_kind], run.started.elapsed());
+        if let Some(handed_off) = run.handed_off {
+            let seconds = Timestamp::now().duration_since(handed_off).as_secs_f64().max(0.0);
+            metrics.handoff_to_volume.with_label_values(&[&run.class]).observe(seconds);
+        }
+        let message = format!("Successfully provisioned volume {}", run.ticket.name());
+        run.leader.announce(&run.subject, Severity::Normal, "ProvisioningSucceeded", &message);
+    }
+}
+
+/// Refuses a volume whose PV could never bind.
+fn check(request: &ProvisionRequest, volume: Volume) -> Result<Volume, Failure> {
+    if request.attributes_class().is_some() && volume.source.0.csi.is_none() {
+        return Err(Reason::Invalid.because("only a CSI volume can have a VolumeAttributesClass"));
+    }
+    let needed = request.claim().bytes;
+    match volume.bytes {
+        Some(bytes @ 1..) if bytes < needed => Err(Reason::Invalid
+            .because(format!("the backend made {bytes} bytes, but the claim needs {needed}"))),
+        _ => Ok(volume),
     }
 }

@@ -1,159 +1,149 @@
-//! Ending a request that will never have a PV: remove its storage if that is provably safe, and
-//! otherwise leave it on record.
+//! Ending a request that will never have a PV: removing its storage, or leaving it on record.
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
-use super::Provisioning;
+use super::{
+    backend_request,
+    driver::Driver,
+    host::{Errand, Target},
+    life::{Doubt, MAX_FAILURES, MAX_WAITS, Outcome, Removal},
+};
 use crate::{
-    Abandoned, ProvisionedVolume, ReclaimPolicy,
+    Abandoned, ProvisionedVolume,
     controller::{
         failure::{Failure, Reason},
-        journal::{Address, Open},
+        gate::Pass,
         queue::Next,
         report::Attempt,
     },
     events::{Severity, Subject},
-    provisioner::storage_id,
 };
 
-/// With the default retry intervals, these take about eight minutes.
-const MAX_FAILURES: u32 = 10;
+/// The most that a backend's `retry_after` puts a clean-up off, so that its waits have an end.
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-enum Outcome {
-    Gone,
-    /// Nothing was found, but it is too early to believe that.
-    LookAgainIn(Duration),
-    Kept(String),
-}
+impl Driver<'_, '_> {
+    fn storage(&self) -> Option<String> {
+        // Once the choice is journaled, the backend may move the checkpoint on to further storage.
+        let returned = self.work.returned_storage().filter(|_| !self.entry.abandoning);
+        returned.or_else(|| self.entry.checkpoint.storage_id.clone())
+    }
 
-impl Provisioning<'_> {
-    /// Returns when to carry on, or `None` if the entry is no longer open.
-    pub(super) async fn clean_up(&mut self, address: &Address, mut entry: Open) -> Option<Next> {
-        let leader = self.leader;
-        let reason = match self.remove_storage(address, &mut entry).await {
-            Ok(Outcome::Gone) => {
-                leader.journal.clear(address).durable().await;
-                tracing::info!("nothing is left of an unfinished provision");
-                self.closed(&entry.request, true);
-                return None;
+    pub(super) fn target(&self, by: Removal) -> Target {
+        match by {
+            Removal::Request => Target::Request(self.storage()),
+            Removal::Duplicate => Target::Duplicate(self.storage().unwrap_or_default()),
+        }
+    }
+
+    pub(super) async fn choose(&mut self, by: Removal) -> Outcome {
+        self.entry.checkpoint.storage_id = self.storage();
+        (self.entry.abandoning, self.entry.duplicate) = (true, by == Removal::Duplicate);
+        let journal = &self.run.leader.journal;
+        journal.amend(&self.work.address, |stored| stored.clone_from(&self.entry)).durable().await;
+        Outcome::Chosen(by)
+    }
+
+    pub(super) async fn abandon(&mut self, pass: Option<Pass>) -> Outcome {
+        let errand = pass.map_or(Errand::Ask, |_| Errand::Remove(self.target(Removal::Request)));
+        let request = backend_request(self.host(errand), &self.entry, self.secret.clone());
+        let began = self.work.now();
+        let answer = self.run.leader.backend.abandon(&request, pass).await;
+        self.entry.checkpoint = request.checkpoint();
+        let outcome = answer.and_then(|answer| match answer {
+            Abandoned::CannotTell(reason) => Ok(self.cannot_tell(reason)),
+            Abandoned::Removed => Ok(Outcome::Looked(began)),
+            Abandoned::Absent => {
+                Ok(self.places.check_absence().map(|()| Outcome::Looked(began))?)
             }
-            Ok(Outcome::LookAgainIn(delay)) => {
-                let message = format!(
-                    "Waiting {}s to be sure that an earlier attempt left nothing behind",
-                    delay.as_secs_f64().ceil()
-                );
-                leader.announce(&self.subject, Severity::Normal, "ProvisioningWaiting", &message);
-                return Some(Next::After(delay));
-            }
-            Ok(Outcome::Kept(reason)) => reason,
-            Err(failure) => {
-                let attempt = Attempt {
-                    operation: "abandon",
-                    subject: &self.subject,
-                    event_reasons: ["ProvisioningCleanupFailed", "ProvisioningWaiting"],
-                    standard: None,
-                };
-                let next = leader.report(&attempt, &failure);
-                // Neither a wait nor trouble with the API server says anything about the storage.
-                if matches!(failure.reason, Reason::Waiting | Reason::Kubernetes) {
-                    return Some(next);
-                }
-                self.memory.cleanup_failures += 1;
-                if self.memory.cleanup_failures < MAX_FAILURES {
-                    return Some(Next::Backoff);
-                }
-                format!("cleaning up failed {MAX_FAILURES} times, last with: {}", failure.message)
-            }
+            Abandoned::NothingLeft => Ok(Outcome::NothingLeft),
+        });
+        outcome.unwrap_or_else(|failure| self.cleanup_failed(&failure))
+    }
+
+    pub(super) async fn delete_duplicate(&mut self, pass: Pass) -> Outcome {
+        let backend = &self.run.leader.backend;
+        let volume = ProvisionedVolume {
+            pv: self.work.unsaved.as_deref().cloned().unwrap_or_default(),
+            class: Some(self.entry.request.class.clone()),
+            attributes_class: None,
+            secret: self.secret.clone(),
+            places: self.places.clone(),
+            is_cleared: false,
+            host: self.host(Errand::Remove(self.target(Removal::Duplicate))),
         };
-        self.give_up(address, &entry, &reason).await;
-        None
-    }
-
-    async fn remove_storage(
-        &mut self,
-        address: &Address,
-        entry: &mut Open,
-    ) -> Result<Outcome, Failure> {
-        let leader = self.leader;
-        entry.checkpoint.storage_id =
-            self.returned_storage().or(entry.checkpoint.storage_id.take());
-        if let Some(doubt) = self.doubt(entry).await {
-            return Ok(Outcome::Kept(doubt.into()));
-        }
-        if !entry.abandoning {
-            entry.abandoning = true;
-            leader.journal.amend(address, |stored| stored.clone_from(entry)).durable().await;
-        }
-        let secret = self.secret(&entry.request).await?;
-        let host = self.host(Some(address), entry);
-        // A look-up by name would find the volume in use too, so a duplicate is deleted by its id.
-        if let Some(pv) = self.memory.unsaved.clone().filter(|_| self.memory.is_duplicate) {
-            let volume = ProvisionedVolume {
-                attributes_class: None,
-                pv: *pv,
-                class: Some(entry.request.class.clone()),
-                secret,
-                host,
-            };
-            if !leader.backend.should_delete(&volume).await? {
-                return Ok(Outcome::Kept(
-                    "it is a duplicate that the backend declines to delete".into(),
-                ));
+        let outcome = match backend.should_delete(&volume).await {
+            Ok(true) => backend.delete(volume, pass).await.map(|()| Outcome::NothingLeft),
+            Ok(false) => {
+                Ok(self.cannot_tell("it is a duplicate that the backend declines to delete".into()))
             }
-            return leader.backend.delete(&volume).await.map(|()| Outcome::Gone);
-        }
-        let asked = Instant::now();
-        let lag = leader.capabilities.visibility_lag;
-        let remaining =
-            self.memory.last_send.map_or(Duration::ZERO, |sent| lag.saturating_sub(asked - sent));
-        Ok(match leader.backend.abandon(&self.backend_request(host, entry, secret)).await? {
-            Abandoned::Absent if !remaining.is_zero() => Outcome::LookAgainIn(remaining),
-            Abandoned::Absent | Abandoned::Removed => Outcome::Gone,
-            Abandoned::CannotTell(reason) => Outcome::Kept(reason),
-        })
+            Err(failure) => Err(failure),
+        };
+        outcome.unwrap_or_else(|failure| self.cleanup_failed(&failure))
     }
 
-    /// Why the storage may have been used, or be in use. These checks hold even for a backend
-    /// that makes none of its own.
-    async fn doubt(&self, entry: &Open) -> Option<&'static str> {
-        let (leader, volume) = (self.leader, self.ticket.name());
-        if !self.memory.is_own {
-            if entry.era != leader.term.era() {
-                return Some(
-                    "another controller may have held the Lease, and finished and used the volume",
-                );
+    fn cannot_tell(&mut self, reason: String) -> Outcome {
+        self.cleanup_trouble = Some((Next::Done, reason));
+        Outcome::CannotTell
+    }
+
+    fn cleanup_failed(&mut self, failure: &Failure) -> Outcome {
+        self.report_cleanup(failure);
+        match failure.reason {
+            Reason::NotMine if self.work.life.is_inherited() => Outcome::Disowned,
+            Reason::Waiting => Outcome::Busy,
+            Reason::Elsewhere => Outcome::Interrupted,
+            _ => Outcome::Failed { may_have_made: false, is_refused: false },
+        }
+    }
+
+    pub(super) fn report_cleanup(&mut self, failure: &Failure) -> Next {
+        let attempt = Attempt {
+            operation: "abandon",
+            subject: &self.run.subject,
+            event_reasons: ["ProvisioningCleanupFailed", "ProvisioningWaiting"],
+            standard: None,
+        };
+        let next = match (self.run.leader.report(&attempt, failure), failure.reason) {
+            (Next::After(delay), Reason::Waiting) => Next::After(delay.min(LONGEST_WAIT)),
+            (next, Reason::Waiting) => next,
+            _ => Next::Backoff,
+        };
+        self.cleanup_trouble = Some((next, failure.message.clone()));
+        next
+    }
+
+    pub(super) fn tell_of_lag(&mut self) {
+        if !std::mem::replace(&mut self.work.has_told_of_lag, true) {
+            let message = format!(
+                "Waiting up to {}s to be sure that an earlier attempt left nothing behind",
+                self.work.life.rules.visibility_lag.as_secs_f64().ceil()
+            );
+            let subject = &self.run.subject;
+            self.run.leader.announce(subject, Severity::Normal, "ProvisioningWaiting", &message);
+        }
+    }
+
+    pub(super) async fn keep(&mut self, doubt: Doubt) {
+        let (leader, volume) = (self.run.leader, self.run.ticket.name());
+        let last = self.cleanup_trouble.take().map(|(_, words)| words).unwrap_or_default();
+        let reason = match doubt {
+            Doubt::Gate(condition) => condition.to_string(),
+            Doubt::NameTaken => "another controller made the PV, perhaps for other storage".into(),
+            Doubt::InheritedDuplicate => {
+                "it is a duplicate, and may have been used before this leader began".into()
             }
-            if entry.request.class.reclaim_policy != ReclaimPolicy::Delete && !entry.abandoning {
-                return Some(
-                    "its class retains volumes, and it may have been used before this leader began",
-                );
+            Doubt::Backend => last,
+            Doubt::Failures => {
+                format!("cleaning up failed {MAX_FAILURES} times, last with: {last}")
             }
-        }
-        // A duplicate shares its name with a volume that is rightly held and attached.
-        let mut is_held = !self.memory.is_duplicate
-            && (leader.caches.is_attached(volume) || leader.holders.mention(volume).await);
-        if !is_held && let Some(storage) = &entry.checkpoint.storage_id {
-            is_held = leader.holders.hold(storage).await;
-        }
-        is_held.then_some("a PV or a VolumeAttachment refers to it")
-    }
-
-    /// The id of the storage that the backend has returned, until its PV is saved.
-    pub(super) fn returned_storage(&self) -> Option<String> {
-        storage_id(self.memory.unsaved.as_ref()?.spec.as_ref()?).map(Into::into)
-    }
-
-    pub(super) async fn give_up(&mut self, address: &Address, entry: &Open, reason: &str) {
-        let (leader, volume) = (self.leader, self.ticket.name());
-        let reason = crate::text::truncate(reason, 1024);
-
-        leader.journal.give_up(address, reason.into(), self.returned_storage()).durable().await;
+            Doubt::Waits => format!("cleaning up was put off {MAX_WAITS} times, last with: {last}"),
+        };
+        let (address, reason) = (&self.work.address, crate::text::truncate(&reason, 1024));
+        leader.journal.give_up(address, reason.into(), self.storage()).durable().await;
         // The claim's namespace may be gone, and an event on the PV's name does not need it.
-        for subject in [&self.subject, &Subject::volume(volume, None)] {
+        for subject in [&self.run.subject, &Subject::volume(volume, None)] {
             leader.announce_unresolved(subject, volume, address, reason);
         }
-        self.closed(&entry.request, true);
     }
 }

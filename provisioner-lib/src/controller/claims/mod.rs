@@ -1,12 +1,16 @@
 //! Provisioning: from a claim's hand-off until its PV exists, or nothing of it does.
 //!
-//! A run either [begins](Provisioning::begin) a request, or [resumes](Provisioning::resume) the
-//! one in the journal. A request ends in one of three ways: with a PV ([`attempt`]), with its
-//! storage removed, or unresolved (both in [`cleanup`]).
+//! A run carries on with the claim's open journal entry, if it has one, and otherwise plans a
+//! request and journals it. From there [`life`] decides each step, and [`driver`] takes it.
 
 mod attempt;
 mod cleanup;
+mod driver;
+mod facts;
 mod host;
+mod life;
+#[cfg(test)]
+mod model;
 mod plan;
 mod pv;
 mod summary;
@@ -16,8 +20,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::core::v1::{PersistentVolume, PersistentVolumeClaim},
-    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    api::core::v1::PersistentVolumeClaim, apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 use kube::api::Patch;
 use parking_lot::Mutex;
@@ -28,18 +31,20 @@ use super::{
     failure::{Failure, Reason},
     journal::{Address, Open, Record},
     leader::Leader,
-    queue::{Cause, Lane, Next, Ticket},
+    queue::{Cause, Next, Ticket},
     report::Attempt,
     sources::Source,
 };
 use crate::{
-    Checkpoint, Class, ProvisionRequest, Secret,
+    Checkpoint, Class, ProvisionRequest, ReclaimPolicy, Secret,
     cluster::{Lean, annotation, unless_gone},
     events::Subject,
     keys,
-    provisioner::{Intent, SecretUse},
+    provisioner::{Intent, Places, SecretUse},
 };
-use host::ClaimHost;
+use driver::{Driver, Ending, Work};
+use host::{ClaimHost, Errand};
+use life::{Life, Removal, Rules};
 use summary::Demand;
 pub use summary::{ClaimSummary, LeanClaim};
 pub use topology::Labels;
@@ -52,19 +57,7 @@ const MAX_UNRESOLVED: usize = 3;
 struct Memory {
     /// Of the next request.
     generation: u32,
-    /// Set once the open entry is known never to have had a PV: we wrote it, or have since seen
-    /// its claim unbound.
-    is_own: bool,
-    /// When the last call ended that may have made something.
-    last_send: Option<Instant>,
-    has_failed: bool,
-    /// The PV for storage that the backend has returned, until it is saved.
-    unsaved: Option<Box<PersistentVolume>>,
-    /// Whether a create of that PV may have reached the API server.
-    may_be_saved: bool,
-    /// Whether that PV's name was taken by one with other storage.
-    is_duplicate: bool,
-    cleanup_failures: u32,
+    work: Option<Box<Work>>,
 }
 
 struct Provisioning<'a> {
@@ -83,9 +76,9 @@ struct Provisioning<'a> {
 }
 
 pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
-    let entry = leader.journal.open_entry(ticket.name());
+    let entries = leader.journal.open_entries(ticket.name());
     let claim = leader.caches.claims.get(ticket.name()).filter(|claim| claim.demand.is_some());
-    let subject = match (&entry, &claim) {
+    let subject = match (entries.first(), &claim) {
         (Some((_, entry)), _) => entry.request.claim.subject(),
         (None, Some(claim)) => claim.subject(),
         (None, None) => return Next::Done,
@@ -101,15 +94,8 @@ pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
         source_kind: "",
         replaceable_node: None,
     };
-    let outcome = match entry {
-        Some((address, entry)) => Box::pin(run.resume(&address, entry)).await,
-        None => run.begin().await,
-    };
-    let next = match outcome {
-        Ok(next) => next,
-        Err(failure) => run.report(failure).await,
-    };
-    if leader.journal.open_entry(ticket.name()).is_some() {
+    let next = run.carry_on(entries).await;
+    if run.memory.work.is_some() {
         ticket.ignore(&Cause::ClaimMetadata(ticket.name().into()));
     }
     ticket.remember(run.memory);
@@ -117,33 +103,98 @@ pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
 }
 
 impl Provisioning<'_> {
+    async fn carry_on(&mut self, mut entries: Vec<(Address, Open)>) -> Next {
+        let mut own = self.memory.work.take();
+        entries
+            .sort_by_key(|(address, _)| own.as_ref().is_none_or(|work| work.address != *address));
+        let (mut settled, mut idle) = (None, Next::Done);
+        for (address, entry) in entries {
+            let work = own.take().filter(|work| work.address == address);
+            let work = work.unwrap_or_else(|| self.inherit(address, &entry));
+            match Box::pin(Driver::resume(self, work, entry).run()).await {
+                Ending::Open(next) => return next,
+                Ending::Closed(next) => settled = next.or(settled),
+                Ending::Declined => idle = Next::Slow,
+            }
+        }
+        let next = match settled {
+            Some(next) => next,
+            None => match self.begin().await {
+                Ok(next) => next,
+                Err(failure) => self.report(failure).await,
+            },
+        };
+        if next == Next::Done { idle } else { next }
+    }
+
+    fn inherit(&self, address: Address, entry: &Open) -> Box<Work> {
+        let same_era = entry.era == self.leader.term.era();
+        let by = if entry.duplicate { Removal::Duplicate } else { Removal::Request };
+        let removal = entry.abandoning.then_some(by);
+        Work::new(address, Life::inherited(self.rules(&entry.request), same_era, removal))
+    }
+
     /// Plans a request, journals it and makes the first attempt.
     async fn begin(&mut self) -> Result<Next, Failure> {
+        let leader = self.leader;
         let Some(request) = Box::pin(self.new_request()).await? else { return Ok(Next::Done) };
         let secret = self.secret(&request).await?;
-        let entry = Open {
+        let life = Life::written(self.rules(&request));
+        let mut entry = Open {
             created: Timestamp::now(),
-            era: self.leader.term.era().into(),
+            era: leader.term.era().into(),
             abandoning: false,
+            duplicate: false,
+            place: Default::default(),
             request,
             checkpoint: Checkpoint::default(),
         };
-        let question = self.backend_request(self.host(None, &entry), &entry, secret.clone());
-        if !self.leader.backend.should_provision(&question).await? {
+        if !self.is_served(&entry, life, secret.clone()).await? {
             return Err(Reason::NotMine.because("the backend declines the claim"));
         }
-        let (address, commit) = self
-            .leader
+        entry.place = leader.backend.place(secret.as_ref()).await?;
+        let (address, commit) = leader
             .journal
             .add(Record::Open(entry.clone()))
             .map_err(|error| Reason::Invalid.because(error))?;
-        self.memory.is_own = true;
         commit
             .durable_reporting(|error| {
                 _ = self.report_now(&Reason::Journal.because(format!("journal: {error}")))
             })
             .await;
-        self.attempt(&address, entry, secret).await
+        let driver = Driver::begin(self, Work::new(address, life), entry, secret);
+        Ok(match Box::pin(driver.run()).await {
+            Ending::Open(next) | Ending::Closed(Some(next)) => next,
+            Ending::Closed(None) | Ending::Declined => Next::Backoff,
+        })
+    }
+
+    fn rules(&self, request: &Intent) -> Rules {
+        let able = &self.leader.capabilities;
+        Rules {
+            class_deletes: request.class.reclaim_policy == ReclaimPolicy::Delete,
+            is_gated: able.gated_cleanup,
+            visibility_lag: able.visibility_lag,
+        }
+    }
+
+    /// Asks the backend's veto.
+    async fn is_served(
+        &self,
+        entry: &Open,
+        life: Life,
+        secret: Option<Secret>,
+    ) -> Result<bool, Failure> {
+        let host = ClaimHost {
+            leader: self.leader.clone(),
+            request: entry.request.clone(),
+            address: None,
+            life,
+            places: Places::default(),
+            notes: Arc::default(),
+            errand: Errand::Ask,
+        };
+        self.leader.backend.should_provision(&backend_request(Arc::new(host), entry, secret)).await
     }
 
     async fn new_request(&mut self) -> Result<Option<Arc<Intent>>, Failure> {
@@ -159,11 +210,8 @@ impl Provisioning<'_> {
             return Ok(None);
         };
         let mut request = self.plan(&claim, &demand).await?;
-        let unresolved =
-            leader.journal.entries(volume).into_iter().filter_map(|(_, record)| match record {
-                Record::Unresolved(entry) => entry.request,
-                Record::Open(_) => None,
-            });
+        let unresolved = leader.journal.unresolved_entries(volume).into_iter();
+        let unresolved = unresolved.filter_map(|(_, entry)| entry.request);
         let spent: Vec<u32> =
             unresolved.map(|request| request.generation.saturating_add(1)).collect();
         if spent.len() >= MAX_UNRESOLVED {
@@ -174,72 +222,6 @@ impl Provisioning<'_> {
         }
         request.generation = spent.into_iter().fold(self.memory.generation, u32::max);
         Ok(Some(Arc::new(request)))
-    }
-
-    /// Carries on with a request that is in the journal.
-    async fn resume(&mut self, address: &Address, entry: Open) -> Result<Next, Failure> {
-        let (leader, request) = (self.leader, entry.request.clone());
-        self.describe(
-            &request.class,
-            request.node.as_ref().map(|node| &*node.name),
-            Source::of(&request).as_ref(),
-        );
-        if !self.memory.is_own {
-            // The former leader may have been calling until we took over.
-            self.memory.last_send = Some(leader.term.began());
-        }
-        if let Some(pv) = leader.cluster.get(None, self.ticket.name()).await? {
-            return self.meet_pv(address, entry, &pv).await;
-        }
-        if self.memory.may_be_saved && !entry.abandoning {
-            return self.save(address, entry).await;
-        }
-        let demand = self
-            .live_claim(&request.claim.namespace, &request.claim.name)
-            .await?
-            .map(|(_, demand)| demand);
-        if demand.is_some() && !self.memory.is_own {
-            if entry.era != leader.term.era() {
-                leader
-                    .journal
-                    .amend(address, |entry| entry.era = leader.term.era().into())
-                    .durable()
-                    .await;
-            }
-            self.memory.is_own = true;
-        }
-        if entry.abandoning || !self.is_still_wanted(&request, demand).await? {
-            return match self.clean_up(address, entry).await {
-                Some(next) => Ok(next),
-                None => Box::pin(self.begin()).await,
-            };
-        }
-        if self.memory.unsaved.is_some() {
-            return self.save(address, entry).await;
-        }
-        let secret = self.secret(&request).await.inspect_err(|_| self.memory.has_failed = true)?;
-        self.attempt(address, entry, secret).await
-    }
-
-    async fn is_still_wanted(
-        &self,
-        request: &Intent,
-        demand: Option<Demand>,
-    ) -> Result<bool, Failure> {
-        if !demand.is_some_and(|demand| demand.is_met_by(request)) {
-            return Ok(false);
-        }
-        if let Some(node) = &request.node
-            && self.node_labels(&node.name).await?.is_none()
-        {
-            return Ok(false);
-        }
-        // A request that works is finished as it began. One that fails gives way to a new class.
-        self.ticket.depend_on(Cause::Class(request.class.name.clone()));
-        let class = self.leader.caches.classes.get(&request.class.name);
-        let is_replaced =
-            class.is_some_and(|class| !class.is_some_and(|class| class.is_like(&request.class)));
-        Ok(!(self.memory.has_failed && is_replaced))
     }
 
     /// The claim, if a live read shows that it wants a volume from us. A stale cache could have
@@ -258,20 +240,6 @@ impl Provisioning<'_> {
         }))
     }
 
-    /// Ends the open entry in memory, once the journal has let go of it.
-    fn closed(&mut self, request: &Intent, is_spent: bool) {
-        let (leader, volume) = (self.leader, self.ticket.name());
-        self.memory = Memory {
-            generation: request.generation.saturating_add(is_spent.into()),
-            ..Memory::default()
-        };
-        leader.wake(Lane::Volumes, volume);
-        Source::of(request).inspect(|source| leader.wake(Lane::Sources, &source.to_string()));
-        if leader.journal.open_entry(volume).is_some() {
-            leader.wake(Lane::Claims, volume);
-        }
-    }
-
     fn describe(&mut self, class: &Class, node: Option<&str>, source: Option<&Source>) {
         self.class.clone_from(&class.name);
         self.source_kind = source.map_or("", |source| source.kind.as_str());
@@ -280,33 +248,6 @@ impl Provisioning<'_> {
 
     async fn secret(&self, request: &Intent) -> Result<Option<Secret>, Failure> {
         self.leader.secret(request.csi.secrets.get(&SecretUse::Provisioner)).await
-    }
-
-    fn host(&self, address: Option<&Address>, entry: &Open) -> Arc<ClaimHost> {
-        Arc::new(ClaimHost {
-            leader: self.leader.clone(),
-            request: entry.request.clone(),
-            subject: self.subject.clone(),
-            address: address.cloned(),
-            woken: (!entry.abandoning).then(|| self.ticket.woken()),
-            has_saved: false.into(),
-        })
-    }
-
-    fn backend_request(
-        &self,
-        host: Arc<ClaimHost>,
-        entry: &Open,
-        secret: Option<Secret>,
-    ) -> ProvisionRequest {
-        ProvisionRequest {
-            intent: entry.request.clone(),
-            created: entry.created.into(),
-            is_replay: self.memory.last_send.is_some(),
-            secret,
-            checkpoint: Mutex::new(entry.checkpoint.clone()),
-            host,
-        }
     }
 
     async fn report(&self, mut failure: Failure) -> Next {
@@ -346,5 +287,16 @@ impl Provisioning<'_> {
             self.leader.cluster.patch::<PersistentVolumeClaim>(&claim, Patch::Merge(patch)).await,
         )?;
         Ok(())
+    }
+}
+
+fn backend_request(host: Arc<ClaimHost>, entry: &Open, secret: Option<Secret>) -> ProvisionRequest {
+    ProvisionRequest {
+        intent: entry.request.clone(),
+        created: entry.created.into(),
+        is_replay: host.life.last_send.is_some(),
+        secret,
+        checkpoint: Mutex::new(entry.checkpoint.clone()),
+        host,
     }
 }

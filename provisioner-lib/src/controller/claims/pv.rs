@@ -9,19 +9,27 @@ use k8s_openapi::{
 };
 
 use crate::{
-    Topology, Volume, VolumeMode,
+    Place, Topology, Volume, VolumeMode,
     cluster::FIELD_MANAGER,
     controller::Context,
     keys,
-    provisioner::{Intent, SecretUse},
+    provisioner::{Intent, SecretUse, storage_id},
     quantity,
 };
 
-pub fn build(request: &Intent, volume: Volume, context: &Context) -> PersistentVolume {
+pub fn build(
+    request: &Intent,
+    volume: Volume,
+    place: Place,
+    context: &Context,
+) -> PersistentVolume {
     let Intent { claim, class, .. } = request;
     let mut spec = *volume.source.0;
     let mut annotations = volume.annotations;
     annotations.insert(keys::PROVISIONED_BY.into(), class.provisioner.clone());
+    if !place.is_empty() {
+        annotations.insert(keys::PLACE.into(), place.stamp(storage_id(&spec)));
+    }
     for (purpose, keys, always) in [
         (
             SecretUse::Provisioner,
@@ -83,6 +91,17 @@ pub fn was_created_by_us(pv: &PersistentVolume) -> bool {
         writer.manager.as_deref() == Some(FIELD_MANAGER)
             && writer.fields_v1.as_ref().is_some_and(|fields| fields.0.get("f:spec").is_some())
     })
+}
+
+/// The topologies of a PV's node affinity, as far as it has the form that we write.
+pub fn topologies(pv: &PersistentVolume) -> Vec<Topology> {
+    let affinity = pv.spec.as_ref().and_then(|spec| spec.node_affinity.as_ref()?.required.as_ref());
+    let label = |rule: &NodeSelectorRequirement| match rule.values.as_deref()? {
+        [value] if rule.operator == "In" => Some((rule.key.clone(), value.clone())),
+        _ => None,
+    };
+    let terms = affinity.into_iter().flat_map(|required| &required.node_selector_terms);
+    terms.map(|term| term.match_expressions.iter().flatten().filter_map(label).collect()).collect()
 }
 
 fn complete_csi(csi: &mut CSIPersistentVolumeSource, request: &Intent, identity: &str) {

@@ -41,6 +41,12 @@ impl Labels {
             .collect()
     }
 
+    /// Whether a volume that is confined to one of these topologies can be used on the node.
+    pub fn reach(&self, topologies: &[Topology]) -> bool {
+        let has = |(key, value): (&String, &String)| self.get(key) == Some(value);
+        topologies.is_empty() || topologies.iter().any(|topology| topology.iter().all(has))
+    }
+
     pub fn fit(&self, allowed: &[TopologySelectorTerm]) -> bool {
         let fits = |term: &TopologySelectorTerm| {
             let mut rules = term.match_label_expressions.iter().flatten();

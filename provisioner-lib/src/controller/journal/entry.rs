@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkpoint, provisioner::Intent};
+use crate::{Checkpoint, Place, provisioner::Intent};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "camelCase")]
@@ -18,10 +18,15 @@ pub enum Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Open {
     pub created: Timestamp,
-    /// The era in which the storage was last known to be unused.
+    /// The era in which it was written.
     pub era: String,
     /// Once set, the request is never replayed: its storage may be half removed.
     pub abandoning: bool,
+    /// The checkpoint's storage is a duplicate, which must not be looked up by its name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub duplicate: bool,
+    #[serde(default, skip_serializing_if = "Place::is_empty")]
+    pub place: Place,
     pub request: Arc<Intent>,
     pub checkpoint: Checkpoint,
 }
@@ -32,6 +37,8 @@ pub struct Unresolved {
     pub created: Timestamp,
     pub volume: String,
     pub reason: String,
+    #[serde(default, skip_serializing_if = "Place::is_empty")]
+    pub place: Place,
     /// `None` unless a request ended here: for a stray, or a PV that went without being Released.
     pub request: Option<Arc<Intent>>,
     pub checkpoint: Checkpoint,
@@ -61,7 +68,7 @@ mod tests {
     fn stored_entries_open_whole() {
         let stored: Vec<serde_json::Value> =
             serde_json::from_str(include_str!("format-1.json")).unwrap();
-        assert_eq!(stored.len(), 3);
+        assert_eq!(stored.len(), 4);
         for entry in stored {
             let record: Record = serde_json::from_value(entry.clone()).unwrap();
             assert_eq!(serde_json::to_value(record).unwrap(), entry);

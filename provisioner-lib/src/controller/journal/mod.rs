@@ -20,6 +20,7 @@ use tokio::sync::Notify;
 
 use crate::{backoff::Backoff, cluster::Cluster, text};
 pub use entry::{Open, Record, Unresolved};
+pub use segment::Tenure;
 use segment::{Commit, Item, Segment};
 
 pub const FORMAT: u32 = 1;
@@ -103,31 +104,48 @@ impl Journal {
         }
     }
 
-    /// Every entry about one volume.
-    pub fn entries(&self, volume: &str) -> Vec<(Address, Record)> {
+    /// What `pick` makes of each entry about one volume.
+    fn about<R>(
+        &self,
+        volume: &str,
+        mut pick: impl FnMut(Address, &Record, Tenure) -> Option<R>,
+    ) -> Vec<R> {
         let prefix = key_prefix(volume);
         let mut found = Vec::new();
         for (name, segment) in &*self.segments.lock() {
-            for (key, item) in segment
-                .items
-                .range(prefix.clone()..)
-                .take_while(|(key, _)| key.starts_with(&prefix))
-            {
-                let record = item.record.clone().filter(|record| record.volume() == volume);
-                found.extend(
-                    record.map(|record| {
-                        (Address { segment: name.clone(), key: key.clone() }, record)
-                    }),
-                );
+            let items = segment.items.range(prefix.clone()..);
+            for (key, item) in items.take_while(|(key, _)| key.starts_with(&prefix)) {
+                let record = item.record.as_ref().filter(|record| record.volume() == volume);
+                let address = Address { segment: name.clone(), key: key.clone() };
+                found.extend(record.and_then(|record| pick(address, record, item.tenure)));
             }
         }
         found
     }
 
-    pub fn open_entry(&self, volume: &str) -> Option<(Address, Open)> {
-        self.entries(volume)
-            .into_iter()
-            .find_map(|(address, record)| Some((address, record.as_open()?.clone())))
+    /// A volume has several only if instances share the journal, or a former leader's write was late.
+    pub fn open_entries(&self, volume: &str) -> Vec<(Address, Open)> {
+        self.about(volume, |address, record, _| Some((address, record.as_open()?.clone())))
+    }
+
+    pub fn unresolved_entries(&self, volume: &str) -> Vec<(Address, Unresolved)> {
+        self.about(volume, |address, record, _| match record {
+            Record::Unresolved(entry) => Some((address, entry.clone())),
+            Record::Open(_) => None,
+        })
+    }
+
+    /// Whose each of a volume's open entries is.
+    pub fn tenures(&self, volume: &str) -> Vec<Tenure> {
+        self.about(volume, |_, record, tenure| record.as_open().map(|_| tenure))
+    }
+
+    pub fn set_tenure(&self, address: &Address, tenure: Tenure) {
+        if let Some(segment) = self.segments.lock().get_mut(&address.segment)
+            && let Some(item) = segment.items.get_mut(&address.key)
+        {
+            item.tenure = tenure;
+        }
     }
 
     /// What `pick` makes of each open entry.
@@ -172,13 +190,14 @@ impl Journal {
 
     /// Leaves an open entry to an operator.
     pub fn give_up(&self, address: &Address, reason: String, storage_id: Option<String>) -> Commit {
-        self.replace(address, |Open { created, request, mut checkpoint, .. }| {
+        self.replace(address, |Open { created, request, mut checkpoint, place, .. }| {
             checkpoint.storage_id = storage_id.or(checkpoint.storage_id);
             let volume = request.volume_name.clone();
             Some(Record::Unresolved(Unresolved {
                 created,
                 volume,
                 reason,
+                place,
                 request: Some(request),
                 checkpoint,
             }))
@@ -191,8 +210,8 @@ impl Journal {
 
     /// Drops a volume's unresolved entries about this very storage.
     pub fn dismiss(&self, volume: &str, storage: &str) {
-        for (address, record) in self.entries(volume) {
-            if matches!(record, Record::Unresolved(entry) if entry.checkpoint.storage_id.as_deref() == Some(storage))
+        for (address, entry) in self.unresolved_entries(volume) {
+            if entry.checkpoint.storage_id.as_deref() == Some(storage)
                 && let Some(segment) = self.segments.lock().get_mut(&address.segment)
             {
                 drop(segment.set(&address.key, None, CLEAR_PATIENCE));

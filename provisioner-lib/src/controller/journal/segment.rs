@@ -20,11 +20,27 @@ pub struct Item {
     pub json: String,
     /// `None` if it cannot be read. It is then kept as it is.
     pub record: Option<Record>,
+    pub tenure: Tenure,
+}
+
+/// Whose an open entry is. Instances that run without an election may share a journal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tenure {
+    /// Memory follows what is stored, so another instance or an operator can remove it.
+    Untaken,
+    /// This process works on it, and writes it back if it is changed or removed.
+    Taken,
+    /// Untaken, and the backend has said that it is another instance's.
+    Declined,
 }
 
 impl Item {
     pub fn new(record: Record) -> Self {
-        Self { json: serde_json::json!(record).to_string(), record: Some(record) }
+        Self {
+            json: serde_json::json!(record).to_string(),
+            record: Some(record),
+            tenure: Tenure::Taken,
+        }
     }
 
     /// An open entry is looked up by its key, so under another nothing would ever finish it.
@@ -34,7 +50,7 @@ impl Item {
         };
         let record =
             serde_json::from_str(&json).ok().filter(|record| !is_foreign && is_findable(record));
-        Self { json, record }
+        Self { json, record, tenure: Tenure::Untaken }
     }
 
     pub fn is_open(&self) -> bool {
@@ -159,8 +175,8 @@ impl Segment {
 
     /// Takes in what a read found, and returns the keys of entries that are new to us.
     ///
-    /// Open entries are this leader's to change, so they are written back. The rest are an
-    /// operator's: one that has gone was dismissed.
+    /// Open entries that this process has taken are written back. Any other that has gone was
+    /// cleared by its owner, or dismissed by an operator.
     pub fn absorb(&mut self, found: Option<ConfigMap>) -> Vec<String> {
         self.is_foreign = found
             .as_ref()
@@ -173,7 +189,7 @@ impl Segment {
         data.extend(self.binary.keys().map(|key| (key.clone(), String::new())));
         for (key, item) in std::mem::take(&mut self.items) {
             let is_unchanged = data.get(&key) == Some(&item.json);
-            if !is_unchanged && item.is_open() {
+            if !is_unchanged && item.is_open() && item.tenure == Tenure::Taken {
                 self.touch(&key, Duration::ZERO);
             }
             if is_unchanged || self.unsaved.contains_key(&key) {
@@ -268,13 +284,17 @@ mod tests {
     }
 
     #[test]
-    fn an_operator_can_dismiss_only_what_is_unresolved() {
+    fn only_an_open_entry_that_was_taken_is_written_back() {
         let mut segment = Segment::default();
-        segment
-            .absorb(stored(1, json!({"pvc-1.open": open().json, "unresolved": unresolved().json})));
+        let (open, unresolved) = (open().json, unresolved().json);
+        segment.absorb(stored(
+            1,
+            json!({"pvc-1.ours": open, "pvc-1.theirs": open, "kept": unresolved}),
+        ));
         assert_eq!(keys_to_write(&segment), None);
+        segment.items.get_mut("pvc-1.ours").unwrap().tenure = Tenure::Taken;
         segment.absorb(None);
-        assert_eq!(keys_to_write(&segment).unwrap(), ["pvc-1.open"]);
+        assert_eq!(keys_to_write(&segment).unwrap(), ["pvc-1.ours"]);
     }
 
     #[test]

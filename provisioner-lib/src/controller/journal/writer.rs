@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{
     FORMAT, FORMAT_LABEL, Journal, Record, SCOPE_LABEL,
-    segment::{Segment, Write},
+    segment::{Item, Segment, Write},
 };
 use crate::{
     backoff::Backoff,
@@ -20,7 +20,7 @@ use crate::{
 
 impl Journal {
     /// Runs for the whole term. `found` hears of each volume with an open entry that someone else
-    /// wrote, such as a former leader whose last write was delayed.
+    /// wrote or removed, such as a former leader whose last write was delayed.
     pub async fn run(&self, found: impl Fn(&str)) {
         tokio::join!(self.watch(), self.sync_all(&found));
     }
@@ -149,8 +149,14 @@ impl Journal {
 
 /// Takes in a ConfigMap, logs what in it needs an operator, and returns the volumes that need us.
 pub(super) fn absorb(name: &str, segment: &mut Segment, map: Option<ConfigMap>) -> Vec<String> {
-    let mut volumes = Vec::new();
-    for key in segment.absorb(map) {
+    let open = segment.items.iter().filter(|(_, item)| item.is_open());
+    let mut before: Vec<_> = open
+        .filter_map(|(key, item)| Some((key.clone(), item.record.as_ref()?.volume().to_owned())))
+        .collect();
+    let new_keys = segment.absorb(map);
+    before.retain(|(key, _)| !segment.items.get(key).is_some_and(Item::is_open));
+    let mut volumes: Vec<_> = before.into_iter().map(|(_, volume)| volume).collect();
+    for key in new_keys {
         match segment.items.get(&key).and_then(|item| item.record.as_ref()) {
             Some(Record::Open(open)) => volumes.push(open.request.volume_name.clone()),
             Some(Record::Unresolved(entry)) => {

@@ -1,5 +1,6 @@
 //! The end of a volume's life: the PV finalizer, and deletion.
 
+mod sharing;
 mod summary;
 
 use std::{sync::Arc, time::Duration};
@@ -12,20 +13,23 @@ use tokio::time::Instant;
 use super::{
     claims::LeanClaim,
     failure::{Failure, Reason},
+    gate::{Condition, Ground, Pass},
     handover::class_name,
+    journal::Tenure,
     leader::Leader,
     queue::{Cause, Next, Ticket},
     report::Attempt,
 };
 use crate::{
-    Error, Role,
+    Error, Place, Role,
     cluster::unless_gone,
     events::{Severity, Subject},
     keys,
     provisioner::{Host, storage_id},
 };
+pub use sharing::{Fingerprint, Folders};
 use summary::Step;
-pub use summary::{LeanSpec, LeanStatus, VolumeSummary};
+pub use summary::{LeanStatus, VolumeSummary};
 
 /// The PV controller writes to a new PV several times in quick succession.
 const AFTER_CONFLICT: Next = Next::After(Duration::from_millis(100));
@@ -36,10 +40,8 @@ struct StorageDeleted(Option<String>);
 
 pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
     let name = ticket.name();
-    // An open entry keeps the finalizer on. Closing it wakes this job.
-    if !leader.caches.volumes.get(name).is_some_and(|volume| volume.needs_work())
-        || leader.journal.open_entry(name).is_some()
-    {
+    let step = leader.caches.volumes.get(name).and_then(|volume| volume.step());
+    if step.is_none_or(|step| awaits_journal(leader, name, step)) {
         return Next::Done;
     }
     let (pv, outcome) = match leader.cluster.get::<PersistentVolume>(None, name).await {
@@ -66,6 +68,13 @@ pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
     })
 }
 
+/// An open entry keeps the finalizer on, and closing it wakes this job. But an instance that may
+/// never return must not hold up the deletion of another's volume.
+fn awaits_journal(leader: &Leader, name: &str, step: Step) -> bool {
+    let is_no_concern = |tenure| tenure == Tenure::Declined && step == Step::Delete;
+    !leader.journal.tenures(name).into_iter().all(is_no_concern)
+}
+
 struct Reclaim<'a> {
     leader: &'a Arc<Leader>,
     ticket: &'a Ticket,
@@ -78,6 +87,7 @@ impl Reclaim<'_> {
         let summary = VolumeSummary::of(&self.leader.identity, self.pv);
         match summary.step() {
             None => Ok(Next::Done),
+            Some(step) if awaits_journal(self.leader, self.ticket.name(), step) => Ok(Next::Done),
             Some(Step::AddFinalizer) => self.set_finalizer(true).await,
             Some(Step::RemoveFinalizer) => self.set_finalizer(false).await,
             Some(Step::Delete) => self.delete().await,
@@ -106,7 +116,7 @@ impl Reclaim<'_> {
     }
 
     async fn delete(&self) -> Result<Next, Failure> {
-        let Self { leader, ticket, pv } = self;
+        let Self { leader, ticket, pv } = *self;
         let started = Instant::now();
         let uid = &pv.metadata.uid;
         if ticket.recall::<StorageDeleted>().0 != *uid {
@@ -116,24 +126,20 @@ impl Reclaim<'_> {
                 leader.announce(&self.subject(), Severity::Normal, "VolumeDeleteWaiting", message);
                 return Ok(Next::Slow);
             }
-            self.delete_storage().await?;
+            if let Some(keeper) = self.delete_storage().await? {
+                return self.leave_storage_to(&keeper).await;
+            }
         }
         ticket.remember(StorageDeleted(uid.clone()));
-
-        if pv.metadata.deletion_timestamp.is_none() {
-            let same_pv = Preconditions { uid: uid.clone(), resource_version: None };
-            leader.cluster.delete::<PersistentVolume>(&pv.metadata, same_pv).await?;
-        }
-        leader
-            .cluster
-            .drop_finalizer::<PersistentVolume>(&pv.metadata, keys::VOLUME_FINALIZER)
-            .await?;
+        self.mark_deleted().await?;
+        self.drop_finalizer().await?;
         leader.metrics.delete.succeed(&[class_name(pv)], started.elapsed());
         tracing::info!("deleted the volume");
         Ok(Next::Done)
     }
 
-    async fn delete_storage(&self) -> Result<(), Failure> {
+    /// Returns the name of the PV that keeps the storage, if one does.
+    async fn delete_storage(&self) -> Result<Option<String>, Failure> {
         let Self { leader, ticket, pv } = *self;
         ticket.depend_on(Cause::Class(class_name(pv).into()));
         let host = DeletionHost {
@@ -141,13 +147,41 @@ impl Reclaim<'_> {
             subject: self.subject(),
             metadata: pv.metadata.clone(),
         };
-        let volume = leader.hand_over(pv.clone(), &[], host).await?;
+        let volume = leader.hand_over(pv.clone(), &[], host.clone()).await?;
         if !leader.backend.should_delete(&volume).await? {
             return Err(Reason::NotMine.because("the backend declines to delete the volume"));
         }
-        // The steps since the first read may have been slow.
-        volume.confirm().await?;
-        leader.backend.delete(&volume).await
+        match host.ask_gate().await? {
+            Ruling::Delete(pass) => leader.backend.delete(volume, pass).await.map(|()| None),
+            Ruling::KeptBy(keeper) => Ok(Some(keeper)),
+        }
+    }
+
+    /// The keeper may be leaving the storage to this PV just now. So this one is marked first, and
+    /// goes only if a look after that still finds a keeper.
+    async fn leave_storage_to(&self, keeper: &str) -> Result<Next, Failure> {
+        if self.pv.metadata.deletion_timestamp.is_none() {
+            return self.mark_deleted().await.map(|()| AFTER_CONFLICT);
+        }
+        let storage = self.pv.spec.as_ref().and_then(storage_id).unwrap_or_default();
+        let message =
+            format!("The PV goes, but {storage} stays, since the PV {keeper} names it too");
+        self.leader.announce(&self.subject(), Severity::Normal, "StorageKept", &message);
+        self.drop_finalizer().await.map(|()| Next::Done)
+    }
+
+    async fn mark_deleted(&self) -> Result<(), Failure> {
+        let metadata = &self.pv.metadata;
+        if metadata.deletion_timestamp.is_none() {
+            let same_pv = Preconditions { uid: metadata.uid.clone(), resource_version: None };
+            self.leader.cluster.delete::<PersistentVolume>(metadata, same_pv).await?;
+        }
+        Ok(())
+    }
+
+    async fn drop_finalizer(&self) -> Result<(), Failure> {
+        let (cluster, metadata) = (&self.leader.cluster, &self.pv.metadata);
+        Ok(cluster.drop_finalizer::<PersistentVolume>(metadata, keys::VOLUME_FINALIZER).await?)
     }
 
     /// Whether the PV controller will yet make this terminating PV Bound or Released. It won't if
@@ -174,8 +208,9 @@ impl Reclaim<'_> {
         let Self { leader, ticket, pv } = self;
         let storage_id = pv.spec.as_ref().and_then(storage_id);
         let reason = "its PV was deleted without having been Released";
-        let recorded =
-            leader.put_on_record(&self.subject(), ticket.name(), storage_id, reason).await;
+        let recorded = leader
+            .put_on_record(&self.subject(), ticket.name(), storage_id, Place::of(pv), reason)
+            .await;
         recorded.map_err(|error| Reason::Journal.because(error))?;
         self.set_finalizer(false).await
     }
@@ -185,31 +220,55 @@ impl Reclaim<'_> {
     }
 }
 
+#[derive(Clone)]
 struct DeletionHost {
     leader: Arc<Leader>,
     subject: Subject,
     metadata: ObjectMeta,
 }
 
+enum Ruling {
+    Delete(Pass),
+    /// By the PV of this name.
+    KeptBy(String),
+}
+
+impl DeletionHost {
+    async fn ask_gate(&self) -> Result<Ruling, Error> {
+        let Self { leader, metadata, .. } = self;
+        let kept = |doubt| Error::wait(format!("{doubt}, so its storage is kept"));
+        let name = metadata.name.as_deref().unwrap_or_default();
+        let pv = leader.cluster.get::<PersistentVolume>(None, name).await.map_err(Error::retry)?;
+        let pv = pv.filter(|pv| pv.metadata.uid == metadata.uid).map(Box::new);
+        let pv = pv.ok_or_else(|| kept(Condition::Released))?;
+        let keeper = Box::pin(leader.keeper_of(&pv)).await?;
+        let is_inline = pv
+            .spec
+            .as_ref()
+            .and_then(storage_id)
+            .is_some_and(|id| leader.caches.is_attached_inline(id));
+        let evidence = VolumeSummary::of(&leader.identity, &pv)
+            .evidence()
+            .with(Condition::Unshared, keeper.is_none())
+            .with(Condition::Unattached, !leader.caches.is_attached(name) && !is_inline);
+        leader.confirm(Role::Provision)?;
+        match (evidence.judge(Ground::Released), keeper) {
+            (Ok(pass), _) => Ok(Ruling::Delete(pass)),
+            (Err(Condition::Unshared), Some(keeper)) => Ok(Ruling::KeptBy(keeper)),
+            (Err(doubt), _) => Err(kept(doubt)),
+        }
+    }
+}
+
 impl Host for DeletionHost {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async {
-            let Self { leader, metadata, .. } = self;
-            let name = metadata.name.as_deref().unwrap_or_default();
-            let pv =
-                leader.cluster.get::<PersistentVolume>(None, name).await.map_err(Error::retry)?;
-            let step = pv
-                .filter(|pv| pv.metadata.uid == metadata.uid)
-                .and_then(|pv| VolumeSummary::of(&leader.identity, &pv).step());
-            if step != Some(Step::Delete) {
-                return Err(Error::wait(
-                    "the PV is no longer Released under policy Delete, so its storage is kept",
-                ));
+            match self.ask_gate().await? {
+                Ruling::Delete(_) => Ok(()),
+                Ruling::KeptBy(keeper) => {
+                    Err(Error::wait(format!("the PV {keeper} has come to name the storage too")))
+                }
             }
-            if leader.caches.is_attached(name) {
-                return Err(Error::wait("the volume has been attached again"));
-            }
-            leader.confirm(Role::Provision)
         })
     }
 

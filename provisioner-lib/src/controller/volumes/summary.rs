@@ -1,31 +1,21 @@
 //! What a PV's state calls for.
 
-use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::{
+    api::core::v1::{PersistentVolume, PersistentVolumeSpec},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
+};
 use serde::Deserialize;
 
+use super::Fingerprint;
 use crate::{
     cluster::{annotation, has_finalizer},
-    controller::{identity::Identity, queue::Lane},
+    controller::{
+        gate::{Condition, Evidence},
+        identity::Identity,
+        queue::Lane,
+    },
     keys,
 };
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct LeanSpec {
-    persistent_volume_reclaim_policy: Option<String>,
-    claim_ref: Option<ClaimRef>,
-    csi: Option<Csi>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct ClaimRef {
-    uid: Option<String>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct Csi {
-    driver: String,
-}
 
 #[derive(Clone, Debug, Default, Deserialize)]
 pub struct LeanStatus {
@@ -41,8 +31,10 @@ enum Phase {
     Unbound,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct VolumeSummary {
+    /// Set only in the cache.
+    pub storage: Option<Fingerprint>,
     is_ours: bool,
     phase: Phase,
     policy_is_delete: bool,
@@ -68,7 +60,7 @@ impl VolumeSummary {
     pub fn new(
         identity: &Identity,
         metadata: &ObjectMeta,
-        spec: &LeanSpec,
+        spec: &PersistentVolumeSpec,
         phase: Option<&str>,
     ) -> Self {
         let migrated_to = annotation(metadata, keys::MIGRATED_TO);
@@ -84,6 +76,7 @@ impl VolumeSummary {
             .and_then(|claim| claim.uid.as_ref())
             .is_some_and(|uid| !uid.is_empty());
         Self {
+            storage: None,
             is_ours: owners.into_iter().flatten().any(|owner| identity.answers_to(owner)),
             phase: match phase {
                 Some("Bound") => Phase::Bound,
@@ -107,19 +100,18 @@ impl VolumeSummary {
     }
 
     pub fn of(identity: &Identity, pv: &PersistentVolume) -> Self {
-        let spec = pv.spec.as_ref().map(|spec| LeanSpec {
-            persistent_volume_reclaim_policy: spec.persistent_volume_reclaim_policy.clone(),
-            claim_ref: spec.claim_ref.as_ref().map(|claim| ClaimRef { uid: claim.uid.clone() }),
-            csi: spec.csi.as_ref().map(|csi| Csi { driver: csi.driver.clone() }),
-        });
         let phase = pv.status.as_ref().and_then(|status| status.phase.as_deref());
-        Self::new(identity, &pv.metadata, &spec.unwrap_or_default(), phase)
+        Self::new(identity, &pv.metadata, pv.spec.as_ref().unwrap_or(&Default::default()), phase)
     }
 
-    /// Another's PV matters until it is bound, as it may have the name that a claim needs, and
-    /// while another role has work on it.
+    /// Another's PV matters until it is bound, as it may have the name that a claim needs, while
+    /// another role has work on it, and if it could name storage of ours.
     pub fn is_worth_keeping(&self) -> bool {
-        self.is_ours || self.phase != Phase::Bound || self.awaits_attacher || self.is_mid_resize
+        self.is_ours
+            || self.phase != Phase::Bound
+            || self.awaits_attacher
+            || self.is_mid_resize
+            || self.storage.is_some()
     }
 
     /// Names the jobs that have work on this PV.
@@ -131,6 +123,22 @@ impl VolumeSummary {
             (self.is_mid_resize, Lane::Resizes),
         ];
         lanes.into_iter().filter(|(has_work, _)| *has_work).for_each(|(_, lane)| wake(lane, name));
+    }
+
+    /// What the PV itself shows the gate.
+    pub fn evidence(&self) -> Evidence {
+        let is_ours_to_delete = self.is_ours && (self.has_finalizer || !self.is_terminating);
+        Evidence::default()
+            .with(Condition::Released, is_ours_to_delete && self.phase == Phase::Released)
+            .with(Condition::PolicyDeletes, self.policy_is_delete)
+    }
+
+    /// Whether its owner has given up its storage, and the PV can no longer be rescued.
+    pub fn is_leaving(&self) -> bool {
+        self.is_ours
+            && self.is_terminating
+            && self.policy_is_delete
+            && self.phase == Phase::Released
     }
 
     pub fn needs_refresh(&self) -> bool {

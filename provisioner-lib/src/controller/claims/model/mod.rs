@@ -1,0 +1,1 @@
+//! A model of the cloud and the cluster.
