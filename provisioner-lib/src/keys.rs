@@ -35,6 +35,9 @@ pub const PLACE: &str = "provisioner-lib/place";
 /// Our own: a time that is written to a Released PV only to see the write come back on the watch.
 pub const WATCH_CHECK: &str = "provisioner-lib/watch-check";
 
+/// Our own: what a VolumeAttachment remembers of its PV.
+pub const ATTACHED_VOLUME: &str = "provisioner-lib/volume";
+
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub fn volume_name(claim_uid: &str) -> String {

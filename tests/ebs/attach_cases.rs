@@ -168,6 +168,43 @@ async fn what_is_gone_counts_as_detached(rig: &Rig) {
 }
 
 #[tokio::test]
+async fn a_volume_follows_its_node_to_another_instance_and_leaves_without_its_pv() {
+    let rig = Rig::alone().await;
+    let _replica = rig.start_as_stock(&["--attachment-timeout=2s"]).await;
+    let (node, volume, name) = requested(&rig).await;
+    let replace = async || {
+        let instance = rig.aws.add_instance(Instance::default());
+        rig.remove(Kind::CSI_NODE, &node).await;
+        rig.csi_node(&node, DRIVER, &instance, &[ZONE]).await;
+        instance
+    };
+    let reaches = async |instance: &str| {
+        let is_there = |it: &Attachment| it.instance_id == instance;
+        until("the move", async || rig.attachments(&volume).iter().any(is_there)).await;
+        assert_eq!(rig.attached(&name).await["devicePath"], rig.attachments(&volume)[0].device);
+    };
+    rig.attached(&name).await;
+    rig.aws.terminate_instance(&node);
+    let second = replace().await;
+    reaches(&second).await;
+
+    // This instance runs on, and does not let go.
+    rig.aws.hold(Stage::Detaching);
+    let third = replace().await;
+    rig.fails(&name, "attachError", &format!("has not left {second}")).await;
+    assert!(!is_attached(&rig.get(Kind::ATTACHMENT, &name).await.unwrap()));
+    assert!(calls(&rig, Action::AttachVolume, &third).is_empty());
+    rig.aws.release(Stage::Detaching);
+    reaches(&third).await;
+
+    rig.delete(Kind::VOLUME, &volume).await;
+    rig.patch(Kind::VOLUME, &volume, json!({"metadata": {"finalizers": null}})).await;
+    rig.gone(Kind::VOLUME, &volume).await;
+    rig.remove(Kind::ATTACHMENT, &name).await;
+    assert!(rig.attachments(&volume).is_empty());
+}
+
+#[tokio::test]
 async fn a_malformed_id_spoils_no_shared_describe() {
     let rig = Rig::alone().await;
     let _replica = rig.start_as_stock(&[]).await;

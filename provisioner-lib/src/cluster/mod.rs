@@ -89,6 +89,12 @@ pub fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError
     }
 }
 
+#[derive(Deserialize)]
+struct Page<K> {
+    metadata: ListMeta,
+    items: Option<Vec<K>>,
+}
+
 #[derive(Clone)]
 pub struct Cluster {
     client: Client,
@@ -136,6 +142,13 @@ impl Cluster {
         unless_gone(self.send::<K, K>("get", name, request).await)
     }
 
+    /// Like [`get`](Self::get), for a cluster-wide kind that we are allowed only to list.
+    pub async fn find<K: Object>(&self, name: &str) -> Result<Option<K>, ApiError> {
+        let params = ListParams::default().fields(&format!("metadata.name={name}"));
+        let page: Page<K> = self.send::<K, _>("list", name, path::<K>(None).list(&params)).await?;
+        Ok(page.items.into_iter().flatten().next())
+    }
+
     /// Hands each object to `visit`, holding one page at a time.
     pub async fn list<K: Object>(
         &self,
@@ -143,11 +156,6 @@ impl Cluster {
         labels: Option<&str>,
         mut visit: impl FnMut(K),
     ) -> Result<(), ApiError> {
-        #[derive(Deserialize)]
-        struct Page<K> {
-            metadata: ListMeta,
-            items: Option<Vec<K>>,
-        }
         let mut params = ListParams::default().limit(PAGE_SIZE);
         params.label_selector = labels.map(Into::into);
         loop {

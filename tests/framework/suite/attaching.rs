@@ -5,18 +5,18 @@ use testbed::{Kind, eventually};
 
 use crate::{backend::Step::*, scene::*};
 
-const ABLE: &str = "--able=attach,resize";
+pub const ABLE: &str = "--able=attach,resize";
 
-fn finalizer(scene: &Scene) -> String {
+pub fn finalizer(scene: &Scene) -> String {
     format!("external-attacher/{}", scene.name())
 }
 
-async fn register(scene: &Scene, node: &str) {
+pub async fn register(scene: &Scene, node: &str) {
     scene.csi_node(&scene.unique(node), scene.name(), &format!("id-{node}"), &[]).await;
 }
 
 /// Returns the attachment's name, which is also its node's.
-async fn request(scene: &Scene, node: &str, source: Value) -> String {
+pub async fn request(scene: &Scene, node: &str, source: Value) -> String {
     let name = scene.unique(node);
     scene
         .create(
@@ -28,11 +28,11 @@ async fn request(scene: &Scene, node: &str, source: Value) -> String {
     name
 }
 
-fn pv(name: &str) -> Value {
+pub fn pv(name: &str) -> Value {
     json!({"persistentVolumeName": name})
 }
 
-async fn attached(scene: &Scene, name: &str) -> Value {
+pub async fn attached(scene: &Scene, name: &str) -> Value {
     scene
         .wait_for(Kind::ATTACHMENT, name, "attached", |attachment| {
             attachment["status"]["attached"] == true

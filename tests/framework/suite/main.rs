@@ -17,5 +17,6 @@ mod retries;
 mod scene;
 mod secrets;
 mod sources;
+mod stale_attachments;
 mod topology;
 mod unfinished;

@@ -9,9 +9,10 @@ mod watches;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use k8s_openapi::api::storage::v1::CSINodeSpec;
 
 use super::{
-    attachments::Move,
+    attachments::{AttachmentSummary, Move},
     claims::{ClaimSummary, Labels},
     queue::Lane,
     volumes::{Folders, VolumeSummary},
@@ -26,6 +27,16 @@ pub struct Registration {
     pub topology_keys: Vec<String>,
 }
 
+impl Registration {
+    pub fn of(driver: &str, node: CSINodeSpec) -> Option<Self> {
+        let entry = node.drivers.into_iter().find(|entry| entry.name == driver)?;
+        Some(Self {
+            node_id: entry.node_id,
+            topology_keys: entry.topology_keys.unwrap_or_default(),
+        })
+    }
+}
+
 #[derive(Default)]
 pub struct Caches {
     /// By the name that the claim's PV would have.
@@ -36,13 +47,21 @@ pub struct Caches {
     pub classes: Store<Option<Arc<Class>>>,
     pub nodes: Store<Labels>,
     pub csi_nodes: Store<Arc<Registration>>,
-    /// By `<volume>\n<attachment>`, with what we must do about each.
-    attachments: Store<Option<Move>>,
+    /// By `<volume>\n<attachment>`.
+    attachments: Store<AttachmentSummary>,
 }
 
 impl Caches {
+    /// A volume's attachments by name, with what we must do about each.
     pub fn attachments_of(&self, volume: &str) -> Vec<(String, Option<Move>)> {
-        self.attachments.with_prefix(&format!("{volume}\n"))
+        let attachments = self.attachments.with_prefix(&format!("{volume}\n"));
+        attachments.into_iter().map(|(name, it)| (name, self.move_for(&it))).collect()
+    }
+
+    fn move_for(&self, attachment: &AttachmentSummary) -> Option<Move> {
+        attachment.step(|to| {
+            self.csi_nodes.get(&to.node_name).is_some_and(|now| now.node_id != to.node_id)
+        })
     }
 
     pub fn is_attached(&self, volume: &str) -> bool {
@@ -67,8 +86,10 @@ impl Caches {
     pub fn each_job(&self, wake: impl Fn(Lane, &str)) {
         self.claims.each(|volume, claim| claim.each_job(volume, &wake));
         self.volumes.each(|name, volume| volume.each_job(name, &wake));
-        self.attachments.each(|key, step| {
-            step.iter().for_each(|_| wake(Lane::Attachments, attached_volume(key)))
+        self.attachments.each(|key, attachment| {
+            self.move_for(attachment)
+                .iter()
+                .for_each(|_| wake(Lane::Attachments, attached_volume(key)))
         });
     }
 

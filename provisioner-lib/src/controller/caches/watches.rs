@@ -20,7 +20,7 @@ use crate::{
     cluster::{Lean, Object},
     controller::{
         Context,
-        attachments::{Move, volume_of},
+        attachments::{AttachmentSummary, volume_of},
         claims::{ClaimSummary, Labels, LeanClaim},
         queue::{Cause, Lane},
         volumes::{Fingerprint, LeanStatus, VolumeSummary},
@@ -111,18 +111,27 @@ impl Context {
             return self.caches.csi_nodes.stay_empty();
         }
         let summarize = |node: Lean<CSINode, CSINodeSpec>, _: Option<&_>| {
-            let driver = node
-                .spec
-                .drivers
-                .into_iter()
-                .find(|driver| driver.name == self.identity.driver())?;
-            Some(Arc::new(Registration {
-                node_id: driver.node_id,
-                topology_keys: driver.topology_keys.unwrap_or_default(),
-            }))
+            Registration::of(self.identity.driver(), node.spec).map(Arc::new)
         };
-        let changed = |change| self.node_changed(change);
+        let changed = |change: Change<Arc<Registration>>| {
+            change.new.as_ref().inspect(|now| self.wake_stale_attachments(&change.key, now));
+            self.node_changed(change);
+        };
         self.mirror(&self.caches.csi_nodes, ResourceExt::name_any, summarize, changed).await;
+    }
+
+    /// Wakes the volumes that are attached to a machine that the node no longer is.
+    fn wake_stale_attachments(&self, node: &str, now: &Registration) {
+        // A term begins by looking at them all, so the first listing need not, once for each node.
+        if self.leader().is_none() {
+            return;
+        }
+        self.caches.attachments.each(|key, attachment| {
+            let place = attachment.attached_to.as_ref();
+            if place.is_some_and(|to| to.node_name == node && to.node_id != now.node_id) {
+                self.wake(Lane::Attachments, attached_volume(key));
+            }
+        });
     }
 
     fn node_changed<T>(&self, change: Change<T>) {
@@ -137,10 +146,10 @@ impl Context {
             format!("{}\n{}", volume_of(&attachment.spec), attachment.name_any())
         };
         let summarize = |Lean { metadata, spec, status, .. }: Attachment, _: Option<&_>| {
-            Some(Move::of(&self.identity, &metadata, &spec, status.as_ref()))
+            Some(AttachmentSummary::new(&self.identity, &metadata, &spec, status.as_ref()))
         };
-        let changed = |Change { key, new, .. }: Change<Option<Move>>| {
-            if new != Some(None) {
+        let changed = |Change { key, new, .. }: Change<AttachmentSummary>| {
+            if new.as_ref().is_none_or(|new| self.caches.move_for(new).is_some()) {
                 self.wake(Lane::Attachments, attached_volume(&key));
             }
             if new.is_none() {
