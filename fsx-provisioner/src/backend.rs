@@ -50,7 +50,7 @@ impl Provisioner for Lustre {
     async fn resize(&self, volume: &ProvisionedVolume, resize: &Resize) -> Result<Resized, Error> {
         let id = file_system_id(volume)?;
         let fsx = self.account(volume.secret()).await?;
-        Expansion { fsx: &fsx, volume, id }.run(resize.bytes.unwrap_or_default()).await
+        Expansion { fsx: &fsx, volume, id }.run(resize).await
     }
 
     fn capabilities(&self) -> Capabilities {

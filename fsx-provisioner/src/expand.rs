@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use aws_sdk_fsx::types::LustreDeploymentType;
 use provisioner_lib::{
-    Error, ProvisionedVolume, Resized,
+    Error, ProvisionedVolume, Resize, ResizeProgress, Resized,
     aws::{self, Class, fsx::UPDATE_FILE_SYSTEM},
+    cloud::CallError,
 };
 
 use crate::{
@@ -24,8 +25,6 @@ const LOOKS: u32 = 40;
 const COOL_DOWN: Duration = Duration::from_hours(6);
 /// Between attempts in a cool-down.
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
-/// Before an increase that failed is sent again, since each takes the file system offline.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_mins(15);
 
 pub struct Expansion<'a> {
     pub fsx: &'a Fsx,
@@ -34,15 +33,22 @@ pub struct Expansion<'a> {
 }
 
 impl Expansion<'_> {
-    pub async fn run(&self, bytes: u64) -> Result<Resized, Error> {
+    pub async fn run(&self, resize: &Resize) -> Result<Resized, Error> {
+        let bytes = resize.bytes.unwrap_or_default();
         let holds_enough =
             |fs: &FileSystem| fs.gib.map(|gib| gib * GIB).filter(|has| *has >= bytes);
-        let fs = self.at_rest(|_| true).await?;
+        let fs = self.at_rest(|_| true).await.map_err(Error::retry)?;
+        let fs = fs.ok_or_else(|| Error::retry(format!("{} does not exist", self.id)))?;
+        if let Some(growth) = under_way(&fs) {
+            let is_enough = growth.target_gib >= bytes.div_ceil(GIB);
+            let progress = if is_enough { ResizeProgress::Begun } else { ResizeProgress::NotBegun };
+            return Err(self.still_growing().progress(progress));
+        }
         if let Some(has) = holds_enough(&fs) {
             return Ok(Resized::new(has));
         }
         let gib = self.next_size(&fs, bytes).map_err(Error::invalid)?;
-        self.check_turn(&fs, gib)?;
+        self.check_turn(&fs, gib, resize.may_resend)?;
 
         let Api { account, client } = &*self.fsx.api;
         let send =
@@ -56,28 +62,28 @@ impl Expansion<'_> {
         }
 
         let requested = |fs: &FileSystem| fs.growth.as_ref().map(|growth| growth.requested);
-        let grown = self.at_rest(|now| requested(now) != requested(&fs)).await?;
-        grown.growth.iter().try_for_each(|growth| self.check_failure(growth))?;
-        holds_enough(&grown).map(Resized::new).ok_or_else(|| self.still_growing())
+        // For a while describes go on showing the increase before ours, or none.
+        let is_ours = |now: &FileSystem| requested(now) != requested(&fs);
+        let grown =
+            self.at_rest(is_ours).await?.filter(|now| is_ours(now) && under_way(now).is_none());
+        grown.iter().flat_map(|fs| &fs.growth).try_for_each(|growth| self.check_failure(growth))?;
+        let size = grown.as_ref().and_then(holds_enough);
+        size.map(Resized::new).ok_or_else(|| self.still_growing().progress(ResizeProgress::Begun))
     }
 
-    /// The first description that `counts` and has no increase under way. A long wait is left to
-    /// the next attempt.
-    async fn at_rest(&self, counts: impl Fn(&FileSystem) -> bool) -> Result<FileSystem, Error> {
+    /// The first description that `counts` and has no increase under way, or else the last. A long
+    /// wait is left to the next attempt.
+    async fn at_rest(
+        &self,
+        counts: impl Fn(&FileSystem) -> bool,
+    ) -> Result<Option<FileSystem>, CallError<aws::Error>> {
         let mut looks = 0;
         let look = |fs: Option<&FileSystem>| {
             looks += 1;
-            let Some(fs) = fs else {
-                return Some(Err(Error::retry(format!("{} does not exist", self.id))));
-            };
-            match counts(fs)
-                && fs.growth.as_ref().is_none_or(|it| it.progress != Progress::UnderWay)
-            {
-                true => Some(Ok(fs.clone())),
-                false => (looks >= LOOKS).then(|| Err(self.still_growing())),
-            }
+            let will_do = fs.is_none_or(|fs| counts(fs) && under_way(fs).is_none());
+            (will_do || looks >= LOOKS).then(|| fs.cloned())
         };
-        self.fsx.watch(self.id).until(look).await?
+        self.fsx.watch(self.id).until(look).await
     }
 
     fn next_size(&self, fs: &FileSystem, bytes: u64) -> Result<i32, String> {
@@ -93,45 +99,48 @@ impl Expansion<'_> {
         }
     }
 
-    fn check_turn(&self, fs: &FileSystem, gib: i32) -> Result<(), Error> {
+    fn check_turn(&self, fs: &FileSystem, gib: i32, may_resend: bool) -> Result<(), Error> {
         if let Some(growth) = &fs.growth {
-            let is_the_same = growth.target_gib == u64::from(gib.unsigned_abs());
+            let gib = u64::from(gib.unsigned_abs());
             if growth.progress == Progress::Rebalancing {
-                return Err(if is_the_same {
-                    self.still_growing()
+                return Err(if growth.target_gib >= gib {
+                    self.still_growing().progress(ResizeProgress::Begun)
                 } else {
                     self.cooling_down(growth)
                 });
             }
-            if is_the_same && growth.age() < PAUSE_AFTER_FAILURE {
+            // Each try takes the file system offline.
+            if growth.target_gib == gib && !may_resend {
                 self.check_failure(growth)?;
             }
         }
-        match fs.state {
-            State::Available => Ok(()),
+        let obstacle = match fs.state {
+            State::Available => return Ok(()),
             State::Creating | State::Updating => {
-                Err(Error::wait(format!("{} will grow once it is AVAILABLE", self.id)))
+                Error::wait(format!("{} will grow once it is AVAILABLE", self.id))
             }
-            _ => Err(Error::retry(format!("{} is not AVAILABLE: {}", self.id, fs.failure()))),
-        }
+            _ => Error::retry(format!("{} is not AVAILABLE: {}", self.id, fs.failure())),
+        };
+        Err(obstacle.progress(ResizeProgress::NotBegun))
     }
 
     fn check_failure(&self, growth: &Growth) -> Result<(), Error> {
         let Progress::Failed(reason) = &growth.progress else { return Ok(()) };
         let error = Error::retry(format!("FSx failed to grow {}: {reason}", self.id));
-        Err(error.retry_after(PAUSE_AFTER_FAILURE.saturating_sub(growth.age())))
+        Err(error.progress(ResizeProgress::Failed))
     }
 
     /// FSx gives "not now" the code of any bad request, so its words and the state tell them apart.
     fn refusal(&self, error: aws::Error, fs: &FileSystem) -> Error {
-        if error.class() != Class::Invalid {
-            return error.into_backend_error();
-        }
         let is_recent = |it: &&Growth| it.progress == Progress::Completed && it.age() < COOL_DOWN;
-        match fs.growth.as_ref().filter(is_recent) {
-            Some(growth) => self.cooling_down(growth),
-            None if error.message().contains("already in progress") => self.still_growing(),
-            None => error.into_backend_error(),
+        match (error.class(), fs.growth.as_ref().filter(is_recent)) {
+            (Class::Transient, _) => error.into_backend_error(),
+            (Class::Invalid, Some(growth)) => self.cooling_down(growth),
+            // No describe shows this update yet, so it may be ours.
+            (Class::Invalid, None) if error.message().contains("already in progress") => {
+                self.still_growing()
+            }
+            _ => error.into_backend_error().progress(ResizeProgress::NotBegun),
         }
     }
 
@@ -146,5 +155,10 @@ impl Expansion<'_> {
             self.id
         ))
         .retry_after((last.age() / 10).clamp(Duration::from_secs(1), LONGEST_PAUSE))
+        .progress(ResizeProgress::NotBegun)
     }
+}
+
+fn under_way(fs: &FileSystem) -> Option<&Growth> {
+    fs.growth.as_ref().filter(|growth| growth.progress == Progress::UnderWay)
 }

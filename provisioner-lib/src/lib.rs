@@ -71,8 +71,8 @@ pub use options::{BooleanFlag, Options, parse_duration, parse_interval};
 pub use provisioner::{
     Abandoned, Attachment, AttributesClass, Capabilities, Checkpoint, Claim, Class, Clearance,
     DataSource, Error, ErrorKind, Node, Place, Provenance, ProvisionRequest, ProvisionedVolume,
-    Provisioner, ReclaimPolicy, Resize, Resized, Secret, Topology, Verdict, Volume, VolumeMode,
-    VolumeSource,
+    Provisioner, ReclaimPolicy, Resize, ResizeProgress, Resized, Secret, Topology, Verdict, Volume,
+    VolumeMode, VolumeSource,
 };
 pub use role::Role;
 pub use shutdown::shutdown_signal;

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 pub use capabilities::Capabilities;
 pub(crate) use capabilities::TopologyKeys;
-pub use change::{Attachment, Resize, Resized};
+pub use change::{Attachment, Resize, ResizeProgress, Resized};
 pub use class::{Class, ReclaimPolicy, Secret};
 pub use clearance::{Clearance, Provenance, Verdict};
 pub use error::{Error, ErrorKind};
@@ -118,6 +118,9 @@ pub trait Provisioner: Send + Sync + 'static {
 
     /// Undoes [`attach`](Self::attach), also one that failed or never began. Succeed only when the
     /// volume is certainly not attached to the node: another may then start to write to it.
+    ///
+    /// If the PV has gone, it is rebuilt from the attachment's record. It then has its source, node
+    /// affinity, modes, class and secret, but no CSI volume attributes, labels or annotations of yours.
     fn detach(
         &self,
         volume: &ProvisionedVolume,
@@ -133,6 +136,9 @@ pub trait Provisioner: Send + Sync + 'static {
     /// The volume has no other operation meanwhile, so don't sit out a cool-down: return
     /// [`Error::wait`] with [`retry_after`](Error::retry_after). [`Error::invalid`] marks the
     /// request infeasible, and lets the claim's owner correct it.
+    ///
+    /// A change that may have been sent is asked for again until it is settled, whatever the claim
+    /// says by then. Use [`Error::progress`] to say that it was sent, was not, or has failed.
     fn resize(
         &self,
         volume: &ProvisionedVolume,

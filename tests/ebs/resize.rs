@@ -282,3 +282,77 @@ async fn a_change_that_another_process_began_is_finished_and_the_next_waits_its_
     assert_eq!(modify_calls(&rig, &stock), 2);
     waited_once(&rig, "stock", "VolumeModifyWaiting").await;
 }
+
+fn shows_an_error(claim: &Value) -> bool {
+    claim["status"]["conditions"].to_string().contains("Error")
+}
+
+#[tokio::test]
+async fn a_modification_that_was_sent_stays_the_claims_target() {
+    let rig = alone().await;
+    let id = seed(&rig, "data", gp3(), plain).await;
+    rig.aws.hold(Stage::Modifying);
+    rig.aws.hold(Stage::Optimizing);
+    let mut replica = resizer(&rig).await;
+    let is_on_course = async || {
+        rig.more_calls(Action::DescribeVolumesModifications, 45).await;
+        let claim = rig.get(Kind::CLAIM, "data").await.unwrap();
+        assert_eq!(claim["status"]["allocatedResources"]["storage"], "1000Gi");
+        assert!(!shows_an_error(&claim), "{claim}");
+    };
+    grow(&rig, "data", "1000Gi").await;
+    rig.event("data", "VolumeResizeWaiting", "still modifying").await;
+    grow(&rig, "data", "11Gi").await;
+    is_on_course().await;
+
+    replica.kill();
+    let outage = Fault::error("InternalError", "Try again");
+    let outage = rig.aws.inject(Action::DescribeVolumesModifications, outage);
+    let _replica = resizer(&rig).await;
+    rig.event("data", "VolumeResizeFailed", "InternalError").await;
+    outage.clear();
+    is_on_course().await;
+
+    // A class that must wait its turn neither holds up the size nor is bound by it.
+    reclass(&rig, "data", "fast", json!({"iops": "4000"}), json!({})).await;
+    rig.event("data", "VolumeModifyWaiting", "").await;
+    rig.aws.release(Stage::Modifying);
+    is_the_nodes_turn(&rig, "data", "1000Gi").await;
+    reclass(&rig, "data", "wide", json!({"throughput": "250"}), json!({})).await;
+    status_is(&rig, "data", "/modifyVolumeStatus/targetVolumeAttributesClassName", "wide").await;
+    rig.aws.finish(&id);
+    has_class(&rig, "data", "wide").await;
+    status_is(&rig, "data", "/allocatedResources/storage", "1000Gi").await;
+    assert_eq!((rig.aws.volume(&id).unwrap().iops, modify_calls(&rig, &id)), (Some(3_000), 2));
+}
+
+#[tokio::test]
+async fn a_modification_that_fails_late_shows_why_and_pauses_from_then() {
+    let rig = alone().await;
+    let id = seed(&rig, "data", gp3(), plain).await;
+    rig.aws.hold(Stage::Modifying);
+    rig.aws.fail_next_modifications(2, "out of disks");
+    let mut replica = resizer(&rig).await;
+    grow(&rig, "data", "1000Gi").await;
+    rig.event("data", "VolumeResizeWaiting", "still modifying").await;
+    replica.stop().await;
+    rig.aws.change_volume(&id, |it| it.modifications[0].start_time -= Duration::from_hours(1));
+    rig.aws.release(Stage::Modifying);
+
+    let mut replica = resizer(&rig).await;
+    rig.event("data", "VolumeResizeFailed", "out of disks").await;
+    rig.more_calls(Action::DescribeVolumesModifications, 3).await;
+    assert_eq!(modify_calls(&rig, &id), 1);
+
+    replica.stop().await;
+    rig.age_conditions("data", Duration::from_mins(16)).await;
+    let _replica = resizer(&rig).await;
+    until("a second try", async || modify_calls(&rig, &id) == 2).await;
+    let has_failed = async || rig.aws.volume(&id).unwrap().modifications[1].failure.is_some();
+    until("a second failure", has_failed).await;
+    rig.more_calls(Action::DescribeVolumesModifications, 5).await;
+    assert_eq!(modify_calls(&rig, &id), 2);
+
+    grow(&rig, "data", "11Gi").await;
+    is_the_nodes_turn(&rig, "data", "11Gi").await;
+}

@@ -13,7 +13,12 @@ use crate::rig::*;
 const LEASE: &str = "external-resizer-fsx-csi-aws-com";
 
 async fn resizer(rig: &Rig) -> Replica {
-    rig.launch(&mut rig.stock_command(&["--controllers=resize", "--poll-interval=50ms"])).await
+    rig.launch(&mut rig.stock_command(&[
+        "--controllers=resize",
+        "--poll-interval=50ms",
+        "--retry-interval-max=1s",
+    ]))
+    .await
 }
 
 /// Binds a claim to a file system of 1200 GiB, and returns its id.
@@ -127,4 +132,64 @@ async fn a_failure_is_reported_and_not_repeated(rig: &Rig) {
     grow(rig, "failed", "4800Gi").await;
     holds(rig, "failed", "4800Gi").await;
     assert_eq!(updates(rig, &id), 2);
+}
+
+#[tokio::test]
+async fn an_increase_that_was_sent_stays_the_claims_target() {
+    let rig = Rig::on(Sandbox::alone().await, quick());
+    rig.class("lustre", DRIVER, json!({"allowVolumeExpansion": true})).await;
+    let id = seed(&rig, "data", "SCRATCH_2").await;
+    rig.aws.hold(Stage::Modifying);
+    let mut replica = resizer(&rig).await;
+    let is_on_course = async || {
+        let looks = rig.looks_at(&id);
+        until("two attempts", async || rig.looks_at(&id) > looks + 85).await;
+        let status = &rig.get(Kind::CLAIM, "data").await.unwrap()["status"];
+        assert_eq!(status["allocatedResources"]["storage"], "9600Gi");
+        assert!(!status["conditions"].to_string().contains("Error"), "{status}");
+    };
+    grow(&rig, "data", "9600Gi").await;
+    rig.event("data", "VolumeResizeWaiting", "still updating").await;
+    grow(&rig, "data", "1300Gi").await;
+    is_on_course().await;
+
+    replica.stop().await;
+    let outage = Fault::error("InternalServerError", "Try again");
+    let outage = rig.aws.inject(Action::DescribeFileSystems, outage.mentioning(&id));
+    let _replica = resizer(&rig).await;
+    rig.event("data", "VolumeResizeFailed", "InternalServerError").await;
+    outage.clear();
+    is_on_course().await;
+    rig.aws.release(Stage::Modifying);
+    holds(&rig, "data", "9600Gi").await;
+    assert_eq!(updates(&rig, &id), 1);
+}
+
+#[tokio::test]
+async fn an_increase_that_fails_late_shows_why_and_each_pause_is_longer() {
+    let rig = Rig::on(Sandbox::alone().await, quick());
+    rig.class("lustre", DRIVER, json!({"allowVolumeExpansion": true})).await;
+    let id = seed(&rig, "data", "SCRATCH_2").await;
+    rig.aws.hold(Stage::Modifying);
+    rig.aws.fail_next_updates(2, "out of addresses");
+    let mut replica = resizer(&rig).await;
+    grow(&rig, "data", "2400Gi").await;
+    rig.event("data", "VolumeResizeWaiting", "still updating").await;
+    replica.stop().await;
+    rig.aws.change_file_system(&id, |fs| fs.updates[0].request_time -= Duration::from_hours(1));
+    rig.aws.release(Stage::Modifying);
+
+    for (minutes, sent) in [(0, 1), (10, 1), (14, 2), (20, 2)] {
+        rig.age_conditions("data", Duration::from_mins(minutes)).await;
+        let mut replica = resizer(&rig).await;
+        replica.logged("out of addresses").await;
+        rig.polled(&id).await;
+        replica.stop().await;
+        assert_eq!(updates(&rig, &id), sent, "after {minutes} more minutes");
+    }
+    rig.event("data", "VolumeResizeFailed", "out of addresses").await;
+    rig.age_conditions("data", Duration::from_mins(10)).await;
+    let _replica = resizer(&rig).await;
+    holds(&rig, "data", "2400Gi").await;
+    assert_eq!(updates(&rig, &id), 3);
 }

@@ -68,6 +68,11 @@ impl Goal {
         Ok(Settings { gib, volume_type, iops, throughput: self.class.throughput })
     }
 
+    /// Whether it names a size, and this much is enough.
+    pub fn is_sized_within(&self, gib: Option<i32>) -> bool {
+        self.gib.is_some() && self.gib <= gib
+    }
+
     /// Says so if the class's IOPS had to be brought within the volume's limits.
     pub fn iops_adjustment(&self, wanted: &Settings, gib: i32) -> Option<String> {
         let gib = wanted.gib.unwrap_or(gib);

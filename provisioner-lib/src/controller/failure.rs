@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use super::queue::Next;
-use crate::{Error, ErrorKind, cluster::ApiError, events::Severity};
+use crate::{Error, ErrorKind, ResizeProgress, cluster::ApiError, events::Severity};
 
 /// Nothing announces the end of these waits, so they are polled, at least this often.
 const WAIT_POLL: Duration = Duration::from_secs(15);
@@ -40,7 +40,7 @@ pub struct Handling {
 
 impl Reason {
     pub fn because(self, message: impl fmt::Display) -> Failure {
-        Failure { reason: self, message: message.to_string(), retry_after: None }
+        Failure { reason: self, message: message.to_string(), retry_after: None, progress: None }
     }
 
     pub fn handling(self) -> Handling {
@@ -97,6 +97,7 @@ pub struct Failure {
     pub reason: Reason,
     pub message: String,
     retry_after: Option<Duration>,
+    pub progress: Option<ResizeProgress>,
 }
 
 impl Failure {
@@ -116,7 +117,11 @@ impl From<Error> for Failure {
             ErrorKind::Unknown => Reason::Unknown,
             ErrorKind::NotMine => Reason::NotMine,
         };
-        Failure { retry_after: error.retry_after, ..reason.because(error) }
+        Failure {
+            retry_after: error.retry_after,
+            progress: error.progress,
+            ..reason.because(error)
+        }
     }
 }
 

@@ -22,6 +22,24 @@ pub struct Resize {
     /// The class to conform to, if the backend has
     /// [`modification`](crate::Capabilities::modification).
     pub attributes_class: Option<AttributesClass>,
+    /// The backend has said that this change [failed](ResizeProgress::Failed), and the pause after
+    /// that is over.
+    pub may_resend: bool,
+}
+
+/// How far a [`Resize`] has got, through this call or an earlier one. See
+/// [`Error::progress`](crate::Error::progress).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ResizeProgress {
+    /// The storage has not taken it on, so the claim's owner may still ask for something else.
+    NotBegun,
+    /// The storage has taken it on. It is finished before any other, and its size counts against
+    /// the claim's quota meanwhile.
+    Begun,
+    /// The storage took it on and then failed. Go on saying so until [`Resize::may_resend`] is set.
+    /// That takes 15 minutes at first, and longer after each failure, up to a day.
+    Failed,
 }
 
 /// A volume after [`resize`](crate::Provisioner::resize).

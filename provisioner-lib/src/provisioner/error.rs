@@ -1,5 +1,7 @@
 use std::{fmt, time::Duration};
 
+use super::ResizeProgress;
+
 /// Why a backend call failed. The message goes into an event, so keep secrets out of it.
 ///
 /// `?` turns any other error into [`ErrorKind::Unknown`], which is always safe. For that to be
@@ -19,6 +21,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     pub(crate) retry_after: Option<Duration>,
+    pub(crate) progress: Option<ResizeProgress>,
     /// Calls do not reach, or may not reach, the place where the storage was made.
     pub(crate) is_elsewhere: bool,
 }
@@ -50,7 +53,7 @@ impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self { kind, message, retry_after: None, is_elsewhere: false }
+        Self { kind, message, retry_after: None, progress: None, is_elsewhere: false }
     }
 
     /// See [`ErrorKind::Invalid`].
@@ -92,6 +95,14 @@ impl Error {
     #[must_use]
     pub fn retry_after(mut self, delay: Duration) -> Self {
         self.retry_after = Some(delay);
+        self
+    }
+
+    /// For [`resize`](crate::Provisioner::resize): says how far the change has got. Without this, a
+    /// call of unknown outcome stays in doubt until another succeeds or is [invalid](Self::invalid).
+    #[must_use]
+    pub fn progress(mut self, progress: ResizeProgress) -> Self {
+        self.progress = Some(progress);
         self
     }
 

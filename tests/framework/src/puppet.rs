@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 use clap::Parser;
 use provisioner_lib::{
     Abandoned, Attachment, Capabilities, Controller, Error, Options, ProvisionRequest,
-    ProvisionedVolume, Provisioner, Resize, Resized, Secret, Volume,
+    ProvisionedVolume, Provisioner, Resize, ResizeProgress, Resized, Secret, Volume,
     k8s_openapi::api::core::v1::CSIPersistentVolumeSource, parse_duration, shutdown_signal,
 };
 use serde_json::{Value, json};
@@ -132,6 +132,10 @@ fn error(kind: &str) -> Error {
         "retry" => Error::retry(message),
         "wait" => Error::wait(message),
         "cool-down" => Error::wait(message).retry_after(Duration::from_millis(50)),
+        "begun" => Error::wait(message).progress(ResizeProgress::Begun),
+        "not begun" => Error::wait(message)
+            .progress(ResizeProgress::NotBegun)
+            .retry_after(Duration::from_hours(1)),
         "reschedule" => Error::reschedule(message),
         "not mine" => Error::not_mine(message),
         _ => Error::unknown(message),

@@ -1,7 +1,7 @@
 //! Expansion and modification.
 
 use serde_json::{Value, json};
-use testbed::{Kind, Replica};
+use testbed::{Kind, Replica, until};
 
 use crate::{backend::Step::*, scene::*};
 
@@ -262,4 +262,118 @@ async fn a_volume_that_is_not_csi_can_grow_but_cannot_take_a_class() {
     status_is(&scene, "/modifyVolumeStatus/status", "Infeasible").await;
     status_is(&scene, "/capacity/storage", "2Gi").await;
     assert!(scene.backend.calls("resize").iter().all(|call| call["wish"]["class"].is_null()));
+}
+
+/// The GiB and the tier of each call, without repeats.
+fn wishes(scene: &Scene) -> Value {
+    let wish = |call: &Value| {
+        let gib = call["wish"]["bytes"].as_u64().map(|bytes| bytes >> 30);
+        json!([gib, call["wish"]["class"]["parameters"]["tier"]])
+    };
+    let mut wishes: Vec<_> = scene.backend.calls("resize").iter().map(wish).collect();
+    wishes.dedup();
+    wishes.into()
+}
+
+async fn two_more_calls(scene: &Scene) {
+    scene.backend.called("resize", scene.backend.calls("resize").len() + 2).await;
+}
+
+#[tokio::test]
+async fn a_later_fault_does_not_settle_a_call_whose_outcome_is_unknown() {
+    let (scene, _replica) = bound_scene(&[]).await;
+    let mut is_first = true;
+    scene.backend.script("resize", move |_| {
+        vec![Fail(if std::mem::take(&mut is_first) { "unknown" } else { "retry" })]
+    });
+    change(&scene, Some("1000Gi"), Some("tin")).await;
+    scene.event("data", "VolumeResizeFailed", "retry").await;
+    change(&scene, Some("11Gi"), Some("gold")).await;
+    two_more_calls(&scene).await;
+    scene.backend.always("resize", &[]);
+    status_is(&scene, "/currentVolumeAttributesClassName", &scene.unique("gold")).await;
+    assert_eq!(wishes(&scene), json!([[1000, "tin"], [null, "gold"]]));
+}
+
+#[tokio::test]
+async fn a_retry_that_is_cut_off_by_kill_9_may_have_been_sent() {
+    let (scene, replica) = bound_scene(&[]).await;
+    scene.backend.next("resize", &[&[Fail("cool-down")], &[Hold]]);
+    change(&scene, Some("1000Gi"), None).await;
+    scene.backend.holding(1).await;
+    scene.crash(replica).await;
+    change(&scene, Some("11Gi"), None).await;
+    let _replica = scene.start(&["--able=resize"]).await;
+    scene.event("data", "VolumeResizeSuccessful", "").await;
+    assert_eq!(wishes(&scene), json!([[1000, null]]));
+}
+
+#[tokio::test]
+async fn what_only_waited_for_a_cool_down_can_be_corrected_across_a_restart() {
+    let (scene, mut replica) = bound_scene(&NO_TIMED_RETRY).await;
+    scene.backend.always("resize", &[Fail("wait")]);
+    change(&scene, Some("1000Gi"), Some("tin")).await;
+    scene.event("data", "VolumeModifyWaiting", "").await;
+    replica.stop().await;
+    scene.backend.always("resize", &[]);
+    change(&scene, Some("11Gi"), Some("gold")).await;
+    let _replica = scene.start(&["--able=resize"]).await;
+    status_is(&scene, "/currentVolumeAttributesClassName", &scene.unique("gold")).await;
+    assert_eq!(wishes(&scene), json!([[1000, "tin"], [11, "gold"]]));
+}
+
+#[tokio::test]
+async fn a_volume_that_turns_out_larger_than_asked_counts_in_full() {
+    let (scene, _replica) = bound_scene(&NO_TIMED_RETRY).await;
+    let larger = Answer(json!({"bytes": 1000_u64 << 30, "needsNode": true}));
+    scene.backend.next("resize", &[&[Fail("retry")], &[larger]]);
+    change(&scene, Some("1000Gi"), None).await;
+    scene.event("data", "VolumeResizeFailed", "retry").await;
+    change(&scene, Some("11Gi"), None).await;
+    let claim = status_is(&scene, "/allocatedResourceStatuses/storage", "NodeResizePending").await;
+    assert_eq!(claim["status"]["allocatedResources"]["storage"], "1000Gi");
+}
+
+#[tokio::test]
+async fn a_quota_that_has_no_room_for_the_real_size_holds_nothing_up() {
+    let (scene, _replica) = bound_scene(&[]).await;
+    // Not every Kubernetes release holds a claim's status to the quota, so a policy stands in.
+    let rule = |operation, resource| json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]});
+    let fits = "object.kind != 'Secret' && object.status.allocatedResources.storage != '20Gi'";
+    let policy = json!({
+        "matchConstraints": {
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": scene.name()}},
+            "resourceRules": [rule("UPDATE", "persistentvolumeclaims/status"), rule("CREATE", "secrets")],
+        },
+        "validations": [{"expression": fits, "reason": "Forbidden", "message": "exceeded quota"}],
+    });
+    scene.create(Kind::ADMISSION_POLICY, scene.name(), json!({"spec": policy})).await;
+    let binding = json!({"policyName": scene.name(), "validationActions": ["Deny"]});
+    scene.create(Kind::ADMISSION_POLICY_BINDING, scene.name(), json!({"spec": binding})).await;
+    until("the policy", async || {
+        let probe = scene.try_create(Kind::SECRET, "probe", json!({})).await;
+        probe.is_err_and(|error| error.to_string().contains("exceeded quota"))
+    })
+    .await;
+
+    scene.backend.always("resize", &[Answer(json!({"bytes": 20_u64 << 30}))]);
+    change(&scene, Some("11Gi"), None).await;
+    status_is(&scene, "/capacity/storage", "20Gi").await;
+    scene.event("data", "VolumeOverQuota", "20Gi").await;
+}
+
+#[tokio::test]
+async fn a_slow_change_shows_no_error_and_binds_until_the_backend_says_otherwise() {
+    let (scene, _replica) = bound_scene(&NO_TIMED_RETRY).await;
+    scene.backend.always("resize", &[Fail("begun")]);
+    change(&scene, Some("1000Gi"), Some("tin")).await;
+    scene.event("data", "VolumeModifyWaiting", "begun").await;
+    scene.provisioned("later").await;
+    let claim = scene.get(Kind::CLAIM, "data").await.unwrap();
+    assert_eq!(conditions(&claim), ["Resizing", "ModifyingVolume"]);
+    change(&scene, Some("11Gi"), Some("gold")).await;
+    scene.backend.called("resize", 2).await;
+    scene.backend.next("resize", &[&[Fail("not begun")]]);
+    status_is(&scene, "/currentVolumeAttributesClassName", &scene.unique("gold")).await;
+    assert_eq!(wishes(&scene), json!([[1000, "tin"], [11, "gold"]]));
 }

@@ -1,6 +1,9 @@
 //! The storage objects that most tests need. Each maker takes a merge patch of its differences.
 
+use std::time::Duration;
+
 use futures::{StreamExt, stream};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::{Kind, Sandbox, eventually, until};
@@ -162,6 +165,18 @@ impl Sandbox {
             self.within("default").select(Kind::EVENT, &query).await,
         ]
         .concat()
+    }
+
+    /// Moves a claim's conditions into the past, as if this much time had gone by.
+    pub async fn age_conditions(&self, claim: &str, by: Duration) {
+        let mut conditions =
+            self.get(Kind::CLAIM, claim).await.expect("a claim")["status"]["conditions"].take();
+        for condition in conditions.as_array_mut().into_iter().flatten() {
+            let time: Timestamp = text(&condition["lastTransitionTime"]).parse().expect("a time");
+            condition["lastTransitionTime"] = (time - by).to_string().into();
+        }
+        let patch = json!({"status": {"conditions": conditions}});
+        self.patch(Kind::CLAIM, &format!("{claim}/status"), patch).await;
     }
 
     /// Waits for an event with this reason whose message contains `words`.

@@ -1,16 +1,18 @@
 //! Expansion and modification of bound volumes. A claim that changes both makes one backend call.
 
+mod standing;
 mod status;
 mod target;
+mod write;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{PersistentVolume, PersistentVolumeClaimStatus},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     claims::LeanClaim,
@@ -20,24 +22,20 @@ use super::{
     report::{Attempt, RoleHost},
 };
 use crate::{
-    AttributesClass, Resize, Resized, Role,
+    AttributesClass, Resize, ResizeProgress, Resized, Role,
     cluster::annotation,
     events::{Severity, Subject},
     keys,
     provisioner::SecretUse,
     quantity,
 };
+use standing::Standing;
 pub use target::Gap;
-
-/// The kubelet and the PV controller write to the same status.
-const CONFLICT_RETRIES: usize = 5;
 
 #[derive(Default)]
 struct Memory {
-    /// The last call for the class is known to have changed nothing.
-    class_was_refused: bool,
-    /// What the backend last said that it waits for. That is reported once, not at every retry.
-    wait: Option<String>,
+    /// What each operation last waited for. That is reported once, not at every retry.
+    waits: HashMap<&'static str, String>,
 }
 
 pub async fn reconcile(leader: &Arc<Leader>, ticket: &Ticket) -> Next {
@@ -72,6 +70,9 @@ struct Resizing<'a> {
     claim: LeanClaim,
     subject: Subject,
     memory: Memory,
+    /// Where the two halves stood before the call at hand. The status forgets that during it.
+    size: Standing,
+    class: Standing,
 }
 
 impl<'a> Resizing<'a> {
@@ -92,8 +93,8 @@ impl<'a> Resizing<'a> {
             claim.metadata.uid.as_ref() == Some(&uid) && is_ours(leader, &pv, &claim.metadata)
         });
         let subject = Subject::claim(&namespace, &name, &uid);
-        Ok(claim
-            .map(|claim| Box::new(Self { leader, pv, claim, subject, memory: Memory::default() })))
+        let (memory, size, class) = Default::default();
+        Ok(claim.map(|claim| Box::new(Self { leader, pv, claim, subject, memory, size, class })))
     }
 
     async fn run(&mut self) -> Result<Next, Failure> {
@@ -116,14 +117,16 @@ impl<'a> Resizing<'a> {
         // While it is the node's turn, an occasional look notices if the node gives up.
         let mut next = if gap.is_in_size() { Next::Slow } else { Next::Done };
         let mut resize =
-            Resize { bytes: gap.size(&status, self.volume_bytes()), attributes_class: None };
-        match gap.class(&status, self.memory.class_was_refused) {
+            Resize { bytes: gap.size(&status, self.volume_bytes()), ..Resize::default() };
+        match gap.class(&status) {
             Some(name) => match self.attributes_class(&name).await {
                 Ok(class) => resize.attributes_class = Some(class),
                 Err(failure) if failure.reason == Reason::Kubernetes => return Err(failure),
                 Err(failure) => {
                     let held_up = |status: &mut _| match failure.reason {
-                        Reason::Invalid => status::modification_failed(status, &failure),
+                        Reason::Invalid => {
+                            status::modification_failed(status, &failure, Standing::Unsent)
+                        }
                         _ => status::modification_pending(status),
                     };
                     self.write_status(held_up, json!({})).await?;
@@ -142,25 +145,68 @@ impl<'a> Resizing<'a> {
             None => {}
         }
 
-        let mut parts = vec![resize];
-        while let Some(part) = parts.pop().filter(|part| *part != Resize::default()) {
-            match self.apply(&part).await? {
-                Ok(()) => {}
-                // Only one half may be at fault, and it must not hold up the other.
-                Err(failure)
-                    if failure.reason == Reason::Invalid
-                        && part.bytes.is_some()
-                        && part.attributes_class.is_some() =>
-                {
-                    parts = vec![
-                        Resize { bytes: None, ..part.clone() },
-                        Resize { attributes_class: None, ..part },
-                    ];
+        if status::allocated(&status).is_none_or(|bytes| resize.bytes == Some(bytes)) {
+            self.size = status::expansion_standing(&status);
+        }
+        if class_of(&resize) == status::target_class(&status) {
+            self.class = status::modification_standing(&status);
+        }
+        Ok(next.or_sooner(self.make(&gap, resize).await?))
+    }
+
+    /// Asks the backend for a change, whole if it can and else half by half.
+    async fn make(&mut self, gap: &Gap, resize: Resize) -> Result<Next, Failure> {
+        let is_joint = |it: &Resize| it.bytes.is_some() && it.attributes_class.is_some();
+        let halves = |whole: Resize| {
+            vec![
+                Resize { bytes: None, ..whole.clone() },
+                Resize { attributes_class: None, ..whole },
+            ]
+        };
+        // The backend's answer is for the whole of a call, so a new half joins none that may be
+        // running. That one is last in the list, and so goes first.
+        let mut parts = match [self.size, self.class].map(|it| it == Standing::MaybeSent) {
+            [true, false] if is_joint(&resize) => halves(resize),
+            [false, true] if is_joint(&resize) => halves(resize).into_iter().rev().collect(),
+            _ => vec![resize],
+        };
+        let mut next = Next::Done;
+        while let Some(mut part) = parts.pop().filter(|part| *part != Resize::default()) {
+            part.may_resend = self.pause_left(&part) == Some(Duration::ZERO);
+            let Err(failure) = self.apply(&part).await? else { continue };
+            let is_half_done = failure.reason == Reason::Backend
+                && failure.progress == Some(ResizeProgress::Begun);
+            // Only one half may be at fault, and it must not hold up the other.
+            if is_joint(&part) && (failure.reason == Reason::Invalid || is_half_done) {
+                if is_half_done {
+                    self.size = Standing::MaybeSent;
                 }
-                Err(failure) => next = next.or_sooner(self.fail(&part, &failure).await?),
+                parts = halves(part);
+                continue;
             }
+            let retry = self.fail(&part, &failure).await?;
+            next = if self.is_outdated(gap, &part) {
+                Next::After(Duration::ZERO)
+            } else {
+                next.or_sooner(retry)
+            };
         }
         Ok(next)
+    }
+
+    /// Whether the claim asks for something else, which had to wait until this was settled.
+    fn is_outdated(&self, gap: &Gap, resize: &Resize) -> bool {
+        let status = &self.claim.status;
+        resize.bytes.is_some_and(|bytes| gap.size(status, self.volume_bytes()) != Some(bytes))
+            || class_of(resize).is_some_and(|class| gap.class(status).as_deref() != Some(class))
+    }
+
+    /// How long until the change may be sent again, if all of it has failed.
+    fn pause_left(&self, resize: &Resize) -> Option<Duration> {
+        let halves = [resize.bytes.map(|_| self.size), class_of(resize).map(|_| self.class)];
+        let now = Timestamp::now();
+        let mut pauses = halves.into_iter().flatten().map(|half| half.pause_left(now));
+        pauses.try_fold(Duration::ZERO, |longest, pause| Some(longest.max(pause?)))
     }
 
     async fn attributes_class(&self, name: &str) -> Result<AttributesClass, Failure> {
@@ -175,7 +221,10 @@ impl<'a> Resizing<'a> {
     /// The outer error is from a write of ours; the inner one belongs in the claim's status.
     async fn apply(&mut self, resize: &Resize) -> Result<Result<(), Failure>, Failure> {
         let (leader, name) = (self.leader, self.pv.metadata.name.clone().unwrap_or_default());
-        let class = resize.attributes_class.as_ref().map(|class| class.name.as_str());
+        let class = class_of(resize);
+        let new_size =
+            resize.bytes.filter(|bytes| !status::is_growing_to(&self.claim.status, *bytes));
+        let new_class = class.filter(|class| !status::is_changing_to(&self.claim.status, class));
         let begun = |status: &mut _| {
             resize.bytes.inspect(|bytes| status::expansion_begun(status, *bytes));
             class.inspect(|class| status::modification_begun(status, class));
@@ -185,16 +234,12 @@ impl<'a> Resizing<'a> {
         } else {
             json!({})
         };
-        if self.write_status(begun, annotations).await? {
-            resize.bytes.inspect(|bytes| {
-                self.announce(
-                    "Resizing",
-                    &format!("Growing volume {name} to {}", quantity::from_bytes(*bytes).0),
-                )
-            });
-            class.inspect(|class| {
-                self.announce("VolumeModify", &format!("Changing volume {name} to class {class}"))
-            });
+        self.write_status(begun, annotations).await?;
+        if let Some(size) = new_size.map(quantity::from_bytes) {
+            self.announce("Resizing", &format!("Growing volume {name} to {}", size.0));
+        }
+        if let Some(class) = new_class {
+            self.announce("VolumeModify", &format!("Changing volume {name} to class {class}"));
         }
 
         let uses = [class.map(|_| SecretUse::ControllerModify), Some(SecretUse::ControllerExpand)];
@@ -205,7 +250,6 @@ impl<'a> Resizing<'a> {
             Ok(volume) => Box::new(volume),
             Err(failure) => return Ok(Err(failure)),
         };
-        self.memory.class_was_refused &= class.is_none();
         let resized = match leader.backend.resize(&volume, resize).await {
             Ok(resized) => resized,
             Err(failure) => return Ok(Err(failure)),
@@ -227,12 +271,13 @@ impl<'a> Resizing<'a> {
                 &format!("Volume {name} now has class {class}"),
             );
         }
-        self.memory.wait = None;
+        operations(resize).for_each(|operation| drop(self.memory.waits.remove(operation)));
         Ok(Ok(()))
     }
 
     async fn finish_expansion(&mut self, resized: &Resized) -> Result<(), Failure> {
         let size = quantity::from_bytes(resized.bytes);
+        self.charge_quota(resized.bytes).await?;
         let mut patch = json!({"spec": {"capacity": {"storage": size}}});
         if resized.needs_node && annotation(&self.pv.metadata, keys::PRE_RESIZE_CAPACITY).is_none()
         {
@@ -255,70 +300,31 @@ impl<'a> Resizing<'a> {
     }
 
     async fn fail(&mut self, resize: &Resize, failure: &Failure) -> Result<Next, Failure> {
-        let (has_size, has_class) = (resize.bytes.is_some(), resize.attributes_class.is_some());
-        self.memory.class_was_refused |= has_class && !failure.reason.may_have_made_something();
-        let wait = (failure.reason == Reason::Waiting).then(|| failure.message.clone());
-        if wait.is_none() || wait != self.memory.wait {
-            for operation in
-                [has_size.then_some("resize"), has_class.then_some("modify")].into_iter().flatten()
-            {
+        for operation in operations(resize) {
+            let last_wait = self.memory.waits.remove(operation);
+            let wait = (failure.reason == Reason::Waiting).then(|| failure.message.clone());
+            if wait.is_none() || wait != last_wait {
                 report(self.leader, &self.subject, operation, failure);
             }
+            self.memory.waits.extend(wait.map(|wait| (operation, wait)));
         }
-        self.memory.wait = wait;
+        let now = Timestamp::now();
+        let after = |standing: Standing, activity| {
+            let begun = status::since(&self.claim.status, activity);
+            standing.after(failure, resize.may_resend, begun, now)
+        };
+        let size = resize.bytes.map(|_| after(self.size, status::RESIZING));
+        let class = class_of(resize).map(|_| after(self.class, status::MODIFYING));
+        (self.size, self.class) = (size.unwrap_or(self.size), class.unwrap_or(self.class));
         let failed = |status: &mut _| {
-            resize.bytes.inspect(|_| status::expansion_failed(status, failure));
-            resize
-                .attributes_class
-                .as_ref()
-                .inspect(|_| status::modification_failed(status, failure));
+            size.inspect(|size| status::expansion_failed(status, failure, *size));
+            class.inspect(|class| status::modification_failed(status, failure, *class));
         };
         self.write_status(failed, json!({})).await?;
-        Ok(failure.next())
-    }
-
-    /// Applies a change to the claim's current status, and says whether it made any difference.
-    async fn write_status(
-        &mut self,
-        change: impl Fn(&mut PersistentVolumeClaimStatus),
-        annotations: Value,
-    ) -> Result<bool, Failure> {
-        let cluster = &self.leader.cluster;
-        let mut retries = 0..CONFLICT_RETRIES;
-        loop {
-            let (before, mut after) = (self.status(), self.status());
-            change(&mut after);
-            if after == before {
-                return Ok(false);
-            }
-            let metadata = &self.claim.metadata;
-            let patch = json!({
-                "metadata": {"resourceVersion": metadata.resource_version, "annotations": annotations},
-                "status": merge_patch(json!(before), json!(after)),
-            });
-            let conflict = match cluster.merge_status(metadata, patch).await {
-                Ok(claim) => {
-                    self.claim = claim;
-                    return Ok(true);
-                }
-                Err(error) if error.is_conflict() && retries.next().is_some() => error,
-                Err(error) => return Err(error.into()),
-            };
-            let claim = cluster
-                .get::<LeanClaim>(
-                    metadata.namespace.as_deref(),
-                    metadata.name.as_deref().unwrap_or_default(),
-                )
-                .await?;
-            self.claim =
-                claim.filter(|claim| claim.metadata.uid == metadata.uid).ok_or(conflict)?;
-        }
-    }
-
-    async fn patch_volume(&mut self, mut patch: Value) -> Result<(), Failure> {
-        patch["metadata"]["uid"] = json!(self.pv.metadata.uid);
-        self.pv = self.leader.cluster.merge(&self.pv.metadata, patch).await?;
-        Ok(())
+        // An occasional look during the pause keeps the event fresh, and notices a repair by hand.
+        let pause = self.pause_left(resize).filter(|pause| !pause.is_zero());
+        let longest = self.leader.options.retry_interval_max;
+        Ok(pause.map_or(failure.next(), |pause| Next::After(pause.min(longest))))
     }
 
     fn warn_of_modifier_annotations(&self) {
@@ -349,6 +355,15 @@ impl<'a> Resizing<'a> {
     }
 }
 
+fn class_of(resize: &Resize) -> Option<&str> {
+    resize.attributes_class.as_ref().map(|class| class.name.as_str())
+}
+
+/// The names of a change's halves, in events and metrics.
+fn operations(resize: &Resize) -> impl Iterator<Item = &'static str> {
+    [resize.bytes.map(|_| "resize"), class_of(resize).map(|_| "modify")].into_iter().flatten()
+}
+
 fn is_ours(leader: &Leader, pv: &PersistentVolume, claim: &ObjectMeta) -> bool {
     let identity = &leader.identity;
     let provisioner = annotation(&pv.metadata, keys::PROVISIONED_BY);
@@ -366,18 +381,4 @@ fn is_ours(leader: &Leader, pv: &PersistentVolume, claim: &ObjectMeta) -> bool {
                 && annotation(claim, keys::STORAGE_RESIZER) == Some(identity.driver())
         }
     }
-}
-
-/// The JSON merge patch that turns one value into another.
-fn merge_patch(before: Value, after: Value) -> Value {
-    let (Value::Object(mut before), Value::Object(after)) = (before, after.clone()) else {
-        return after;
-    };
-    let changed = after.into_iter().filter_map(|(key, new)| {
-        let old = before.remove(&key).unwrap_or_default();
-        (old != new).then(|| (key, merge_patch(old, new)))
-    });
-    let mut patch: serde_json::Map<_, _> = changed.collect();
-    patch.extend(before.into_iter().map(|(key, _)| (key, Value::Null)));
-    patch.into()
 }

@@ -2,9 +2,12 @@
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaimSpec, PersistentVolumeClaimStatus};
 
-use super::status::{
-    CONTROLLER_IN_PROGRESS, FILE_SYSTEM_PENDING, IN_PROGRESS, NODE_IN_PROGRESS, NODE_INFEASIBLE,
-    NODE_PENDING, RESIZE_ERROR, has_condition,
+use super::{
+    standing::Standing,
+    status::{
+        self, FILE_SYSTEM_PENDING, IN_PROGRESS, NODE_IN_PROGRESS, NODE_INFEASIBLE, NODE_PENDING,
+        has_condition,
+    },
 };
 use crate::{Capabilities, quantity};
 
@@ -44,16 +47,14 @@ impl Gap {
     /// The size to ask the backend for, or `None` while it is the node's turn.
     pub fn size(&self, status: &PersistentVolumeClaimStatus, volume_bytes: u64) -> Option<u64> {
         let [requested, _] = self.size?;
-        let allocated = quantity::storage(status.allocated_resources.as_ref());
-        let step =
-            status.allocated_resource_statuses.as_ref().and_then(|steps| steps.get("storage"));
-        match step.map(String::as_str) {
+        let allocated = status::allocated(status);
+        match status::step(status) {
             Some(NODE_PENDING | NODE_IN_PROGRESS) => {
                 allocated.filter(|allocated| *allocated > volume_bytes)
             }
             Some(NODE_INFEASIBLE) => allocated.or(Some(requested)),
             // A call whose outcome is uncertain is finished before the target may change.
-            Some(CONTROLLER_IN_PROGRESS) if !has_condition(status, RESIZE_ERROR) => {
+            _ if status::expansion_standing(status) == Standing::MaybeSent => {
                 allocated.or(Some(requested))
             }
             None if volume_bytes >= requested && has_condition(status, FILE_SYSTEM_PENDING) => None,
@@ -61,14 +62,15 @@ impl Gap {
         }
     }
 
-    /// The class to ask the backend for. `was_refused` says that the last call changed nothing.
-    pub fn class(&self, status: &PersistentVolumeClaimStatus, was_refused: bool) -> Option<String> {
+    /// The class to ask the backend for.
+    pub fn class(&self, status: &PersistentVolumeClaimStatus) -> Option<String> {
         let [wanted, _] = self.class.as_ref()?;
         let under_way =
             status.modify_volume_status.as_ref().filter(|change| change.status == IN_PROGRESS);
         let under_way =
             under_way.and_then(|change| change.target_volume_attributes_class_name.as_ref());
-        let target = under_way.filter(|_| !was_refused || wanted.is_empty()).unwrap_or(wanted);
+        let may_be_sent = status::modification_standing(status) == Standing::MaybeSent;
+        let target = under_way.filter(|_| may_be_sent || wanted.is_empty()).unwrap_or(wanted);
         Some(target.clone()).filter(|target| !target.is_empty())
     }
 }
@@ -86,7 +88,10 @@ pub fn capacity(status: &PersistentVolumeClaimStatus) -> u64 {
 mod tests {
     use serde_json::{Value, json};
 
-    use super::*;
+    use super::{
+        status::{CONTROLLER_IN_PROGRESS, RESIZE_ERROR},
+        *,
+    };
 
     fn gap(spec: Value, mut status: Value) -> (Gap, PersistentVolumeClaimStatus) {
         status["phase"] = "Bound".into();
@@ -126,11 +131,13 @@ mod tests {
             ("", IN_PROGRESS, true, Some("old")),
             ("", "Infeasible", false, None),
         ] {
+            let refusal =
+                json!({"type": "ModifyVolumeError", "status": "True", "reason": "Internal"});
             let (gap, status) = gap(
                 json!({"volumeName": "pv", "volumeAttributesClassName": wanted}),
-                json!({"modifyVolumeStatus": {"status": state, "targetVolumeAttributesClassName": "old"}}),
+                json!({"modifyVolumeStatus": {"status": state, "targetVolumeAttributesClassName": "old"}, "conditions": was_refused.then_some([refusal])}),
             );
-            assert_eq!(gap.class(&status, was_refused).as_deref(), expected, "{wanted} {state}");
+            assert_eq!(gap.class(&status).as_deref(), expected, "{wanted} {state}");
         }
     }
 }
