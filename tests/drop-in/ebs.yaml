@@ -59,6 +59,8 @@ runs:
       class: {mountOptions: [noatime, discard]}
       source: snapshot
       node: {}
+      differs: &recorded
+        "A VolumeAttachment's record of its PV": [Attachment.metadata.annotations.provisioner-lib/volume = none -> <record>]
     all-off:
       parameters:
         {encrypted: "false", kmsKeyId: "", type: "", iops: "0", throughput: "0", blockSize: "", ext4BigAlloc: "false",
@@ -95,7 +97,7 @@ runs:
     over-limit: {size: 1500M, claim: {resources: {limits: {storage: 1600M}}}}
     retained: {class: {reclaimPolicy: Retain}}
     one-pod: {claim: {accessModes: [ReadWriteOncePod]}}
-    block: {claim: {volumeMode: Block}, parameters: {csi.storage.k8s.io/fstype: xfs}, node: {}}
+    block: {claim: {volumeMode: Block}, parameters: {csi.storage.k8s.io/fstype: xfs}, node: {}, differs: *recorded}
     shared-io2: {parameters: {type: io2, iops: "100"}, claim: &shared {volumeMode: Block, accessModes: [ReadWriteMany]}}
     attributes: {parameters: {type: gp2}, attributes: {type: gp3, iops: "4000", throughput: "200", tagSpecification_1: a=b}}
     old-attributes: {parameters: {iops: "3000"}, attributes: {volumeType: io1, iops: "300"}}
@@ -104,9 +106,10 @@ runs:
     clone-of-encrypted: {source: encrypted-volume, parameters: {encrypted: "true", kmsKeyId: "arn:aws:kms:us-east-1:111111111111:key/source"}}
 
     # Zones
-    node-in-b: {node: {topology.kubernetes.io/zone: us-east-1b}}
+    node-in-b: {node: {topology.kubernetes.io/zone: us-east-1b}, differs: *recorded}
     node-in-c:
       node: {topology.kubernetes.io/zone: us-east-1c}
+      differs: *recorded
       class: &three-zones {allowedTopologies: [{matchLabelExpressions: [{key: topology.kubernetes.io/zone, values: [us-east-1c, us-east-1a, us-east-1b]}]}]}
     data-web-0: {class: *three-zones}
     data-web-1: {class: *three-zones}
@@ -117,7 +120,7 @@ runs:
     legacy-zone: {class: {allowedTopologies: [{matchLabelExpressions: [{key: topology.ebs.csi.aws.com/zone, values: [us-east-1d]}]}]}}
 
     # In-tree classes
-    in-tree-gp2: {class: &in-tree {provisioner: kubernetes.io/aws-ebs}, parameters: {type: gp2, fsType: ext4}, node: {}}
+    in-tree-gp2: {class: &in-tree {provisioner: kubernetes.io/aws-ebs}, parameters: {type: gp2, fsType: ext4}, node: {}, differs: *recorded}
     in-tree-plain: {class: *in-tree}
     in-tree-io1: {class: *in-tree, parameters: {type: io1, iopsPerGB: "1", encrypted: "true", fsType: xfs}}
     in-tree-format: {class: *in-tree, parameters: {blockSize: "4096"}}
@@ -333,10 +336,12 @@ runs:
         topology.ebs.csi.aws.com/region: us-east-1
         topology.ebs.csi.aws.com/account-id: "111111111111"
         topology.ebs.csi.aws.com/outpost-id: op-0123456789abcdef0
+      differs: *recorded
     old-node:
       node: {}
       registers: [topology.ebs.csi.aws.com/zone]
       differs:
+        <<: *recorded
         'A node that registers only `topology.ebs.csi.aws.com/zone`':
         - PV.spec.nodeAffinity.required.nodeSelectorTerms.0.matchExpressions.0.key = topology.kubernetes.io/zone -> topology.ebs.csi.aws.com/zone
     modified-bad-template:

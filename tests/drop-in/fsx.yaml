@@ -78,8 +78,16 @@ runs:
     retained: {class: {reclaimPolicy: Retain}}
     one-pod: {claim: {accessModes: [ReadWriteOncePod]}}
     late: {node: {}, registers: []}
-    grown: {parameters: *scratch-2, then: {size: 2401Gi}}
-    grown-hdd: {parameters: *hdd, then: {size: 6001Gi}}
+    grown:
+      parameters: *scratch-2
+      then: {size: 2401Gi}
+      differs:
+        A size that is rounded up in growing: [Claim.allocatedResources.storage = 2401Gi -> 4800Gi]
+    grown-hdd:
+      parameters: *hdd
+      then: {size: 6001Gi}
+      differs:
+        A size that is rounded up in growing: [Claim.allocatedResources.storage = 6001Gi -> 12000Gi]
 
     # Refused by both
     no-subnet: {refused: true, parameters: {subnetId: null}}

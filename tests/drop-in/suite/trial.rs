@@ -270,6 +270,7 @@ impl<'a> Trial<'a> {
                 if Some(name) == mount_name.as_deref() { "<mount name>" } else { name }.into()
             });
         }
+        fields.rewrite("provisioner-lib/volume", |_| "<record>".into());
         fields.rewrite("csiProvisionerIdentity", |it| it.replace(|c: char| c.is_ascii_digit(), ""));
         fields
     }
