@@ -36,6 +36,7 @@ kinds! {
     DISRUPTION_BUDGET = "policy/v1" "PodDisruptionBudget" "poddisruptionbudgets" true,
     EVENT = "v1" "Event" "events" true,
     LEASE = "coordination.k8s.io/v1" "Lease" "leases" true,
+    MUTATING_WEBHOOK = "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "mutatingwebhookconfigurations" false,
     NAMESPACE = "v1" "Namespace" "namespaces" false,
     NODE = "v1" "Node" "nodes" false,
     POD = "v1" "Pod" "pods" true,

@@ -218,6 +218,33 @@ impl Sandbox {
         .await;
     }
 
+    /// Waits until the journal has an unresolved entry with this storage id, and returns it.
+    pub async fn unresolved_entry(&self, storage: &str) -> Value {
+        let is_it = |entry: &Value| {
+            entry["state"] == "unresolved" && entry["checkpoint"]["storageId"] == storage
+        };
+        let what = format!("an unresolved entry for {storage}");
+        eventually(&what, async || self.journal().await.into_iter().find(is_it)).await
+    }
+
+    /// Has the API server refuse to create a PV of this name.
+    pub async fn refuse_volume(&self, name: &str) {
+        // A Secret of that name is refused too, which shows when the policy has taken effect.
+        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["persistentvolumes", "secrets"]});
+        let policy = json!({
+            "matchConstraints": {"resourceRules": [rule]},
+            "validations": [{"expression": format!("object.metadata.name != '{name}'")}],
+        });
+        self.create(Kind::ADMISSION_POLICY, name, json!({"spec": policy})).await;
+        let binding = json!({"spec": {"policyName": name, "validationActions": ["Deny"]}});
+        self.create(Kind::ADMISSION_POLICY_BINDING, name, binding).await;
+        until("the admission policy", async || {
+            let probe = self.try_create(Kind::SECRET, name, json!({})).await;
+            probe.is_err_and(|error| error.to_string().contains("ValidatingAdmissionPolicy"))
+        })
+        .await;
+    }
+
     /// Spares the next leader the wait for a dead one's Lease.
     pub async fn shorten_lease(&self, name: &str) {
         self.patch(Kind::LEASE, name, json!({"spec": {"leaseDurationSeconds": 1}})).await;
