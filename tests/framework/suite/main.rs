@@ -5,14 +5,17 @@
 
 mod attaching;
 mod backend;
+mod cleanup;
 mod conformance;
 mod crashes;
 mod deleting;
 mod election;
 mod metrics;
+mod neighbours;
 mod provisioning;
 mod refreshing;
 mod resizing;
+mod restores;
 mod retries;
 mod scene;
 mod secrets;

@@ -43,7 +43,12 @@ impl Scene {
     }
 
     pub async fn without_class() -> Self {
-        Self { sandbox: Sandbox::shared().await, backend: Backend::start().await }
+        Self::on(Sandbox::shared().await).await
+    }
+
+    /// With no class.
+    pub async fn on(sandbox: Sandbox) -> Self {
+        Self { sandbox, backend: Backend::start().await }
     }
 
     pub fn command(&self, flags: &[&str]) -> Command {
