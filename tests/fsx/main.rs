@@ -4,10 +4,14 @@ mod basics;
 mod calls;
 mod classes;
 mod commands;
+#[path = "../common/mod.rs"]
+mod common;
 mod conformance;
 mod expansion;
 mod failures;
 mod inventory;
+mod keeping;
 mod removal;
 mod restarts;
 mod rig;
+mod service;

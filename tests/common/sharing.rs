@@ -1,0 +1,136 @@
+//! Several PVs that name one piece of storage.
+
+use aws_simulator::Fault;
+use serde_json::{Value, json};
+use testbed::{Kind, merged, until};
+
+use crate::{rig::Rig, service};
+
+impl Rig {
+    /// Makes a PV and a claim by hand, and waits until they are Bound. Returns the PV's name.
+    async fn share(&self, claim: &str, id: &str, policy: &str) -> String {
+        let mut patch = json!({"spec": {"persistentVolumeReclaimPolicy": policy}});
+        if !service::IS_ZONAL {
+            // Each team has a subdirectory of the file system.
+            let attributes = json!({"mountname": format!("fsx/{claim}")});
+            patch = merged(patch, json!({"spec": {"csi": {"volumeAttributes": attributes}}}));
+        }
+        // Reserved, or another test's claim could take it.
+        patch["spec"]["claimRef"] = json!({"namespace": self.name(), "name": claim});
+        let pv = self.stock_pv(claim, id, patch).await;
+        self.claim(claim, "", json!({"spec": {"volumeName": pv}})).await;
+        self.bound(claim).await;
+        pv
+    }
+
+    /// Waits until a PV has gone, having left its storage to another.
+    pub async fn goes_and_leaves(&self, pv: &str, id: &str, other: &str) {
+        self.gone(Kind::VOLUME, pv).await;
+        assert_eq!(self.deletes_of(id), 0, "{id} was deleted under {other}");
+        assert_eq!(self.event(pv, "StorageKept", other).await["type"], "Normal");
+    }
+}
+
+#[tokio::test]
+async fn storage_outlives_a_released_pv_while_a_retained_one_is_bound_to_it() {
+    let rig = Rig::new().await;
+    let _replica = rig.run().await;
+    let id = service::seed(&rig.aws);
+    let first = rig.share("team-a", &id, "Delete").await;
+    let second = rig.share("team-b", &id, "Retain").await;
+    rig.delete(Kind::CLAIM, "team-a").await;
+    rig.goes_and_leaves(&first, &id, &second).await;
+}
+
+#[tokio::test]
+async fn a_pv_of_another_provisioner_keeps_the_storage_too() {
+    let rig = Rig::new().await;
+    let id = service::seed(&rig.aws);
+    let theirs = json!({"annotations": {"pv.kubernetes.io/provisioned-by": "example.com/other"}});
+    let other = rig.stock_pv("theirs", &id, json!({"metadata": theirs})).await;
+    let ours = rig.released_pv("ours", &id, json!({})).await;
+    let _replica = rig.run().await;
+    rig.goes_and_leaves(&ours, &id, &other).await;
+}
+
+#[tokio::test]
+async fn so_does_a_pv_that_is_made_while_the_delete_is_throttled() {
+    let rig = Rig::new().await;
+    let _replica = rig.run().await;
+    let id = service::seed(&rig.aws);
+    let throttle = rig.aws.inject(service::DELETE, Fault::throttle());
+    let released = rig.released_pv("released", &id, json!({})).await;
+    until("the delete to queue", async || throttle.hits() > 0).await;
+
+    let late = rig.stock_pv("late", &id, json!({})).await;
+    // While throttled, only the check after the limiter can end the call.
+    rig.event(&released, "StorageKept", &late).await;
+    throttle.clear();
+    rig.gone(Kind::VOLUME, &released).await;
+    assert_eq!(rig.deletes_of(&id), throttle.hits());
+}
+
+#[tokio::test]
+async fn if_all_pvs_say_delete_the_last_one_deletes_the_storage() {
+    let rig = Rig::new().await;
+    let _replica = rig.run().await;
+    let id = service::seed(&rig.aws);
+    let first = rig.share("team-a", &id, "Delete").await;
+    let last = rig.share("team-b", &id, "Delete").await;
+    rig.delete(Kind::CLAIM, "team-a").await;
+    rig.goes_and_leaves(&first, &id, &last).await;
+
+    rig.delete(Kind::CLAIM, "team-b").await;
+    rig.gone(Kind::VOLUME, &last).await;
+    rig.storage_gone(&id).await;
+}
+
+#[tokio::test]
+async fn pvs_that_are_released_together_do_not_leave_the_storage_to_each_other() {
+    let rig = Rig::new().await;
+    let ids = [(); 4].map(|()| service::seed(&rig.aws));
+    let mut pvs = Vec::new();
+    for id in &ids {
+        for team in ["a", "b", "c"] {
+            pvs.push(rig.released_pv(&format!("{id}-{team}"), id, json!({})).await);
+        }
+    }
+    for pv in &pvs {
+        rig.wait_for(Kind::VOLUME, pv, "Released", |pv| pv["status"]["phase"] == "Released").await;
+    }
+
+    let _replica = rig.run().await;
+    for pv in &pvs {
+        rig.gone(Kind::VOLUME, pv).await;
+    }
+    for id in &ids {
+        assert!(rig.deletes_of(id) > 0, "every PV of {id} has gone, and none deleted it");
+        rig.storage_gone(id).await;
+    }
+}
+
+#[tokio::test]
+async fn a_deletion_costs_no_listing_of_pvs() {
+    let rig = Rig::new().await;
+    let mut command = rig.program(&super::QUICK);
+    let _replica =
+        rig.launch(command.arg("--kubeconfig").arg(rig.plane().audited_kubeconfig())).await;
+    let requests = |verb: &str| {
+        let is_it =
+            |it: &&Value| it["verb"] == verb && it["objectRef"]["resource"] == "persistentvolumes";
+        rig.plane().audit_log().unwrap().iter().filter(is_it).count()
+    };
+    // One at a time, so that no two can share a listing.
+    let delete_one = async || {
+        let id = service::seed(&rig.aws);
+        rig.gone(Kind::VOLUME, &rig.released_pv(&id, &id, json!({})).await).await;
+        assert_eq!(rig.deletes_of(&id), 1);
+    };
+    delete_one().await;
+    let at_start = requests("list");
+    for _ in 0..4 {
+        delete_one().await;
+    }
+    until("the audit log to show the deletions", async || requests("delete") >= 5).await;
+    assert_eq!(requests("list"), at_start);
+}
