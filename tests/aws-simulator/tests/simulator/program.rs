@@ -68,6 +68,14 @@ fn the_program_prints_its_environment_and_serves_its_status() {
 }
 
 #[test]
+fn a_caller_needs_no_permission_to_ask_who_it_is() {
+    let aws = Aws::new();
+    aws.allow_only(&[]);
+    let path = "/?Action=GetCallerIdentity&Version=2011-06-15";
+    assert!(get(&aws.endpoint(), path, &aws.access_key()).contains("<Account>111111111111<"));
+}
+
+#[test]
 fn the_program_says_why_it_cannot_start() {
     let aws = Aws::new();
     let endpoint = aws.endpoint();
