@@ -70,6 +70,7 @@ impl Ec2 {
                 let mut attachments = volume.attachments.iter_mut();
                 if let Some(attachment) = attachments.find(|it| it.instance_id == instance_id) {
                     attachment.state = AttachmentState::Attached;
+                    volume.holds_data = true;
                 }
             }
             (Change::Detached { instance_id }, VolumeState::InUse) => {

@@ -64,6 +64,8 @@ pub struct Volume {
     pub modifications: Vec<Modification>,
     /// The fetching of its blocks, if it was restored or copied.
     pub initialization: Option<Initialization>,
+    /// Whether it has ever been attached or [written to](crate::Account::write_to).
+    pub holds_data: bool,
     /// The token that it was created under.
     pub client_token: Option<String>,
     /// The creation time that clients are told, by the real clock.
@@ -98,6 +100,7 @@ impl Default for Volume {
             attachments: Vec::new(),
             modifications: Vec::new(),
             initialization: None,
+            holds_data: false,
             client_token: None,
             create_time: Timestamp::now(),
             created_at: Duration::ZERO,

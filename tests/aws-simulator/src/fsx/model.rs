@@ -37,6 +37,8 @@ pub struct FileSystem {
     pub tags: Tags,
     /// The increases of its capacity, oldest first.
     pub updates: Vec<Update>,
+    /// Whether it has ever been [written to](crate::Account::write_to).
+    pub holds_data: bool,
     /// The token that it was created under.
     pub client_token: Option<String>,
     /// The creation time that clients are told, by the real clock.
@@ -81,6 +83,7 @@ impl FileSystem {
             lustre: None,
             tags: Tags::new(),
             updates: Vec::new(),
+            holds_data: false,
             client_token: None,
             creation_time: Timestamp::now(),
             created_at: Duration::ZERO,

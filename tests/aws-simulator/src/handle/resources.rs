@@ -110,6 +110,17 @@ impl Account {
         self.change_file_system(id, |fs| fs.lifecycle = Lifecycle::Deleted);
     }
 
+    /// Marks a volume or file system as holding data, if it is this account's. One that has gone is
+    /// marked too, since its user was promised it all the same.
+    pub fn write_to(&self, id: &str) {
+        let mut account = self.state();
+        if let Some(volume) = account.ec2.volumes.get_mut(id) {
+            volume.holds_data = true;
+        } else if let Some(fs) = account.fsx.file_systems.get_mut(id) {
+            fs.holds_data = true;
+        }
+    }
+
     /// Every snapshot, oldest first.
     pub fn snapshots(&self) -> Vec<Snapshot> {
         self.state().ec2.snapshots.iter().cloned().collect()

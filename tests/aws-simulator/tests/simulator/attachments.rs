@@ -43,6 +43,26 @@ async fn an_attachment_shows_on_the_instance_before_the_volume() {
 }
 
 #[tokio::test]
+async fn storage_holds_data_once_it_has_been_attached_or_written_to() {
+    let aws = Aws::new();
+    let [attached, written] = [(); 2].map(|()| aws.add_volume(Volume::default()));
+    let (fs, instance) = (aws.add_file_systems(1).remove(0), aws.add_instance(Instance::default()));
+    let marks = || {
+        let [attached, written] = [&attached, &written].map(|id| aws.volume(id).unwrap());
+        [attached.holds_data, written.holds_data, aws.file_system(&fs).unwrap().holds_data]
+    };
+    attach(&aws, &attached, &instance, "/dev/xvdaa").await;
+    aws.account("222222222222").write_to(&written);
+    assert_eq!(marks(), [false; 3]);
+
+    aws.advance(2 * SECOND);
+    aws.terminate_instance(&instance);
+    aws.write_to(&written);
+    aws.write_to(&fs);
+    assert_eq!(marks(), [true; 3]);
+}
+
+#[tokio::test]
 async fn conflicting_attachments_are_refused() {
     let aws = Aws::new();
     let small = aws.add_instance(Instance { attachment_limit: 2, ..Instance::default() });
