@@ -1,9 +1,10 @@
 //! One test's namespace, and requests in JSON.
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, pin::pin, sync::Arc, time::Duration};
 
+use futures::StreamExt;
 use http::{Method, Request, header::CONTENT_TYPE};
-use kube::Client;
+use kube::{Client, api::WatchEvent};
 use serde_json::{Value, json};
 
 use crate::{ControlPlane, Kind, Scratch, merged, until};
@@ -99,6 +100,25 @@ impl Sandbox {
         let list = self.send(Method::GET, format!("{}?{query}", kind.path(&self.name)), None).await;
         let mut list = list.unwrap_or_else(|error| panic!("listing {}: {error}", kind.plural));
         serde_json::from_value(list["items"].take()).unwrap_or_default()
+    }
+
+    /// Shows `visit` every object and every change of one, for ever. When the API server comes back
+    /// from an outage, it begins again with the objects as they are.
+    pub async fn watch(&self, kind: Kind, mut visit: impl FnMut(&Value)) {
+        let path = format!("{}?watch=true", kind.path(&self.name));
+        loop {
+            let request = Request::get(&path).body(Vec::new()).expect("a valid path");
+            if let Ok(events) = self.client.request_events(request).await {
+                let mut events = pin!(events);
+                while let Some(Ok(
+                    WatchEvent::Added(it) | WatchEvent::Modified(it) | WatchEvent::Deleted(it),
+                )) = events.next().await
+                {
+                    visit(&it);
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
     }
 
     /// Applies a JSON merge patch. A name such as `node-1/status` reaches a subresource.
