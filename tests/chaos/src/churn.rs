@@ -1,27 +1,31 @@
 //! What the cluster's users and administrators do.
 
-use aws_simulator::Instance;
 use serde_json::{Value, json};
-use testbed::{Kind, text};
+use testbed::{Kind, merged};
 
 use crate::{
-    rules::Promise,
+    accounts::{Place, SECRET},
+    ledger::Claim,
+    records::{handle, is_retained},
+    schedule::Trouble,
     world::{EBS, FSX, World},
 };
 
-const ZONE: &str = "topology.kubernetes.io/zone";
-const CLASSES: [&str; 4] = ["immediate", "late", "retained", "lustre"];
+const CLASSES: [&str; 6] =
+    ["immediate", "late", "retained", "late-retained", "delegated", "lustre"];
 /// Beyond this many, each new claim displaces an old one.
 const LIVE_CLAIMS: usize = 80;
 
 impl World {
     pub async fn furnish(&mut self) {
+        self.cluster.create(Kind::CSI_DRIVER, EBS, json!({"spec": {"attachRequired": true}})).await;
+        self.cluster.create(Kind::SECRET, SECRET, json!({})).await;
+        self.point_secret(Place::Home).await;
         for class in CLASSES {
             self.make_class(class).await;
         }
-        for _ in 0..4 {
-            self.add_node().await;
-        }
+        (0..4).for_each(|_| self.launch_node());
+        self.register_nodes().await;
     }
 
     /// One new claim, and perhaps some other change.
@@ -30,11 +34,12 @@ impl World {
             0 => "retained",
             1..=3 => "lustre",
             4..=8 => "late",
+            9..=11 if self.flags.has(Trouble::RepointSecret) => "delegated",
             _ => "immediate",
         };
         self.add_claim(class).await;
-        if self.claims.len() > LIVE_CLAIMS {
-            let any = self.random.usize(..self.claims.len());
+        if self.ledger.live().count() > LIVE_CLAIMS {
+            let any = self.pick_among_latest(usize::MAX);
             self.delete_claim(any).await;
         }
         match self.random.u8(..100) {
@@ -47,117 +52,140 @@ impl World {
             }
             // A recent one, which may well be in the making.
             3..=40 => {
-                let age = self.random.usize(..self.claims.len().min(20));
-                self.delete_claim(self.claims.len() - 1 - age).await;
+                let recent = self.pick_among_latest(20);
+                self.delete_claim(recent).await;
             }
             41..=43 => self.delete_bound_volume().await,
+            44..=51 if self.flags.has(Trouble::SecondPv) => self.share_storage().await,
+            52..=53 if self.flags.has(Trouble::ReplaceInstance) => self.replace_instance().await,
             _ => {}
         }
     }
 
-    pub async fn add_claim(&mut self, class: &str) -> String {
-        self.count("claims created");
-        let name = format!("claim-{}", self.tally["claims created"]);
+    pub async fn add_claim(&mut self, class: &str) -> Claim {
+        let name = format!("claim-{}", self.count("claims created"));
         let volume = self.cluster.claim(&name, class, json!({})).await;
-        if class == "late" {
+        if class.starts_with("late") {
             self.cluster.pod(&name, &name, json!({})).await;
             self.count("pods created");
         }
-        self.claims.push((name, volume.clone()));
-        volume
+        let began_retained = class.ends_with("retained");
+        self.ledger
+            .claims
+            .push_mut(Claim { name, volume, began_retained, ..Claim::default() })
+            .clone()
     }
 
-    pub async fn delete_claim(&mut self, index: usize) {
-        let (name, volume) = self.claims.remove(index);
+    /// Takes its position in the ledger.
+    pub async fn delete_claim(&mut self, position: usize) {
+        let mut claim = self.ledger.claims[position].clone();
         let (is_rescued, is_removed) = (self.random.u8(..20) == 0, self.random.bool());
         // A PV exists for as long as its claim does, so none of this races with its deletion.
-        let mut pv = self.cluster.get(Kind::VOLUME, &volume).await;
-        let was_bound = pv.is_none() && self.is_bound(&name).await;
-        if was_bound {
-            pv = self.cluster.get(Kind::VOLUME, &volume).await;
-        }
-        match pv {
-            Some(mut pv) => {
+        let was_bound = self.is_bound(&claim.name).await;
+        match self.cluster.get(Kind::VOLUME, &claim.volume).await {
+            Some(pv) => {
                 if is_rescued {
                     let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
-                    pv = self.cluster.patch(Kind::VOLUME, &volume, retain).await;
+                    self.cluster.patch(Kind::VOLUME, &claim.volume, retain).await;
+                    claim.is_rescued = true;
                     self.count("PVs changed to Retain");
                 }
-                let promise = Promise::of(&pv, self.aws.now());
-                if promise.is_for_ever() && is_removed {
-                    self.cluster.delete(Kind::VOLUME, &volume).await;
+                if (is_rescued || is_retained(&pv)) && is_removed {
+                    self.cluster.delete(Kind::VOLUME, &claim.volume).await;
+                    claim.is_pv_removed = true;
                     self.count("PVs deleted under Retain");
                 }
-                self.promises.push(promise);
             }
-            None if was_bound => self.bereft.push(name.clone()),
-            None => self.count("claims deleted before they had a PV"),
+            None if was_bound => {
+                self.noted.push(format!("lost: the PV of {} went before it", claim.name));
+            }
+            None => self.add("claims deleted before they had a PV", 1),
         }
-        self.cluster.delete(Kind::POD, &name).await;
-        self.cluster.delete(Kind::CLAIM, &name).await;
+        claim.deleted_at = Some(self.aws.now());
+        self.cluster.delete(Kind::POD, &claim.name).await;
+        self.cluster.delete(Kind::CLAIM, &claim.name).await;
+        self.ledger.claims[position] = claim;
         self.count("claims deleted");
     }
 
-    /// The PV stays until its claim goes, and so must its storage.
-    async fn delete_bound_volume(&mut self) {
-        let (name, volume) = &self.claims[self.random.usize(..self.claims.len())];
-        if self.is_bound(name).await {
-            self.cluster.delete(Kind::VOLUME, volume).await;
-            self.count("PVs deleted while Bound");
-        }
-    }
-
-    async fn is_bound(&self, claim: &str) -> bool {
+    pub async fn is_bound(&self, claim: &str) -> bool {
         let claim = self.cluster.get(Kind::CLAIM, claim).await;
         claim.is_some_and(|claim| claim["spec"]["volumeName"].is_string())
     }
 
-    async fn make_class(&mut self, name: &str) {
-        let edition = format!("edition={}", self.random.u32(..));
-        let tagged = json!({"tagSpecification_1": edition});
-        let (provisioner, class): (_, Value) = match name {
-            "lustre" => (
-                FSX,
-                json!({"parameters": {"subnetId": "subnet-0123456789abcdef0", "extraTags": edition}}),
-            ),
-            "late" => {
-                (EBS, json!({"parameters": tagged, "volumeBindingMode": "WaitForFirstConsumer"}))
-            }
-            "retained" => (EBS, json!({"parameters": tagged, "reclaimPolicy": "Retain"})),
-            _ => (EBS, json!({"parameters": tagged})),
-        };
-        self.cluster.class(name, provisioner, class).await;
+    /// The position of a live claim.
+    fn pick_among_latest(&mut self, count: usize) -> usize {
+        let live = self.ledger.live_positions();
+        live[live.len() - 1 - self.random.usize(..live.len().min(count))]
     }
 
-    async fn add_node(&mut self) {
-        let zone = ["us-east-1a", "us-east-1b"][self.random.usize(..2)];
-        let id = self.aws.add_instance(Instance { zone: zone.into(), ..Instance::default() });
-        self.cluster.csi_node(&id, EBS, &id, &[ZONE]).await;
-        self.cluster.node(&id, json!({ZONE: zone})).await;
-        self.nodes.push(id);
+    /// Some live claim, if it is bound to a PV that a provisioner made: its position, and that PV.
+    async fn pick_provisioned(&mut self) -> Option<(usize, Value)> {
+        let position = self.pick_among_latest(usize::MAX);
+        let claim = &self.ledger.claims[position];
+        if claim.shares.is_some() || !self.is_bound(&claim.name).await {
+            return None;
+        }
+        Some((position, self.cluster.get(Kind::VOLUME, &claim.volume).await?))
     }
 
-    async fn replace_node(&mut self) {
-        self.add_node().await;
-        let old = self.nodes.remove(0);
-        self.aws.terminate_instance(&old);
-        self.cluster.delete(Kind::NODE, &old).await;
-        self.cluster.delete(Kind::CSI_NODE, &old).await;
-        self.end_idle_attachments().await;
-        self.count("nodes replaced");
+    /// The PV stays until its claim goes, and so must its storage.
+    async fn delete_bound_volume(&mut self) {
+        if let Some((position, _)) = self.pick_provisioned().await {
+            self.cluster.delete(Kind::VOLUME, &self.ledger.claims[position].volume).await;
+            self.count("PVs deleted while Bound");
+        }
     }
 
-    /// Asks for the detach of each volume whose claim has gone. The controller manager takes a
-    /// volume to be mounted until its node's status next changes, or else for six minutes, and here
-    /// no kubelet reports one. The detach itself is still the provisioner's to do.
-    pub async fn end_idle_attachments(&self) {
-        for attachment in self.cluster.list(Kind::ATTACHMENT).await {
-            let volume = &attachment["spec"]["source"]["persistentVolumeName"];
-            if attachment["metadata"]["deletionTimestamp"].is_null()
-                && !self.claims.iter().any(|(_, live)| volume == live)
-            {
-                self.cluster.delete(Kind::ATTACHMENT, text(&attachment["metadata"]["name"])).await;
+    /// Copies a PV for a claim of its own, as an administrator would.
+    async fn share_storage(&mut self) {
+        let Some((first, pv)) = self.pick_provisioned().await else { return };
+        let name = format!("second-{}", self.count("second PVs"));
+        let began_retained = self.random.u8(..3) == 0;
+        let policy = if began_retained { "Retain" } else { "Delete" };
+        let claim = self.cluster.claim(&name, "", json!({"spec": {"volumeName": name}})).await;
+        let uid = claim.trim_start_matches("pvc-");
+        let own = json!({
+            "storageClassName": "",
+            "persistentVolumeReclaimPolicy": policy,
+            "claimRef": {"name": name, "uid": uid, "resourceVersion": null},
+        });
+        // The annotations say which account has the storage, and which secret reaches it.
+        let metadata = json!({"annotations": pv["metadata"]["annotations"]});
+        let copy = json!({"metadata": metadata, "spec": merged(pv["spec"].clone(), own)});
+        self.cluster.create(Kind::VOLUME, &name, copy).await;
+        let (volume, shares) = (name.clone(), Some(handle(&pv).to_owned()));
+        self.ledger.claims.push(Claim { name, volume, shares, began_retained, ..Claim::default() });
+
+        // Neither, either or both go at once. If both do, each PV may see the other still there.
+        for position in [first, self.ledger.claims.len() - 1] {
+            if self.random.bool() {
+                self.delete_claim(position).await;
             }
         }
+    }
+
+    async fn make_class(&mut self, name: &str) {
+        let edition = format!("edition={}", self.random.u32(..));
+        let (provisioner, parameters) = match name {
+            "lustre" => {
+                (FSX, json!({"subnetId": "subnet-0123456789abcdef0", "extraTags": edition}))
+            }
+            "delegated" => (
+                EBS,
+                json!({
+                    "tagSpecification_1": edition,
+                    "csi.storage.k8s.io/provisioner-secret-name": SECRET,
+                    "csi.storage.k8s.io/provisioner-secret-namespace": self.cluster.name(),
+                }),
+            ),
+            _ => (EBS, json!({"tagSpecification_1": edition})),
+        };
+        let class = json!({
+            "parameters": parameters,
+            "volumeBindingMode": name.starts_with("late").then_some("WaitForFirstConsumer"),
+            "reclaimPolicy": name.ends_with("retained").then_some("Retain"),
+        });
+        self.cluster.class(name, provisioner, class).await;
     }
 }

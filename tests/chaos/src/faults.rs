@@ -1,6 +1,6 @@
-//! What goes wrong, and its mending.
+//! What goes wrong with the replicas and their networks, and its mending.
 
-use std::time::Duration;
+use std::{ops::Range, time::Duration};
 
 use anyhow::Result;
 use aws_simulator::{Action, Fault, Stage};
@@ -20,24 +20,12 @@ const ACTIONS: [Action; 8] = [
     Action::DescribeFileSystems,
 ];
 
-#[derive(Clone, Copy)]
-enum Trouble {
-    Aws,
-    Cut,
-    Freeze,
-    Restart,
-}
+/// Often longer than the Lease, but not than the Lease and the visibility lag together.
+const BRIEF_MILLIS: Range<u64> = 500..5500;
+/// Longer than both, so that a successor has had time to finish or give up the sufferer's work.
+const LONG_MILLIS: Range<u64> = 7000..10_000;
 
-/// They take turns, so that even a short run has each. A restart stops all work, so it is rare.
-const ROTA: [Trouble; 20] = {
-    use Trouble::*;
-    [
-        Aws, Freeze, Cut, Aws, Restart, Aws, Cut, Aws, Freeze, Aws, Cut, Aws, Freeze, Aws, Cut,
-        Aws, Freeze, Aws, Cut, Aws,
-    ]
-};
-
-/// A fault that lasts, by its seat.
+/// The end of a brief fault, by its seat.
 pub enum Mend {
     Thaw(usize),
     Reconnect(usize),
@@ -50,41 +38,78 @@ impl World {
         self.count("replicas killed");
     }
 
-    pub async fn disturb(&mut self, turn: usize) -> Result<()> {
-        let (any, busy) = (self.random.usize(..self.seats.len()), self.busy_seat());
-        let seat = if self.random.bool() { any } else { busy };
-        // Often longer than the Lease, but not than the Lease and the visibility lag together.
-        let end = Instant::now() + Duration::from_millis(self.random.u64(500..5500));
-        match ROTA[turn % ROTA.len()] {
-            Trouble::Aws => self.upset_aws(),
-            Trouble::Cut => {
-                let link = [Link::Down, Link::Silent, Link::LosingReplies][self.random.usize(..3)];
-                self.seats[seat].proxy.set(link);
-                self.mends.push((end, Mend::Reconnect(seat)));
-                self.count("links to the API server cut");
-            }
-            Trouble::Freeze => {
-                self.signal(seat, "STOP");
-                self.mends.push((end, Mend::Thaw(seat)));
-                self.count("replicas frozen");
-            }
-            Trouble::Restart => {
-                // Left running, the controller manager would back off further with each restart,
-                // and soon see nothing for a minute or more at a time.
-                let plane = self.cluster.plane();
-                plane.stop_controllers();
-                plane.restart_api_server().await?;
-                plane.start_controllers()?;
-                self.count("API server restarts, which force relists");
-            }
-        }
+    pub fn cut_briefly(&mut self) {
+        let seat = self.some_seat();
+        self.cut(seat);
+        self.mend_soon(Mend::Reconnect(seat));
+        self.count("links to the API server cut");
+    }
+
+    pub fn freeze_briefly(&mut self) {
+        let seat = self.some_seat();
+        self.signal(seat, "STOP");
+        self.mend_soon(Mend::Thaw(seat));
+        self.count("replicas frozen");
+    }
+
+    pub async fn cut_for_long(&mut self) -> Result<()> {
+        let seat = self.busy_seat();
+        self.cut(seat);
+        self.go_on_without(seat).await?;
+        self.seats[seat].proxy.set(Link::Up);
+        self.count("long cuts");
         Ok(())
+    }
+
+    pub async fn freeze_for_long(&mut self) -> Result<()> {
+        let seat = self.busy_seat();
+        self.signal(seat, "STOP");
+        self.go_on_without(seat).await?;
+        self.signal(seat, "CONT");
+        self.count("long freezes");
+        Ok(())
+    }
+
+    pub async fn restart_api_server(&mut self) -> Result<()> {
+        // Left running, the controller manager would back off further with each restart, and soon
+        // see nothing for a minute or more at a time.
+        let plane = self.cluster.plane();
+        plane.stop_controllers();
+        plane.restart_api_server().await?;
+        plane.start_controllers()?;
+        self.count("API server restarts, which force relists");
+        Ok(())
+    }
+
+    /// Other faults spare the seat meanwhile, since they would end its long one early.
+    async fn go_on_without(&mut self, seat: usize) -> Result<()> {
+        self.spared_seat = Some(seat);
+        self.go_on(LONG_MILLIS).await?;
+        self.spared_seat = None;
+        Ok(())
+    }
+
+    fn cut(&mut self, seat: usize) {
+        let link = [Link::Down, Link::Silent, Link::LosingReplies][self.random.usize(..3)];
+        self.seats[seat].proxy.set(link);
+    }
+
+    fn mend_soon(&mut self, mend: Mend) {
+        let end = Instant::now() + Duration::from_millis(self.random.u64(BRIEF_MILLIS));
+        self.mends.push((end, mend));
+    }
+
+    fn some_seat(&mut self) -> usize {
+        let any = self.random.usize(..self.seats.len());
+        if self.random.bool() && self.spared_seat != Some(any) { any } else { self.busy_seat() }
     }
 
     /// The leader of either provisioner, if it has one.
     fn busy_seat(&mut self) -> usize {
         self.restart_the_dead();
-        let pair = 2 * self.random.usize(..2);
+        // While one seat is in a long fault, its successor must be left to work.
+        let any = self.random.usize(..2);
+        let pair = 2 * self.spared_seat.map_or(any, |seat| 1 - seat / 2);
         let holds_lease = |seat: &usize| {
             let log =
                 self.seats[*seat].replica.as_ref().map(|replica| replica.log()).unwrap_or_default();
@@ -93,7 +118,7 @@ impl World {
         [pair, pair + 1].into_iter().find(holds_lease).unwrap_or(pair)
     }
 
-    fn upset_aws(&mut self) {
+    pub fn upset_aws(&mut self) {
         let faults = [
             ("AWS replies lost", Fault::lose_reply()),
             ("AWS requests lost", Fault::lose_request()),
@@ -109,7 +134,7 @@ impl World {
         let turns = faults.iter().cycle().skip(self.random.usize(..faults.len()));
         for (action, (what, fault)) in ACTIONS.into_iter().zip(turns) {
             let fault = fault.clone().times(self.random.usize(1..4));
-            self.injections.push((what, self.aws.inject(action, fault)));
+            self.injections.push((what, self.keys.account(&self.aws).inject(action, fault)));
         }
     }
 
@@ -124,23 +149,22 @@ impl World {
         self.restart_the_dead();
     }
 
-    pub fn mend_all(&mut self) {
+    pub fn mend_seats(&mut self) {
         self.mends.iter_mut().for_each(|(end, _)| *end = Instant::now());
         self.mend_what_is_due();
-        self.aws.clear_faults();
     }
 
     /// What a provisioner without a journal suffers in any crash.
     pub async fn crash_and_wipe_journal(&mut self) {
         self.aws.hold(Stage::Creating);
-        let volume = self.add_claim("immediate").await;
+        let volume = self.add_claim("immediate").await.volume;
         let is_begun = async || {
             self.aws.volumes().iter().any(|made| made.tag("CSIVolumeName") == Some(&volume))
         };
         until("a volume in the making", is_begun).await;
-        self.seats.iter_mut().for_each(|seat| seat.replica = None);
+        self.stop_replicas();
         self.aws.release(Stage::Creating);
-        self.delete_claim(self.claims.len() - 1).await;
+        self.delete_claim(self.ledger.claims.len() - 1).await;
         for segment in self.cluster.list(Kind::CONFIG_MAP).await {
             self.cluster.delete(Kind::CONFIG_MAP, text(&segment["metadata"]["name"])).await;
         }

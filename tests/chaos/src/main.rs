@@ -1,33 +1,46 @@
 //! Churns claims, pods, classes and nodes over two replicas of each AWS provisioner while they,
-//! the API server and AWS fail, and then audits the simulator's own records.
+//! the API server, etcd and AWS fail, and then audits the simulator's own records.
 
+mod accounts;
 mod audit;
 mod churn;
 mod faults;
+mod ledger;
+mod nodes;
+mod records;
+mod restore;
 mod rules;
+mod schedule;
+mod witness;
 mod world;
 
-use std::{panic::AssertUnwindSafe, path::PathBuf, process::ExitCode, time::Duration};
+use std::{panic::AssertUnwindSafe, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::Parser;
 use futures::FutureExt;
-use tokio::time::{MissedTickBehavior, interval};
 
+use schedule::Trouble;
 use world::World;
 
 /// Runs the provisioners that were built beside this program, on loopback.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Flags {
-    /// Fixes the order of the actions; their timing still varies
+    /// Seeds the choice of actions; their timing still varies
     #[arg(long, default_value_t = 1)]
     seed: u64,
-    /// Claims to create
+    /// Claims to churn through
     #[arg(long, default_value_t = 200)]
     claims: usize,
-    /// Replicas to kill, with as many other faults in between
+    /// Replicas to kill, with as many brief faults in between and a third as many long ones
     #[arg(long, default_value_t = 10)]
     kills: usize,
+    /// The faults to use besides kills; by default all
+    #[arg(long, value_delimiter = ',')]
+    faults: Vec<Trouble>,
+    /// How long the work that is left at the end may go without getting less
+    #[arg(long, value_name = "SECONDS", default_value_t = 240)]
+    patience: u64,
     /// Wipe the journal during a last crash, to show that the audit can fail
     #[arg(long)]
     break_journal: bool,
@@ -36,15 +49,18 @@ struct Flags {
     logs: Option<PathBuf>,
 }
 
-/// About the pace at which the provisioners keep up, so that faults find work in flight.
-const STEP: Duration = Duration::from_millis(80);
+impl Flags {
+    fn has(&self, trouble: Trouble) -> bool {
+        self.faults.is_empty() || self.faults.contains(&trouble)
+    }
+}
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let flags = Flags::parse();
-    let mut world = World::start(flags.seed).await?;
+    let mut world = World::start(flags.clone()).await?;
     // The test bed panics when the API server fails it, and that needs the logs too.
-    match AssertUnwindSafe(run(&mut world, &flags)).catch_unwind().await {
+    match AssertUnwindSafe(run(&mut world)).catch_unwind().await {
         Ok(Ok(violations)) => {
             world.tally.iter().for_each(|(what, count)| println!("{count:>7} {what}"));
             println!("{:>7} seconds", world.started.elapsed().as_secs());
@@ -64,23 +80,9 @@ async fn main() -> Result<ExitCode> {
     Ok(ExitCode::FAILURE)
 }
 
-async fn run(world: &mut World, flags: &Flags) -> Result<Vec<String>> {
-    let mut pace = interval(STEP);
-    pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    for step in 1..=flags.claims {
-        pace.tick().await;
-        world.churn().await;
-        // Kills and other faults take turns, evenly spread.
-        let faults_by = |step| step * 2 * flags.kills / flags.claims;
-        for fault in faults_by(step - 1)..faults_by(step) {
-            if fault % 2 == 0 { world.kill() } else { world.disturb(fault / 2).await? }
-        }
-        world.mend_what_is_due();
-        let calls = world.aws.total().calls;
-        world.progress(|| format!("{step} claims, {} faults, {calls} AWS calls", faults_by(step)));
-    }
-    world.mend_all();
-    if flags.break_journal {
+async fn run(world: &mut World) -> Result<Vec<String>> {
+    world.follow_schedule().await?;
+    if world.flags.break_journal {
         world.crash_and_wipe_journal().await;
     }
     world.audit().await

@@ -1,23 +1,24 @@
-//! The cluster, the simulated account and the four replicas.
+//! The cluster, the simulated accounts and the four replicas.
 
 use std::{
     collections::BTreeMap,
     fs, io,
     path::{Path, PathBuf},
     process::Command,
+    sync::Arc,
     time::Duration,
 };
 
 use anyhow::Result;
 use aws_simulator::{Account, Config, Injection, Simulator};
-use serde_json::json;
-use testbed::{ControlPlane, Kind, Proxy, Replica, Sandbox, built_program};
+use testbed::{ControlPlane, Proxy, Replica, Sandbox, built_program};
 use tokio::time::Instant;
 
-use crate::{faults::Mend, rules::Promise};
+use crate::{Flags, accounts::Place, faults::Mend, ledger::Ledger, nodes::Node, witness::Witness};
 
 pub const EBS: &str = "ebs.csi.aws.com";
 pub const FSX: &str = "fsx.csi.aws.com";
+pub const PROGRAMS: [&str; 2] = ["ebs-provisioner", "fsx-provisioner"];
 
 /// An EBS volume takes 15 ms to create, and a file system 3 s.
 const TIME_SCALE: f64 = 100.0;
@@ -41,34 +42,38 @@ pub struct Seat {
 }
 
 pub struct World {
+    pub flags: Flags,
     pub cluster: Sandbox,
-    pub aws: Simulator,
+    pub aws: Arc<Simulator>,
+    pub witness: Witness,
     pub seats: Vec<Seat>,
+    /// The seat that is in a long fault.
+    pub spared_seat: Option<usize>,
+    /// Whose keys the replicas get.
+    pub keys: Place,
     pub random: fastrand::Rng,
-    /// Live claims, each with its PV's name.
-    pub claims: Vec<(String, String)>,
-    /// What the PVs of deleted claims named.
-    pub promises: Vec<Promise>,
-    /// Claims that were found to have lost their PV.
-    pub bereft: Vec<String>,
-    pub nodes: Vec<String>,
+    /// How many of the schedule's steps have been taken.
+    pub steps: usize,
+    pub ledger: Ledger,
+    /// Violations that were seen on the way, and leave no record.
+    pub noted: Vec<String>,
+    pub nodes: Vec<Node>,
     pub mends: Vec<(Instant, Mend)>,
     /// Each AWS fault, under the figure that its hits count towards.
     pub injections: Vec<(&'static str, Injection)>,
-    pub tally: BTreeMap<&'static str, usize>,
+    pub tally: BTreeMap<String, usize>,
     pub started: Instant,
     last_progress: Instant,
 }
 
 impl World {
-    pub async fn start(seed: u64) -> Result<Self> {
+    pub async fn start(flags: Flags) -> Result<Self> {
         let cluster = Sandbox::on(ControlPlane::start().await?).await;
         // Odd seeds have AWS behave the other way wherever its behaviour is unknown.
         let [plain, switched] = Config::scaled(TIME_SCALE).both_ways();
-        let aws = Simulator::start(if seed % 2 == 1 { switched } else { plain })?;
+        let aws = Arc::new(Simulator::start(if flags.seed % 2 == 1 { switched } else { plain })?);
         let mut seats = Vec::new();
-        for program in ["ebs-provisioner", "ebs-provisioner", "fsx-provisioner", "fsx-provisioner"]
-        {
+        for program in PROGRAMS.into_iter().flat_map(|program| [program; 2]) {
             built_program(program)?;
             seats.push(Seat {
                 program,
@@ -77,13 +82,17 @@ impl World {
             });
         }
         let mut world = Self {
+            witness: Witness::start(cluster.clone(), aws.clone()),
+            random: fastrand::Rng::with_seed(flags.seed),
+            flags,
             cluster,
             aws,
             seats,
-            random: fastrand::Rng::with_seed(seed),
-            claims: Vec::new(),
-            promises: Vec::new(),
-            bereft: Vec::new(),
+            spared_seat: None,
+            keys: Place::Home,
+            steps: 0,
+            ledger: Ledger::default(),
+            noted: Vec::new(),
             injections: Vec::new(),
             nodes: Vec::new(),
             mends: Vec::new(),
@@ -91,38 +100,50 @@ impl World {
             started: Instant::now(),
             last_progress: Instant::now(),
         };
-        world
-            .cluster
-            .create(Kind::CSI_DRIVER, EBS, json!({"spec": {"attachRequired": true}}))
-            .await;
         world.furnish().await;
         world.restart_the_dead();
         Ok(world)
     }
 
+    /// A provisioner that reaches only this account, and the API server through this port.
+    pub fn command(&self, program: &str, account: &Account, port: u16) -> Command {
+        let mut command = Command::new(built_program(program).expect("checked at the start"));
+        Account::isolate(&mut command, account.env());
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        command.arg("--kubeconfig").arg(self.cluster.kubeconfig(port, None));
+        command
+    }
+
     /// Does the kubelet's job. A replica also ends by itself if it starts while its link is cut.
     pub fn restart_the_dead(&mut self) {
-        for seat in &mut self.seats {
-            if seat.replica.as_mut().is_some_and(|replica| replica.status().is_none()) {
-                continue;
+        for position in 0..self.seats.len() {
+            match self.seats[position].replica.as_mut().map(|replica| replica.status()) {
+                Some(None) => continue,
+                Some(Some(_)) => self.add("replicas that ended by themselves", 1),
+                None => {}
             }
-            if seat.replica.is_some() {
-                *self.tally.entry("replicas that ended by themselves").or_default() += 1;
-            }
-            let mut command =
-                Command::new(built_program(seat.program).expect("checked at the start"));
-            Account::isolate(&mut command, self.aws.env()).args(FLAGS);
-            command.arg("--kubeconfig").arg(self.cluster.kubeconfig(seat.proxy.port(), None));
-            command.arg(match seat.program {
+            let Seat { program, ref proxy, .. } = self.seats[position];
+            let mut command = self.command(program, &self.keys.account(&self.aws), proxy.port());
+            command.args(FLAGS).arg(match program {
                 "ebs-provisioner" => "--aws-rate=CreateVolume=500:100,DeleteVolume=500:100,AttachVolume=500:50,DetachVolume=500:50",
                 _ => "--aws-rate=CreateFileSystem=200:10,DeleteFileSystem=200:10,DescribeFileSystems=500:20",
             });
-            seat.replica = Some(self.cluster.spawn(&mut command));
+            self.seats[position].replica = Some(self.cluster.spawn(&mut command));
         }
     }
 
-    pub fn count(&mut self, what: &'static str) {
-        *self.tally.entry(what).or_default() += 1;
+    pub fn stop_replicas(&mut self) {
+        self.seats.iter_mut().for_each(|seat| seat.replica = None);
+    }
+
+    /// Counts one more, and returns how many that makes.
+    pub fn count(&mut self, what: &str) -> usize {
+        self.add(what, 1);
+        self.tally[what]
+    }
+
+    pub fn add(&mut self, what: &str, count: usize) {
+        *self.tally.entry(what.into()).or_default() += count;
     }
 
     /// Prints a line now and then.

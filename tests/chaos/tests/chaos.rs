@@ -14,7 +14,7 @@ fn chaos(arguments: &[&str]) -> (bool, String) {
 
 #[test]
 fn nothing_is_lost_duplicated_or_leaked() {
-    let (passed, output) = chaos(&["--claims=300", "--kills=8"]);
+    let (passed, output) = chaos(&["--claims=400", "--kills=8"]);
     assert!(passed && output.contains(" 8 replicas killed"), "{output}");
     for what in [
         "volumes made",
@@ -25,6 +25,18 @@ fn nothing_is_lost_duplicated_or_leaked() {
         "AWS replies lost",
         "AWS replies delayed",
         "AWS calls throttled",
+        "long freezes",
+        "long cuts",
+        "etcd restores under running replicas",
+        "etcd restores with the replicas stopped",
+        "journal entries open at a snapshot",
+        "restores after which a selected node was deleted",
+        "spells with another account's keys",
+        "spells with another account in a class's secret",
+        "storage made in the other account",
+        "second PVs",
+        "instances replaced",
+        "storage that held data",
     ] {
         let line = output.lines().find(|line| line.contains(what));
         assert!(line.is_some_and(|line| !line.trim().starts_with('0')), "no {what}:\n{output}");
@@ -35,7 +47,8 @@ fn nothing_is_lost_duplicated_or_leaked() {
 fn the_audit_notices_a_broken_journal_and_keeps_the_logs() {
     let logs = Scratch::new().unwrap();
     let flag = format!("--logs={}", logs.path().display());
-    let (passed, output) = chaos(&["--claims=3", "--kills=0", "--break-journal", &flag]);
+    let (passed, output) =
+        chaos(&["--claims=3", "--kills=0", "--faults=aws", "--break-journal", &flag]);
     assert!(!passed && output.contains("VIOLATION: leaked"), "{output}");
     let mut kept = fs::read_dir(logs.path())
         .unwrap()
