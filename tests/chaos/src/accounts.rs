@@ -12,7 +12,7 @@ use crate::world::World;
 /// The secret that chooses the account of the class `delegated`.
 pub const SECRET: &str = "account";
 /// Long enough for a new leader to take over and meet the other account's work.
-const AWAY_MILLIS: Range<u64> = 6000..8000;
+const AWAY_MILLIS: Range<u64> = 8000..10_000;
 
 #[derive(Clone, Copy)]
 pub enum Place {

@@ -24,6 +24,8 @@ const ACTIONS: [Action; 8] = [
 const BRIEF_MILLIS: Range<u64> = 500..5500;
 /// Longer than both, so that a successor has had time to finish or give up the sufferer's work.
 const LONG_MILLIS: Range<u64> = 7000..10_000;
+/// Enough for a Lease to run out twice.
+const ELECTION: Duration = Duration::from_secs(8);
 
 /// The end of a brief fault, by its seat.
 pub enum Mend {
@@ -53,7 +55,7 @@ impl World {
     }
 
     pub async fn cut_for_long(&mut self) -> Result<()> {
-        let seat = self.busy_seat();
+        let seat = self.await_leader().await?;
         self.cut(seat);
         self.go_on_without(seat).await?;
         self.seats[seat].proxy.set(Link::Up);
@@ -62,7 +64,7 @@ impl World {
     }
 
     pub async fn freeze_for_long(&mut self) -> Result<()> {
-        let seat = self.busy_seat();
+        let seat = self.await_leader().await?;
         self.signal(seat, "STOP");
         self.go_on_without(seat).await?;
         self.signal(seat, "CONT");
@@ -110,12 +112,25 @@ impl World {
         // While one seat is in a long fault, its successor must be left to work.
         let any = self.random.usize(..2);
         let pair = 2 * self.spared_seat.map_or(any, |seat| 1 - seat / 2);
-        let holds_lease = |seat: &usize| {
+        self.leader_of(pair).unwrap_or(pair)
+    }
+
+    /// A long fault would be wasted on a standby, and a kill may just have left no leader.
+    async fn await_leader(&mut self) -> Result<usize> {
+        let (pair, end) = (2 * self.random.usize(..2), Instant::now() + ELECTION);
+        while self.leader_of(pair).is_none() && Instant::now() < end {
+            self.step().await?;
+        }
+        Ok(self.leader_of(pair).unwrap_or(pair))
+    }
+
+    /// Takes the first of a provisioner's two seats.
+    fn leader_of(&self, pair: usize) -> Option<usize> {
+        [pair, pair + 1].into_iter().find(|&seat| {
             let log =
-                self.seats[*seat].replica.as_ref().map(|replica| replica.log()).unwrap_or_default();
+                self.seats[seat].replica.as_ref().map(|replica| replica.log()).unwrap_or_default();
             log.rfind("leading") > log.rfind("lost the Lease")
-        };
-        [pair, pair + 1].into_iter().find(holds_lease).unwrap_or(pair)
+        })
     }
 
     pub fn upset_aws(&mut self) {

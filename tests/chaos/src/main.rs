@@ -32,7 +32,7 @@ struct Flags {
     /// Claims to churn through
     #[arg(long, default_value_t = 200)]
     claims: usize,
-    /// Replicas to kill, with as many brief faults in between and a third as many long ones
+    /// Replicas to kill, with as many brief faults in between and a quarter as many long ones
     #[arg(long, default_value_t = 10)]
     kills: usize,
     /// The faults to use besides kills; by default all

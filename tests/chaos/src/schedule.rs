@@ -54,7 +54,7 @@ const LONG: [Trouble; 6] =
 impl World {
     pub async fn follow_schedule(&mut self) -> Result<()> {
         let chosen: Vec<_> = LONG.into_iter().filter(|it| self.flags.has(*it)).collect();
-        let count = (self.flags.kills / 3).max(chosen.len());
+        let count = (self.flags.kills / 4).max(chosen.len());
         for (turn, trouble) in chosen.into_iter().cycle().take(count).enumerate() {
             // The first has a stock of claims to work on.
             self.step_until(self.flags.claims * (2 * turn + 1) / (2 * count + 1)).await?;
@@ -91,7 +91,7 @@ impl World {
         Ok(())
     }
 
-    async fn step(&mut self) -> Result<()> {
+    pub async fn step(&mut self) -> Result<()> {
         let next = Instant::now() + STEP;
         let (claims, kills) = (self.flags.claims, self.flags.kills);
         if self.steps < claims {

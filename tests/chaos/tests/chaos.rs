@@ -14,7 +14,8 @@ fn chaos(arguments: &[&str]) -> (bool, String) {
 
 #[test]
 fn nothing_is_lost_duplicated_or_leaked() {
-    let (passed, output) = chaos(&["--claims=400", "--kills=8"]);
+    // Enough claims that the churn outlasts one long fault of each kind.
+    let (passed, output) = chaos(&["--claims=600", "--kills=8"]);
     assert!(passed && output.contains(" 8 replicas killed"), "{output}");
     for what in [
         "volumes made",
