@@ -45,7 +45,7 @@ pub enum Condition {
 }
 
 impl Ground {
-    const ALL: [Self; 4] =
+    pub const ALL: [Self; 4] =
         [Self::Released, Self::NeverUsable, Self::NeverPublished, Self::Unwanted];
 
     /// In the order in which a lack is reported.

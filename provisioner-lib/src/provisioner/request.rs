@@ -239,6 +239,12 @@ impl ProvisionRequest {
         self.created
     }
 
+    /// Whether the request began before storage of this creation time. If such storage bears the
+    /// request's name, the request [made](Provenance::Made) it.
+    pub fn predates(&self, storage_created: SystemTime) -> bool {
+        self.created <= storage_created
+    }
+
     /// Whether storage of this creation time is over an hour older than the request, and so must
     /// not be removed as unused. Younger storage may hold data too: see
     /// [`may_remove`](Self::may_remove).

@@ -20,7 +20,7 @@ use crate::{cluster::annotation, keys, provisioner::storage_id};
 
 /// The annotations that say where the storage is, and which secret reaches it.
 const KEPT_ANNOTATIONS: [&str; 6] = [
-    "provisioner-lib/place",
+    keys::PLACE,
     keys::BETA_STORAGE_CLASS,
     keys::DELETION_SECRET_NAME,
     keys::DELETION_SECRET_NAMESPACE,

@@ -17,6 +17,7 @@ use crate::{
         report::Attempt,
     },
     events::{Severity, Subject},
+    provisioner::Places,
 };
 
 /// The most that a backend's `retry_after` puts a clean-up off, so that its waits have an end.
@@ -50,6 +51,7 @@ impl Driver<'_, '_> {
         let began = self.work.now();
         let answer = self.run.leader.backend.abandon(&request, pass).await;
         self.entry.checkpoint = request.checkpoint();
+        self.work.has_removed |= matches!(answer, Ok(Abandoned::Removed | Abandoned::NothingLeft));
         let outcome = answer.and_then(|answer| match answer {
             Abandoned::CannotTell(reason) => Ok(self.cannot_tell(reason)),
             Abandoned::Removed => Ok(Outcome::Looked(began)),
@@ -121,6 +123,19 @@ impl Driver<'_, '_> {
             );
             let subject = &self.run.subject;
             self.run.leader.announce(subject, Severity::Normal, "ProvisioningWaiting", &message);
+        }
+    }
+
+    pub(super) fn tell_of_absence(&self) {
+        tracing::info!("nothing is left of an unfinished provision");
+        let Places { made, current } = &self.places;
+        if made.is_empty() && !current.is_empty() && !self.work.has_removed {
+            let message = format!(
+                "An earlier attempt's storage was not found in {current}, and is taken to be gone. \
+                 The journal does not record where it was made: if that was elsewhere, it is still there"
+            );
+            let subject = Subject::volume(self.run.ticket.name(), None);
+            self.run.leader.announce(&subject, Severity::Warning, "StorageNotFound", &message);
         }
     }
 

@@ -32,12 +32,21 @@ pub struct Work {
     /// The PV for storage that the backend has returned.
     pub unsaved: Option<Box<PersistentVolume>>,
     pub has_told_of_lag: bool,
+    pub has_removed: bool,
 }
 
 impl Work {
     pub fn new(address: Address, life: Life) -> Box<Self> {
         let (met, notes) = (Instant::now(), Arc::default());
-        Box::new(Self { address, life, met, notes, unsaved: None, has_told_of_lag: false })
+        Box::new(Self {
+            address,
+            life,
+            met,
+            notes,
+            unsaved: None,
+            has_told_of_lag: false,
+            has_removed: false,
+        })
     }
 
     pub fn now(&self) -> Duration {
@@ -118,7 +127,7 @@ impl<'a, 'b> Driver<'a, 'b> {
                     self.run.leader.journal.clear(&self.work.address).durable().await;
                     let has_sent = self.work.life.last_send.is_some();
                     if has_sent {
-                        tracing::info!("nothing is left of an unfinished provision");
+                        self.tell_of_absence();
                     }
                     let is_spent = has_sent || self.work.notes.lock().has_saved;
                     break self.closed(is_spent);
