@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use provisioner_lib::{
-    Abandoned, Attachment, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner,
-    Resize, Resized, Secret, Volume,
+    Abandoned, Attachment, Capabilities, Error, Place, ProvisionRequest, ProvisionedVolume,
+    Provisioner, Resize, Resized, Secret, Volume,
     aws::{self, Accounts},
 };
 
@@ -13,7 +13,9 @@ use crate::{
     ec2::{self, Ec2},
     flags::{Flags, VolumeFlags},
     provision::Provision,
-    pv, removal, resize, retag,
+    pv, region,
+    removal::{self, Removal},
+    resize, retag,
     spec::Spec,
     tags,
 };
@@ -58,9 +60,12 @@ impl Provisioner for Ebs {
     }
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
-        let id = pv::volume_id(volume.pv()).map_err(Error::invalid)?;
+        pv::volume_id(volume.pv()).map_err(Error::invalid)?;
         let ec2 = self.ec2(volume.secret()).await?;
-        removal::delete(&ec2, id, || volume.confirm()).await
+        match removal::delete(&ec2, &volume.clearance()?).await? {
+            Removal::Removed => Ok(()),
+            Removal::NotFound => region::confirm_absence(&ec2, volume),
+        }
     }
 
     async fn attach(
@@ -87,6 +92,10 @@ impl Provisioner for Ebs {
         retag::refresh(&*self.ec2(volume.secret()).await?, volume, &self.flags).await
     }
 
+    async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {
+        Ok(self.ec2(secret).await?.api.account.place().await)
+    }
+
     fn capabilities(&self) -> Capabilities {
         retag::capabilities(&self.flags)
             .csi_driver(DRIVER)
@@ -98,6 +107,7 @@ impl Provisioner for Ebs {
             .expansion()
             .modification()
             .modifier_annotations(resize::MODIFIER_ANNOTATIONS)
+            .gated_cleanup()
             .visibility_lag(self.visibility_lag)
     }
 }

@@ -53,33 +53,10 @@ pub fn topologies(request: &ProvisionRequest) -> Result<Vec<Topology>, String> {
     }
 }
 
-/// A zone's name begins with its region's, which ends at the first number.
-pub fn region(zone: &str) -> &str {
-    let number = zone.find(|c: char| c.is_ascii_digit()).unwrap_or(zone.len());
-    let digits = zone[number..].bytes().take_while(u8::is_ascii_digit).count();
-    &zone[..number + digits]
-}
-
 fn names_zones(key: &str) -> bool {
     is(key, "zone") || is(key, "zones")
 }
 
 fn is(typed: &str, key: &str) -> bool {
     typed.trim().eq_ignore_ascii_case(key)
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_form_of_zone_gives_its_region() {
-        for (zone, region) in [
-            ("us-west-2a", "us-west-2"),
-            ("us-gov-east-1b", "us-gov-east-1"),
-            ("us-west-2-lax-1a", "us-west-2"),
-            ("us-east-1-wl1-bos-wlz-1", "us-east-1"),
-            ("", ""),
-        ] {
-            assert_eq!(super::region(zone), region);
-        }
-    }
 }

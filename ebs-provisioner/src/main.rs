@@ -15,6 +15,7 @@ mod parameters;
 mod placement;
 mod provision;
 mod pv;
+mod region;
 mod removal;
 mod resize;
 mod retag;

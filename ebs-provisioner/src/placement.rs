@@ -9,6 +9,7 @@ pub const ZONE: &str = "topology.kubernetes.io/zone";
 pub const LEGACY_ZONE: &str = "topology.ebs.csi.aws.com/zone";
 /// In-tree classes may still have this in their `allowedTopologies`.
 const BETA_ZONE: &str = "failure-domain.beta.kubernetes.io/zone";
+pub const ZONE_KEYS: [&str; 3] = [ZONE, LEGACY_ZONE, BETA_ZONE];
 const ZONE_ID: &str = "topology.k8s.aws/zone-id";
 /// In the order of their parts in an outpost's ARN.
 const OUTPOST: [&str; 4] = [
@@ -34,7 +35,7 @@ impl Place {
 
     fn of(topology: &Topology) -> Option<Self> {
         let label = |key| topology.get(key).filter(|value| !value.is_empty()).cloned();
-        let zone = label(ZONE).or_else(|| label(LEGACY_ZONE)).or_else(|| label(BETA_ZONE));
+        let zone = ZONE_KEYS.into_iter().find_map(label);
         let zone_id = label(ZONE_ID).filter(|_| zone.is_none());
         let outpost_arn = match OUTPOST.map(label) {
             [Some(partition), Some(region), Some(account), Some(id)] => {

@@ -6,10 +6,10 @@
 //! going by id, and shows any other volume that was made for the claim, by us or by the stock
 //! controller.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use provisioner_lib::{
-    Error, ProvisionRequest,
+    Checkpoint, Error, ProvisionRequest,
     aws::{self, Class},
     cloud,
 };
@@ -19,7 +19,7 @@ use crate::{
     advice,
     ec2::{Ec2, Origin, State, Volume},
     placement::{self, Place},
-    removal,
+    region, removal,
     spec::{Source, Spec},
 };
 
@@ -27,6 +27,8 @@ use crate::{
 const MISSES: u32 = 3;
 /// After this the claim is told what it is waiting for, and the request is replayed.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// A volume that a create's reply dates further back than this was made by an earlier call.
+const FRESH_REPLY: Duration = Duration::from_secs(60);
 
 pub struct Provision<'a> {
     pub ec2: &'a Ec2,
@@ -38,6 +40,8 @@ pub struct Provision<'a> {
 struct Candidate {
     volume: Volume,
     call: Option<(Origin, String)>,
+    /// That call is the only one that the request has sent.
+    is_sole: bool,
 }
 
 enum Fate {
@@ -48,7 +52,11 @@ enum Fate {
 
 impl Provision<'_> {
     pub async fn run(&self) -> Result<Volume, Error> {
-        let earlier = if self.request.is_replay() { self.adopt(1).await? } else { None };
+        let mut earlier = None;
+        if self.request.is_replay() {
+            region::check_places(self.ec2, &self.spec.places)?;
+            earlier = self.adopt(1).await?;
+        }
         let candidate = match earlier {
             Some(candidate) => candidate,
             None => self.create().await?,
@@ -63,24 +71,59 @@ impl Provision<'_> {
             () = self.request.withdrawn() => return Err(Error::unknown(format!("{id} is no longer wanted"))),
         };
         let Fate::Settled(volume, all) = fate else {
+            // Elsewhere, a volume that is alive and well cannot be found either.
+            self.request.confirm().await.map_err(Error::unknown)?;
             return self.lost(advice::vanished(&candidate.volume, self.spec)).await;
         };
-        self.remove_strays(all.iter().filter(|other| other.id != *id)).await?;
+        let volume = self.elder_of(&volume, &all).await?.unwrap_or(&volume);
+        let id = &volume.id;
+        self.record(id, false).await?;
+        let strays = all.iter().filter(|other| other.id != *id);
+        removal::remove_strays(self.ec2, self.request, strays).await?;
         if volume.state == State::Ready {
-            return Ok(*volume);
+            return Ok(volume.clone());
         }
         let failure = format!("EC2 failed to create {id}, which ended in the state \"error\"");
-        match removal::delete(self.ec2, id, || self.request.confirm()).await {
-            Ok(()) => {
-                self.lost(format!("{failure}; it is deleted, and another will be made")).await
+        let fate = match removal::discard(self.ec2, self.request, volume).await {
+            Ok(None) => "it is deleted".into(),
+            Ok(Some(doubt)) => {
+                self.request.leave_unresolved(id, &format!("{failure}, but {doubt}")).await?;
+                format!("it is kept, since {doubt}")
             }
-            Err(error) => Err(Error::unknown(format!("{failure}; {error}"))),
+            Err(error) => return Err(Error::unknown(format!("{failure}; {error}"))),
+        };
+        self.lost(format!("{failure}; {fate}, and another will be made")).await
+    }
+
+    /// After a restore of etcd, the claim's data may be on a volume whose token EC2 has forgotten.
+    /// That one serves the claim better than a new one.
+    async fn elder_of<'v>(
+        &self,
+        ours: &Volume,
+        all: &'v [Volume],
+    ) -> Result<Option<&'v Volume>, Error> {
+        let is_new = |volume| removal::is_newer(volume, self.request);
+        for other in all.iter().filter(|other| is_new(ours) && !is_new(other)) {
+            if self.spec.is_met_by(other) && self.is_free(other).await? {
+                return Ok(Some(other));
+            }
         }
+        Ok(None)
+    }
+
+    async fn record(&self, id: &str, is_sole: bool) -> Result<(), Error> {
+        if self.request.checkpoint().storage_id.as_deref() == Some(id) {
+            return Ok(());
+        }
+        let data = is_sole.then(|| removal::SOLE_CREATE.into());
+        let save =
+            |saved: &mut Checkpoint| (saved.storage_id, saved.data) = (Some(id.into()), data);
+        self.request.save_checkpoint(save).await
     }
 
     /// Ends an attempt whose volume is known to be gone.
     async fn lost(&self, reason: String) -> Result<Volume, Error> {
-        self.request.save_checkpoint(|checkpoint| checkpoint.storage_id = None).await?;
+        self.request.save_checkpoint(|saved| (saved.storage_id, saved.data) = (None, None)).await?;
         Err(Error::retry(reason))
     }
 
@@ -98,7 +141,8 @@ impl Provision<'_> {
                     if placement::allows(&self.spec.places, &volume)
                         && self.is_free(&volume).await?
                     {
-                        return Ok(Candidate { volume, call: Some((origin, token)) });
+                        let is_sole = tried == 0 && !self.request.is_replay();
+                        return Ok(Candidate { volume, call: Some((origin, token)), is_sole });
                     }
                     1
                 }
@@ -124,7 +168,17 @@ impl Provision<'_> {
         origin: &Origin,
         token: &str,
     ) -> Result<Result<Volume, aws::Error>, Error> {
-        self.ec2.api.create(self.spec, origin, token, || self.request.confirm()).await
+        if self.request.checkpoint().data.is_some() {
+            self.request.save_checkpoint(|saved| saved.data = None).await?;
+        }
+        let reply =
+            self.ec2.api.create(self.spec, origin, token, || self.request.confirm()).await?;
+        // The reply to a replayed token may describe the volume as it once was.
+        let is_fresh = |time: SystemTime| time.elapsed().unwrap_or_default() < FRESH_REPLY;
+        if let Some(volume) = reply.as_ref().ok().filter(|it| it.created.is_some_and(is_fresh)) {
+            removal::vouch(self.request, volume);
+        }
+        Ok(reply)
     }
 
     async fn origin(&self) -> Result<Origin, Error> {
@@ -157,23 +211,26 @@ impl Provision<'_> {
             found.cloned().or((looked >= looks).then(Vec::new))
         });
         let mut found = found.await.map_err(Error::retry)?;
+        found.iter().for_each(|volume| removal::vouch(self.request, volume));
         let known = self.request.checkpoint().storage_id;
         found.sort_by_key(|volume| (Some(&volume.id) != known.as_ref(), volume.created));
         for volume in &found {
             let will_do = Some(&volume.id) == known.as_ref() || self.spec.is_met_by(volume);
             if will_do && self.is_free(volume).await? {
-                return Ok(Some(Candidate { volume: volume.clone(), call: None }));
+                return Ok(Some(Candidate { volume: volume.clone(), call: None, is_sole: false }));
             }
         }
         // They may be what fills the quota. Any still being created are met again in the wait.
-        self.remove_strays(found.iter().filter(|volume| volume.state != State::Creating)).await?;
+        let strays = found.iter().filter(|volume| volume.state != State::Creating);
+        removal::remove_strays(self.ec2, self.request, strays).await?;
         Ok(None)
     }
 
+    /// An attached one counts, since a restore of etcd can undo the PV of a volume in use.
     async fn is_free(&self, volume: &Volume) -> Result<bool, Error> {
         Ok(match volume.state {
             State::Creating => true,
-            State::Ready => !volume.is_attached && !self.request.is_held(&volume.id).await?,
+            State::Ready => !self.request.is_held(&volume.id).await?,
             State::Failed | State::Gone => false,
         })
     }
@@ -183,16 +240,13 @@ impl Provision<'_> {
         let id = &candidate.volume.id;
         let delay = if candidate.call.is_some() { self.ec2.first_look } else { Duration::ZERO };
         let mut watch = self.ec2.by_name.watch(self.request.volume_name().into()).after(delay);
-        if self.request.checkpoint().storage_id.as_ref() != Some(id) {
-            self.request
-                .save_checkpoint(|checkpoint| checkpoint.storage_id = Some(id.clone()))
-                .await?;
-        }
+        self.record(id, candidate.is_sole).await?;
         let mut allowed_misses = MISSES;
         loop {
             let mut misses = 0;
             let look = |found: Option<&Vec<Volume>>| {
                 let all = found.map_or(&[][..], Vec::as_slice);
+                all.iter().for_each(|volume| removal::vouch(self.request, volume));
                 let Some(ours) = all.iter().find(|volume| volume.id == *id) else {
                     misses += 1;
                     return (misses >= allowed_misses).then_some(None);
@@ -227,25 +281,6 @@ impl Provision<'_> {
             Err(error) if error.may_have_taken_effect() => Err(error.into()),
             Err(error) => Ok(error.class() == Class::TokenMismatch),
         }
-    }
-
-    /// A stray that stays is reported, and does not hold the claim up.
-    async fn remove_strays(&self, strays: impl Iterator<Item = &Volume>) -> Result<(), Error> {
-        for stray in strays {
-            let what = format!("{} in {}, left by an earlier attempt", stray.id, stray.zone);
-            let reason = match removal::discard(self.ec2, self.request, stray).await {
-                Ok(None) => {
-                    self.request.inform("StrayVolumeDeleted", &format!("Deleted {what}"));
-                    continue;
-                }
-                Ok(Some(doubt)) => doubt.into(),
-                Err(error) => error.to_string(),
-            };
-            let kept = format!("Keeping {what}: {reason}");
-            self.request.warn("StrayVolumeKept", &format!("{kept}. Delete it if it is not needed"));
-            self.request.leave_unresolved(&stray.id, &kept).await?;
-        }
-        Ok(())
     }
 }
 

@@ -10,8 +10,8 @@ use provisioner_lib::{
 use crate::{
     DRIVER,
     ec2::{Volume, is_id},
-    in_tree,
-    placement::{self, ZONE},
+    placement::{self, ZONE, ZONE_KEYS},
+    region,
     spec::{GIB, Spec},
     template::Names,
 };
@@ -42,7 +42,7 @@ pub fn describe(volume: &Volume, spec: &Spec) -> provisioner_lib::Volume {
 fn in_tree_form(volume: &Volume, fs_type: Option<String>) -> provisioner_lib::Volume {
     let volume_id = volume.id.clone();
     let source = AWSElasticBlockStoreVolumeSource { volume_id, fs_type, ..Default::default() };
-    let region = in_tree::region(&volume.zone);
+    let region = region::of_zone(&volume.zone);
     let mut topology = placement::topology(volume, ZONE);
     topology.insert(REGION.into(), region.into());
     provisioner_lib::Volume::new(source)
@@ -72,6 +72,20 @@ pub fn volume_id(pv: &PersistentVolume) -> Result<&str, String> {
         _ => return Err(format!("the PV is neither of {DRIVER} nor an awsElasticBlockStore")),
     };
     if is_id("vol-", id) { Ok(id) } else { Err(format!("{id:?} is not an EBS volume's id")) }
+}
+
+/// Every zone that the PV names: in its node affinity, its labels or an in-tree id.
+pub fn zones(pv: &PersistentVolume) -> impl Iterator<Item = &str> {
+    let spec = pv.spec.as_ref();
+    let required = spec.and_then(|spec| spec.node_affinity.as_ref()?.required.as_ref());
+    let required = (required.into_iter().flat_map(|selector| &selector.node_selector_terms))
+        .flat_map(|term| term.match_expressions.iter().flatten())
+        .filter(|rule| rule.operator == "In" && ZONE_KEYS.contains(&rule.key.as_str()))
+        .flat_map(|rule| rule.values.iter().flatten());
+    let labelled = ZONE_KEYS.iter().filter_map(|key| pv.metadata.labels.as_ref()?.get(*key));
+    let url = spec.and_then(|spec| spec.aws_elastic_block_store.as_ref());
+    let in_url = url.and_then(|ebs| ebs.volume_id.strip_prefix("aws://")?.split('/').next());
+    required.chain(labelled).map(String::as_str).chain(in_url)
 }
 
 pub fn blocks_until_initialized(pv: &PersistentVolume) -> bool {

@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use provisioner_lib::{
-    Abandoned, Capabilities, Error, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
-    Resized, Secret, Volume,
+    Abandoned, Capabilities, Error, Place, ProvisionRequest, ProvisionedVolume, Provisioner,
+    Resize, Resized, Secret, Volume,
     aws::{Accounts, Tags},
 };
 
 use crate::{
-    DRIVER, expand::Expansion, fsx::Fsx, parameters::is_id, provision::Provision, remove::remove,
+    DRIVER,
+    expand::Expansion,
+    fsx::Fsx,
+    parameters::is_id,
+    provision::Provision,
+    remove::{Removal, remove},
 };
 
 pub struct Lustre {
@@ -39,7 +44,11 @@ impl Provisioner for Lustre {
         let id = file_system_id(volume)?;
         let fsx = self.account(volume.secret()).await?;
         let announce = || volume.inform("DeletingFileSystem", &format!("Deleting {id}"));
-        remove(&fsx, id, || volume.confirm(), announce).await.map(drop)
+        if remove(&fsx, &volume.clearance()?, announce).await? == Removal::NotFound {
+            region(volume).map_or(Ok(()), |region| fsx.api.account.check_region(region))?;
+            volume.confirm_absence()?;
+        }
+        Ok(())
     }
 
     async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Error> {
@@ -53,9 +62,18 @@ impl Provisioner for Lustre {
         Expansion { fsx: &fsx, volume, id }.run(resize).await
     }
 
+    async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {
+        Ok(self.account(secret).await?.api.account.place().await)
+    }
+
     fn capabilities(&self) -> Capabilities {
         let lag = self.accounts.default_account().timing.visibility_lag;
-        Capabilities::default().csi_driver(DRIVER).node_labels().expansion().visibility_lag(lag)
+        Capabilities::default()
+            .csi_driver(DRIVER)
+            .node_labels()
+            .expansion()
+            .gated_cleanup()
+            .visibility_lag(lag)
     }
 
     async fn while_leading(&self) {
@@ -72,5 +90,14 @@ fn file_system_id(volume: &ProvisionedVolume) -> Result<&str, Error> {
             Err(Error::invalid(format!("the volumeHandle {handle:?} is not a file system's id")))
         }
         None => Err(Error::invalid(format!("the PV is not a volume of the CSI driver {DRIVER}"))),
+    }
+}
+
+/// From a DNS name such as `fs-1.fsx.us-east-1.amazonaws.com`.
+fn region(volume: &ProvisionedVolume) -> Option<&str> {
+    let attributes = volume.pv().spec.as_ref()?.csi.as_ref()?.volume_attributes.as_ref()?;
+    match attributes.get("dnsname")?.split('.').collect::<Vec<_>>()[..] {
+        [_, "fsx", region, "amazonaws", ..] => Some(region),
+        _ => None,
     }
 }

@@ -69,10 +69,11 @@ impl FileSystem {
             state: match described.lifecycle {
                 Some(FileSystemLifecycle::Available) => State::Available,
                 Some(FileSystemLifecycle::Updating) => State::Updating,
-                Some(FileSystemLifecycle::Creating) | None => State::Creating,
+                Some(FileSystemLifecycle::Creating) => State::Creating,
                 Some(FileSystemLifecycle::Failed) => State::Failed,
                 Some(FileSystemLifecycle::Deleting) => State::Deleting,
                 Some(other) => State::Troubled(other.as_str().into()),
+                None => State::Troubled("in no state".into()),
             },
             failure: described.failure_details.and_then(|details| details.message),
             gib: described.storage_capacity.and_then(|gib| gib.try_into().ok()),

@@ -1,7 +1,7 @@
 //! Deleting a file system, and seeing that it is gone.
 
 use provisioner_lib::{
-    Error,
+    Clearance, Error,
     aws::{Class, fsx::DELETE_FILE_SYSTEM},
 };
 use tokio::time::Instant;
@@ -18,14 +18,14 @@ pub enum Removal {
     NotFound,
 }
 
-/// `confirm` runs just before each delete is sent, and `announce` once FSx has taken it on.
-pub async fn remove<C: Future<Output = Result<(), Error>>>(
+/// `announce` runs once FSx has taken the deletion on.
+pub async fn remove(
     fsx: &Fsx,
-    id: &str,
-    confirm: impl Fn() -> C,
+    clearance: &Clearance,
     announce: impl FnOnce(),
 ) -> Result<Removal, Error> {
-    let removal = begin(fsx, id, confirm).await?;
+    let id = clearance.storage_id();
+    let removal = begin(fsx, clearance).await?;
     if removal == Removal::Removed {
         announce();
         wait_until_gone(fsx, id).await?;
@@ -36,11 +36,8 @@ pub async fn remove<C: Future<Output = Result<(), Error>>>(
 
 /// FSx may refuse a file system that is CREATING or already DELETING, with the code that it gives
 /// any bad request. So the state decides what a refusal means.
-async fn begin<C: Future<Output = Result<(), Error>>>(
-    fsx: &Fsx,
-    id: &str,
-    confirm: impl Fn() -> C,
-) -> Result<Removal, Error> {
+async fn begin(fsx: &Fsx, clearance: &Clearance) -> Result<Removal, Error> {
+    let (id, confirm) = (clearance.storage_id(), || clearance.confirm());
     let Api { account, client } = &*fsx.api;
     let send = || client.delete_file_system().file_system_id(id).send();
     let mut was_at_rest = false;

@@ -89,10 +89,16 @@ impl Rig {
     }
 
     /// The same, under policy Delete and for a claim that has gone.
-    pub async fn released_pv(&self, suffix: &str, id: &str, patch: Value) -> String {
+    pub async fn released_pv(&self, suffix: &str, id: &str, mut patch: Value) -> String {
         let claim = json!({"namespace": self.name(), "name": "gone", "uid": "1"});
         let spec = json!({"claimRef": claim, "persistentVolumeReclaimPolicy": "Delete"});
-        self.stock_pv(suffix, id, merged(json!({"spec": spec}), patch)).await
+        for (field, value) in spec.as_object().unwrap() {
+            // Merging would drop the patch's nulls.
+            if patch["spec"].get(field).is_none() {
+                patch["spec"][field] = value.clone();
+            }
+        }
+        self.stock_pv(suffix, id, patch).await
     }
 
     /// How many calls have asked for this storage to be deleted.

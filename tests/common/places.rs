@@ -30,6 +30,12 @@ fn other_region() -> Simulator {
     Simulator::start(service::config()).unwrap()
 }
 
+fn recorded_place(pv: &Value) -> Value {
+    let stamp: Value = text(&pv["metadata"]["annotations"][PLACE]).parse().unwrap();
+    assert_eq!(stamp["storageId"], pv["spec"]["csi"]["volumeHandle"]);
+    stamp["place"].clone()
+}
+
 fn changes(account: &Account) -> usize {
     account.count(service::CREATE).calls + account.count(service::DELETE).calls
 }
@@ -118,10 +124,10 @@ async fn entries_and_pvs_record_where_they_were_made() {
     let rig = Rig::new().await;
     let _replica = rig.run().await;
     rig.order_unanswered("data", json!({}), json!({})).await;
-    let place = format!("account={DEFAULT_ACCOUNT},region={REGION}");
+    let place = json!({"account": DEFAULT_ACCOUNT, "region": REGION});
     assert_eq!(rig.journal().await[0]["place"], place);
     rig.aws.clear_faults();
-    assert_eq!(rig.bound("data").await["metadata"]["annotations"][PLACE], place);
+    assert_eq!(recorded_place(&rig.bound("data").await), place);
 }
 
 #[tokio::test]
@@ -134,7 +140,7 @@ async fn without_sts_claims_bind_and_are_deleted_and_only_the_region_is_recorded
     rig.remove_claims().await;
     rig.gone(Kind::VOLUME, &name).await;
     rig.storage_gone(&id).await;
-    assert_eq!(pv["metadata"]["annotations"][PLACE], format!("region={REGION}"));
+    assert_eq!(recorded_place(&pv), json!({"account": null, "region": REGION}));
 }
 
 #[tokio::test]

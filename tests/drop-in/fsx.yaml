@@ -1,5 +1,6 @@
 # Each case is a claim that goes through both controllers. suite/cases.rs explains the keys.
 unshown:
+  - A PV's record of its account and region
   - Growing in a cool-down
   - Slow creation
   - FAILED, or the claim deleted in mid-creation

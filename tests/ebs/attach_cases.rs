@@ -223,7 +223,7 @@ async fn a_malformed_id_spoils_no_shared_describe() {
     for name in ["inline", &odd] {
         rig.remove(Kind::ATTACHMENT, name).await;
     }
-    assert_eq!(rig.aws.total().calls, 0);
+    assert_eq!(rig.ec2_calls(), []);
 }
 
 #[tokio::test]

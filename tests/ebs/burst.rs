@@ -36,7 +36,7 @@ async fn burst(rival: f64) -> Count {
     let creates = counts[&Action::CreateVolume];
     assert_eq!(creates.calls - creates.throttled, CLAIMS);
     assert!(counts[&Action::DescribeVolumes].calls <= intervals + 1, "{counts:?}");
-    assert_eq!(counts.len(), 2, "{counts:?}");
+    assert_eq!((counts.len(), counts[&Action::GetCallerIdentity].calls), (3, 1), "{counts:?}");
 
     rig.journal_emptied().await;
     let settled = rig.aws.total();

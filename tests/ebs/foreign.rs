@@ -153,7 +153,7 @@ async fn the_life_cycle_runs_against_moto() {
     ec2.delete_volume().volume_id(handle(&pv)).send().await.unwrap();
     rig.remove_claims().await;
     rig.gone(Kind::VOLUME, pv["metadata"]["name"].as_str().unwrap()).await;
-    assert_eq!(rig.aws.total().calls, 0);
+    assert_eq!(rig.ec2_calls(), []);
 }
 
 #[tokio::test]

@@ -43,7 +43,7 @@ async fn it_takes_the_stock_controllers_place_with_the_same_lease_pv_tags_and_to
         "kubernetes.io/created-for/pvc/namespace": rig.name(),
     });
     assert_eq!(json!(volume.tags), tags);
-    assert_eq!(rig.aws.log()[0].action, Action::CreateVolume, "no look-up comes first");
+    assert_eq!(rig.ec2_calls()[0], Action::CreateVolume, "no look-up comes first");
 
     rig.delete(Kind::CLAIM, "data").await;
     rig.gone(Kind::VOLUME, &name).await;

@@ -126,6 +126,12 @@ impl Rig {
         volume
     }
 
+    /// All calls but those to STS.
+    pub fn ec2_calls(&self) -> Vec<Action> {
+        let actions = self.aws.log().into_iter().map(|call| call.action);
+        actions.filter(|action| *action != Action::GetCallerIdentity).collect()
+    }
+
     /// Waits until there has been a volume for this PV.
     pub async fn created_for(&self, pv: &str) -> Volume {
         let is_for_pv = |volume: &Volume| volume.tag("CSIVolumeName") == Some(pv);

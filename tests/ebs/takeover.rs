@@ -75,16 +75,21 @@ async fn its_volume_is_adopted_whatever_its_token_and_tags() {
 async fn its_volume_is_replaced_if_it_is_in_another_zone_or_not_what_the_class_asks() {
     both_ways(async |rig| {
         let pv = rig.ask_plainly("moved").await;
-        stock_create(&rig, "moved", &pv, "", "us-east-1b", &[]).await;
+        let elsewhere = stock_create(&rig, "moved", &pv, "", "us-east-1b", &[]).await;
         // The stock driver reads this as false.
         let pv = rig.ask("secret", json!({"encrypted": "True"}), json!({})).await;
-        stock_create(&rig, "secret", &pv, "", "us-east-1a", &[]).await;
+        let plain = stock_create(&rig, "secret", &pv, "", "us-east-1a", &[]).await;
+        rig.aws.advance(Duration::from_mins(1));
 
         let _replica = rig.start(&[]).await;
         let (moved, secret) = (rig.volume_of("moved").await, rig.volume_of("secret").await);
         assert_eq!((&*moved.zone, secret.kms_key_arn.is_some()), ("us-east-1a", true));
-        testbed::until("the strays to go", async || rig.aws.volumes().len() == 2).await;
-        rig.event("moved", "StrayVolumeDeleted", "us-east-1b").await;
+        // Nothing shows that they were never used.
+        rig.event("moved", "StrayVolumeKept", "us-east-1b").await;
+        for id in [&elsewhere, &plain] {
+            rig.unresolved_entry(id).await;
+        }
+        rig.only(&[&elsewhere, &plain, &moved.id, &secret.id]).await;
     })
     .await;
 }

@@ -138,7 +138,8 @@ async fn a_file_system_is_found_in_any_state_and_its_duplicate_is_reported() {
     }
     assert_eq!(rig.warnings().await.len(), 3);
     assert!(rig.unresolved().await.contains(&spare));
-    assert_eq!(rig.aws.counts().into_keys().collect::<Vec<_>>(), [Action::DescribeFileSystems]);
+    let called: Vec<_> = rig.aws.counts().into_keys().collect();
+    assert_eq!(called, [Action::DescribeFileSystems, Action::GetCallerIdentity]);
 }
 
 #[tokio::test]

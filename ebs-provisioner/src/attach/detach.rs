@@ -7,7 +7,10 @@ use provisioner_lib::{
 use tokio::time::Instant;
 
 use super::Pair;
-use crate::ec2::{Phase, Volume};
+use crate::{
+    ec2::{Phase, Volume},
+    region,
+};
 
 impl Pair<'_> {
     /// Succeeds once the volume has shown the attachment and ceased to, or once EC2 has refused
@@ -19,6 +22,9 @@ impl Pair<'_> {
         let refusal = ec2.api.detach(volume_id, instance_id, || pv.confirm()).await?.err();
         if let Some(error) = &refusal {
             self.excuse(error, volume.is_some()).await?;
+            if volume.is_none() {
+                region::confirm_absence(ec2, pv)?;
+            }
         }
 
         let began = Instant::now();

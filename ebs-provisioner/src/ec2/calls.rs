@@ -16,7 +16,7 @@ use aws_sdk_ec2::{
     types::{self, Filter, ResourceType, Tag, TagSpecification},
 };
 use provisioner_lib::{
-    Error,
+    Clearance, Error,
     aws::{self, Account, Tags, ec2::*, refresh_on_expiry},
 };
 
@@ -34,7 +34,7 @@ pub(super) type Checked<T> = Result<Result<T, aws::Error>, Error>;
 
 #[derive(Clone)]
 pub struct Api {
-    pub(super) account: Account,
+    pub account: Account,
     pub(super) client: Client,
 }
 
@@ -129,13 +129,9 @@ impl Api {
         }
     }
 
-    pub async fn delete<C: Future<Output = Result<(), Error>>>(
-        &self,
-        id: &str,
-        check: impl FnMut() -> C,
-    ) -> Checked<()> {
-        let send = || self.client.delete_volume().volume_id(id).send();
-        Ok(self.account.call_checked(DELETE_VOLUME, check, send).await?.map(drop))
+    pub async fn delete(&self, clearance: &Clearance) -> Checked<()> {
+        let send = || self.client.delete_volume().volume_id(clearance.storage_id()).send();
+        Ok(self.account.call_checked(DELETE_VOLUME, || clearance.confirm(), send).await?.map(drop))
     }
 
     pub async fn first_zone(&self) -> Result<Option<String>, aws::Error> {

@@ -12,6 +12,8 @@ use crate::spec::Source;
 pub struct Volume {
     pub id: String,
     pub state: State,
+    /// EC2 says that it is still being created, or that this failed.
+    pub is_unusable: bool,
     pub is_attached: bool,
     pub attachments: Vec<Attachment>,
     pub created: Option<SystemTime>,
@@ -64,6 +66,7 @@ macro_rules! volume_from {
                     attachments: reply.attachments.iter().flatten().filter_map(Attachment::of_volume).collect(),
                     is_attached: reply.state == Some(VolumeState::InUse)
                         || reply.attachments.is_some_and(|all| !all.is_empty()),
+                    is_unusable: matches!(reply.state, Some(VolumeState::Creating | VolumeState::Error)),
                     state: reply.state.into(),
                     created: reply.create_time.and_then(|time| time.try_into().ok()),
                     source: copied.or(restored).unwrap_or(Source::Blank),

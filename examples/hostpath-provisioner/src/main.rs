@@ -1,5 +1,6 @@
 //! A provisioner that makes one directory per volume, for a cluster of one machine.
 
+use std::io::ErrorKind::{DirectoryNotEmpty, NotFound};
 use std::path::{Path, PathBuf};
 use std::{io, os::unix::fs::PermissionsExt, process::ExitCode, time::Duration};
 
@@ -41,9 +42,12 @@ impl Provisioner for Hostpath {
         let source = spec.and_then(|spec| spec.host_path.as_ref());
         let path = Path::new(source.map_or("", |source| &source.path));
         // Only a direct child of the root, so that neither `..` nor a link can lead outside.
-        match path.file_name().filter(|_| path.parent() == Some(&self.0)) {
-            Some(name) => remove(&self.0.join(name)).await.map(drop),
-            None => Err(Error::invalid(format!("{path:?} is not in {:?}", self.0))),
+        let name = path.file_name().filter(|_| path.parent() == Some(&self.0));
+        let name =
+            name.ok_or_else(|| Error::invalid(format!("{path:?} is not in {:?}", self.0)))?;
+        match fs::remove_dir_all(self.0.join(name)).await {
+            Err(error) if error.kind() != NotFound => Err(cannot_remove(path, error)),
+            _ => Ok(()),
         }
     }
 
@@ -52,7 +56,15 @@ impl Provisioner for Hostpath {
         if request.is_held(&directory.to_string_lossy()).await? {
             return Ok(Abandoned::CannotTell("a PV holds the directory".into()));
         }
-        remove(&directory).await
+        // Only if it is empty: after a restore of etcd, a used volume can look unfinished.
+        match fs::remove_dir(&directory).await {
+            Ok(()) => Ok(Abandoned::Removed),
+            Err(error) if error.kind() == NotFound => Ok(Abandoned::Absent),
+            Err(error) if error.kind() == DirectoryNotEmpty => {
+                Ok(Abandoned::CannotTell("the directory has files in it".into()))
+            }
+            Err(error) => Err(cannot_remove(&directory, error)),
+        }
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -60,12 +72,8 @@ impl Provisioner for Hostpath {
     }
 }
 
-async fn remove(directory: &Path) -> Result<Abandoned, Error> {
-    match fs::remove_dir_all(directory).await {
-        Ok(()) => Ok(Abandoned::Removed),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Abandoned::Absent),
-        Err(error) => Err(Error::unknown(format!("removing {directory:?}: {error}"))),
-    }
+fn cannot_remove(directory: &Path, error: io::Error) -> Error {
+    Error::unknown(format!("removing {directory:?}: {error}"))
 }
 
 #[tokio::main]

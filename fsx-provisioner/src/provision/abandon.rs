@@ -1,9 +1,12 @@
 //! Removing what a request left.
 
-use provisioner_lib::{Abandoned, Error};
+use provisioner_lib::{Abandoned, Error, Verdict};
 
 use super::Provision;
-use crate::{file_system::FileSystem, remove::Removal};
+use crate::{
+    file_system::{FileSystem, State},
+    remove::Removal,
+};
 
 impl Provision<'_> {
     /// The request's file system is the one in its checkpoint or, if a reply was lost, the only
@@ -23,28 +26,60 @@ impl Provision<'_> {
                 old.id
             )));
         }
-        let mut others: Vec<_> = tagged.into_iter().map(|fs| fs.id).collect();
-        let sole = others.first().filter(|_| !is_settled && others.len() == 1).cloned();
-        let outcome = match recorded.or(sole) {
-            None if is_settled => Abandoned::Removed,
-            None => Abandoned::Absent,
-            Some(id) if self.request.is_held(&id).await? => {
-                return Ok(Abandoned::CannotTell(format!("a PV holds file system {id}")));
+        let sole = match &tagged[..] {
+            [fs] if !is_settled && fs.created.is_some_and(|time| self.request.predates(time)) => {
+                self.request
+                    .save_checkpoint(|saved| saved.storage_id = Some(fs.id.clone()))
+                    .await?;
+                Some(fs.id.clone())
             }
-            Some(id) => {
-                others.retain(|other| *other != id);
-                match self.remove(&id).await? {
-                    Removal::Removed => Abandoned::Removed,
-                    Removal::NotFound => Abandoned::Absent,
-                }
-            }
+            _ => None,
         };
+        let own = recorded.or(sole);
+        let outcome = match &own {
+            Some(id) => self.discard(id).await?,
+            None if is_settled => self.removed(),
+            None => Abandoned::Absent,
+        };
+        let others = tagged.iter().filter(|fs| Some(&fs.id) != own.as_ref());
+        let others: Vec<_> = others.map(|fs| fs.id.as_str()).collect();
         if others.is_empty() {
             return Ok(outcome);
         }
+        let kept = match outcome {
+            Abandoned::CannotTell(doubt) => format!("{doubt}; "),
+            _ => String::new(),
+        };
         Ok(Abandoned::CannotTell(format!(
-            "these file systems are tagged for the claim, but may not be ours: {}",
+            "{kept}these file systems are tagged for the claim, but may not be ours: {}",
             others.join(", ")
         )))
+    }
+
+    async fn discard(&self, id: &str) -> Result<Abandoned, Error> {
+        let mut verdict = self.request.may_remove(id).await?;
+        if let Verdict::Keep(_) = verdict {
+            let Some(fs) = self.fsx.watch(id).until(|fs| Some(fs.cloned())).await? else {
+                return Ok(Abandoned::Absent);
+            };
+            if fs.state == State::Deleting {
+                return Err(Error::wait(format!("file system {id} is being deleted")));
+            }
+            self.vouch(&fs);
+            verdict = self.request.may_remove(id).await?;
+        }
+        Ok(match verdict {
+            Verdict::Remove(clearance) => match self.remove(&clearance).await? {
+                Removal::Removed => self.removed(),
+                Removal::NotFound => Abandoned::Absent,
+            },
+            Verdict::Keep(doubt) => {
+                Abandoned::CannotTell(format!("file system {id} is kept: {doubt}"))
+            }
+        })
+    }
+
+    fn removed(&self) -> Abandoned {
+        if self.progress.resent { Abandoned::Removed } else { Abandoned::NothingLeft }
     }
 }

@@ -3,6 +3,8 @@
 //! The token alone is not enough: AWS may forget it after five minutes. The tag alone is not
 //! enough either: a listing may miss a new file system. Each covers the other's gap.
 
+use std::time::Duration;
+
 use provisioner_lib::{
     Error,
     aws::{self, Class, Tags, fsx::CREATE_FILE_SYSTEM},
@@ -18,6 +20,9 @@ use crate::{
     file_system::{FileSystem, State},
     fsx::Api,
 };
+
+/// A file system that a create's reply dates further back than this was made by an earlier call.
+const FRESH_REPLY: Duration = Duration::from_secs(60);
 
 impl Provision<'_> {
     /// Finds or creates the file system, and tells the claim's owner.
@@ -67,6 +72,9 @@ impl Provision<'_> {
         let is_first_try = self.request.generation() == 0 && self.progress.failures == 0;
         let name = is_first_try.then(|| self.request.volume_name().to_owned());
         if let Some(token) = self.progress.token.clone().or(name) {
+            if self.request.is_replay() && !std::mem::replace(&mut self.progress.resent, true) {
+                self.progress.save(self.request).await?;
+            }
             let mismatch = match self.send(&order, &token).await? {
                 Err(error) if error.class() == Class::TokenMismatch => error,
                 outcome => return outcome.map_err(aws::Error::into_backend_error),
@@ -123,6 +131,10 @@ impl Provision<'_> {
                 let fs =
                     fs.ok_or_else(|| Error::unknown("CreateFileSystem named no file system"))?;
                 creation.created(fs.clone());
+                // The reply to a replayed token may describe the file system as it once was.
+                if fs.created.is_some_and(|time| time.elapsed().unwrap_or_default() < FRESH_REPLY) {
+                    self.vouch(&fs);
+                }
                 Ok(Ok(fs))
             }
             // Left unsettled, the creation makes the next look-up wait for a listing.

@@ -5,7 +5,9 @@ mod create;
 mod order;
 mod progress;
 
-use provisioner_lib::{Error, ErrorKind, ProvisionRequest, Volume, aws::Tags};
+use provisioner_lib::{
+    Clearance, Error, ErrorKind, Provenance, ProvisionRequest, Verdict, Volume, aws::Tags,
+};
 use tokio::time::Instant;
 
 use crate::{
@@ -63,20 +65,26 @@ impl<'a> Provision<'a> {
     async fn finish(&mut self, id: &str, watch: Watch) -> Result<Volume, Error> {
         let failure = match self.while_wanted(self.follow(id, watch)).await?? {
             Fate::Ready(volume) => return Ok(volume),
-            Fate::Deleted => format!("file system {id} was deleted before it had a PV"),
+            Fate::Deleted => {
+                // Elsewhere, one that is alive and well cannot be found either.
+                self.request.confirm().await?;
+                format!("file system {id} was deleted before it had a PV")
+            }
             Fate::Failed(reason) => {
                 let failure = format!("file system {id} FAILED: {reason}");
                 self.request.warn("FileSystemFailed", &failure);
-                if self.request.is_held(id).await? {
-                    return Err(Error::unknown(format!("{failure}; a PV holds it, so it is kept")));
-                }
-                self.remove(id).await?;
+                match self.request.may_remove(id).await? {
+                    Verdict::Remove(clearance) => self.remove(&clearance).await?,
+                    Verdict::Keep(doubt) => {
+                        return Err(Error::unknown(format!("{failure}; {doubt}, so it is kept")));
+                    }
+                };
                 failure
             }
         };
         self.fsx.inventory.remove(id);
         let failures = self.progress.failures + 1;
-        self.progress = Progress { token: None, failures, last_failure: failure };
+        self.progress = Progress { token: None, failures, last_failure: failure, ..self.progress };
         self.progress.save(self.request).await?;
         Err(Error::unknown(self.verdict()))
     }
@@ -92,6 +100,7 @@ impl<'a> Provision<'a> {
                 let is_gone = is_deleting || last_seen.elapsed() >= self.fsx.timing.visibility_lag;
                 return is_gone.then_some(Fate::Deleted);
             };
+            self.vouch(fs);
             (last_seen, is_deleting) = (Instant::now(), fs.state == State::Deleting);
             let trouble = match &fs.state {
                 State::Available => match fs.volume() {
@@ -114,9 +123,18 @@ impl<'a> Provision<'a> {
         Ok(watch.until(fate).await?)
     }
 
-    async fn remove(&self, id: &str) -> Result<Removal, Error> {
-        let announce = || self.request.inform("DeletingFileSystem", &format!("Deleting {id}"));
-        remove(self.fsx, id, || self.request.confirm(), announce).await
+    /// Only for a fresh description, which the inventory's are not.
+    fn vouch(&self, fs: &FileSystem) {
+        if matches!(fs.state, State::Creating | State::Failed) {
+            self.request.vouch(&fs.id, Provenance::NeverUsable);
+        } else if fs.created.is_some_and(|time| self.request.predates(time)) {
+            self.request.vouch(&fs.id, Provenance::Made);
+        }
+    }
+
+    async fn remove(&self, clearance: &Clearance) -> Result<Removal, Error> {
+        let message = format!("Deleting {}", clearance.storage_id());
+        remove(self.fsx, clearance, || self.request.inform("DeletingFileSystem", &message)).await
     }
 
     async fn while_wanted<T>(&self, wait: impl Future<Output = T>) -> Result<T, Error> {

@@ -12,6 +12,9 @@ pub struct Progress {
     /// How many file systems were lost before they had a PV.
     pub failures: u32,
     pub last_failure: String,
+    /// A token was sent again. If FSx had forgotten it, there is a second file system.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub resent: bool,
 }
 
 impl Progress {

@@ -38,7 +38,9 @@ impl Policy {
     /// Checks that it allows the calls that were made and no others, and that the volumes have the
     /// tags that its conditions ask for.
     pub fn assert_fits(&self, aws: &Account) {
-        assert_eq!(self.calls(), aws.counts().into_keys().collect(), "allowed, and called");
+        let needs_leave = |action: &Action| *action != Action::GetCallerIdentity;
+        let called = aws.counts().into_keys().filter(needs_leave).collect();
+        assert_eq!(self.calls(), called, "allowed, and called");
         let conditions = self.statements.iter().map(|it| &it["Condition"]["StringEquals"]);
         for (key, value) in conditions.filter_map(Value::as_object).flatten() {
             let Some((_, tag)) = key.split_once("Tag/") else { continue };

@@ -250,7 +250,9 @@ impl<'a> Trial<'a> {
         };
         fields.add("outcome", &Value::String(outcome));
         if let Some(pv) = named(&view.pvs, &self.pv) {
-            fields.add("PV", pv);
+            // Every PV of ours has this, which would drown the differences of single cases.
+            let placeless = json!({"metadata": {"annotations": {"provisioner-lib/place": null}}});
+            fields.add("PV", &merged(pv.clone(), placeless));
             fields.add("Claim", &named(&view.claims, self.name).unwrap()["status"]);
         }
         if let Some(attachment) = attachment(&view.attachments, &self.pv) {
