@@ -24,6 +24,9 @@ struct Flags {
     puppet: Puppet,
     #[arg(long)]
     additional_name: Option<String>,
+    /// Kills whichever task logs these words
+    #[arg(long)]
+    panic_on_log: Option<String>,
     #[command(flatten)]
     options: Options,
 }
@@ -227,9 +230,19 @@ impl Provisioner for Puppet {
     }
 }
 
+fn install_tripwire(words: String) {
+    let fields = tracing_subscriber::fmt::format::debug_fn(move |line, _, value| {
+        let text = format!("{value:?} ");
+        assert!(!text.contains(&words), "tripped");
+        line.write_str(&text)
+    });
+    tracing_subscriber::fmt().with_writer(std::io::stderr).fmt_fields(fields).init();
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Flags { puppet, additional_name, options } = Flags::parse();
+    let Flags { puppet, additional_name, panic_on_log, options } = Flags::parse();
+    panic_on_log.into_iter().for_each(install_tripwire);
     options.logging.init();
     let builder = Controller::builder(puppet.driver.clone(), puppet).options(options);
     let builder =

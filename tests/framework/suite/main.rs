@@ -8,6 +8,7 @@ mod backend;
 mod cleanup;
 mod conformance;
 mod crashes;
+mod dead_tasks;
 mod deleting;
 mod election;
 mod metrics;
