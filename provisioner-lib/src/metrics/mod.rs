@@ -1,6 +1,7 @@
 //! The metric set, and the server that shows it.
 
 mod server;
+pub mod status;
 
 use prometheus::{
     Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
