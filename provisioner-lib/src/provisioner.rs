@@ -1,11 +1,11 @@
 //! What a backend implements, and what it is handed.
 
+mod callbacks;
 mod capabilities;
 mod change;
 mod class;
 mod clearance;
 mod error;
-mod host;
 mod place;
 mod request;
 mod reserved;
@@ -14,13 +14,13 @@ mod volume;
 
 use std::collections::BTreeMap;
 
+pub(crate) use callbacks::{Callbacks, Offline, RequestCallbacks};
 pub use capabilities::Capabilities;
 pub(crate) use capabilities::TopologyKeys;
 pub use change::{Attachment, Resize, ResizeProgress, Resized};
 pub use class::{Class, ReclaimPolicy, Secret};
 pub use clearance::{Clearance, Provenance, Verdict};
 pub use error::{Error, ErrorKind};
-pub(crate) use host::{Host, Offline, RequestHost};
 pub use place::Place;
 pub(crate) use place::{Places, Whereabouts};
 pub(crate) use request::Intent;

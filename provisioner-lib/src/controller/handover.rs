@@ -12,7 +12,7 @@ use crate::{
     Class, Error, Place, ProvisionedVolume,
     cluster::annotation,
     keys,
-    provisioner::{Host, Places, SecretUse},
+    provisioner::{Callbacks, Places, SecretUse},
 };
 
 impl Context {
@@ -22,7 +22,7 @@ impl Context {
         &self,
         pv: PersistentVolume,
         uses: &[SecretUse],
-        host: impl Host + 'static,
+        host: impl Callbacks + 'static,
     ) -> Result<ProvisionedVolume, Failure> {
         let class = self.class(class_name(&pv)).await?.flatten();
         let reference = match uses.iter().find_map(|purpose| named_secret(&pv, *purpose)) {
@@ -40,7 +40,7 @@ impl Context {
             secret,
             places,
             is_cleared: false,
-            host: Arc::new(host),
+            callbacks: Arc::new(host),
         })
     }
 }

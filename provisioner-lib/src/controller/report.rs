@@ -16,7 +16,7 @@ use crate::{
     Checkpoint, Error, Place, Role,
     events::{Severity, Subject},
     metrics::Standard,
-    provisioner::Host,
+    provisioner::Callbacks,
     text,
 };
 
@@ -116,7 +116,7 @@ pub struct RoleHost {
     pub subject: Subject,
 }
 
-impl Host for RoleHost {
+impl Callbacks for RoleHost {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async { self.leader.confirm(self.role) })
     }

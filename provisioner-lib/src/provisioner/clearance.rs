@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use super::{Error, Host};
+use super::{Callbacks, Error};
 
 /// What a backend knows of storage that shows it to be empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,7 +29,7 @@ pub enum Verdict {
 /// else, cannot delete what the framework would keep.
 pub struct Clearance {
     pub(crate) storage_id: String,
-    pub(crate) host: Arc<dyn Host>,
+    pub(crate) callbacks: Arc<dyn Callbacks>,
 }
 
 impl Clearance {
@@ -41,7 +41,7 @@ impl Clearance {
     /// Checks that this process still leads and that the storage may still be destroyed. Call it
     /// after any wait, just before the call that destroys.
     pub async fn confirm(&self) -> Result<(), Error> {
-        self.host.confirm().await
+        self.callbacks.confirm().await
     }
 }
 

@@ -11,7 +11,9 @@ use k8s_openapi::api::{core::v1::PersistentVolumeClaim, storage::v1::StorageClas
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Class, CsiSettings, Error, Provenance, RequestHost, Secret, Verdict, host::Offline};
+use super::{
+    Class, CsiSettings, Error, Provenance, RequestCallbacks, Secret, Verdict, callbacks::Offline,
+};
 use crate::{
     events::{Severity, Subject},
     keys, quantity,
@@ -191,7 +193,7 @@ pub struct ProvisionRequest {
     pub(crate) is_replay: bool,
     pub(crate) secret: Option<Secret>,
     pub(crate) checkpoint: Mutex<Checkpoint>,
-    pub(crate) host: Arc<dyn RequestHost>,
+    pub(crate) callbacks: Arc<dyn RequestCallbacks>,
 }
 
 impl ProvisionRequest {
@@ -207,7 +209,7 @@ impl ProvisionRequest {
     pub(crate) fn hosted_offline(
         class: StorageClass,
         claim: &PersistentVolumeClaim,
-        host: Arc<Offline>,
+        callbacks: Arc<Offline>,
     ) -> Result<Self, Error> {
         let mut intent = Intent::new(Arc::new(class.into()), claim)?;
         intent.include_claim_metadata(claim);
@@ -217,7 +219,7 @@ impl ProvisionRequest {
             is_replay: false,
             secret: None,
             checkpoint: Mutex::default(),
-            host,
+            callbacks,
         })
     }
 
@@ -327,7 +329,7 @@ impl ProvisionRequest {
                 return Err(Error::unknown(format!("a checkpoint of {size} bytes is too large")));
             }
             saved.clone_from(&checkpoint);
-            self.host.save(checkpoint)
+            self.callbacks.save(checkpoint)
         };
         durable.await
     }
@@ -339,25 +341,25 @@ impl ProvisionRequest {
     ///
     /// The error promises that nothing was made, so pass it on only if that is true.
     pub async fn confirm(&self) -> Result<(), Error> {
-        self.host.confirm().await
+        self.callbacks.confirm().await
     }
 
     /// Completes when the claim no longer wants this volume. A `provision` that waits for long
     /// can race it, and return [`Error::unknown`] to have the request abandoned at once.
     pub async fn withdrawn(&self) {
-        self.host.withdrawn().await;
+        self.callbacks.withdrawn().await;
     }
 
     /// Whether any PV, of any name, has this CSI handle or in-tree volume id, or a path at or
     /// below this one. The answer comes from a listing begun after the question.
     pub async fn is_held(&self, storage_id: &str) -> Result<bool, Error> {
-        self.host.is_held(storage_id).await
+        self.callbacks.is_held(storage_id).await
     }
 
     /// Tells the framework why this storage holds no data. That is remembered for the rest of the
     /// request, but not across a change of leader.
     pub fn vouch(&self, storage_id: &str, provenance: Provenance) {
-        self.host.vouch(storage_id, provenance);
+        self.callbacks.vouch(storage_id, provenance);
     }
 
     /// Asks whether storage that was found for this request may be removed.
@@ -373,24 +375,24 @@ impl ProvisionRequest {
     ///
     /// Whether a machine has it attached without Kubernetes knowing is the backend's to check.
     pub async fn may_remove(&self, storage_id: &str) -> Result<Verdict, Error> {
-        self.host.clone().may_remove(storage_id).await
+        self.callbacks.clone().may_remove(storage_id).await
     }
 
     /// Leaves storage to an operator that was found beside the claim's own and has to be kept, such
     /// as a duplicate. Unless a PV holds it, it gets one unresolved journal entry, which is durable
     /// on return. The request goes on.
     pub async fn leave_unresolved(&self, storage_id: &str, reason: &str) -> Result<(), Error> {
-        self.host.leave_unresolved(storage_id, reason).await
+        self.callbacks.leave_unresolved(storage_id, reason).await
     }
 
     /// Puts a Normal event on the claim, in the background.
     pub fn inform(&self, reason: &str, message: &str) {
-        self.host.report(Severity::Normal, reason, message);
+        self.callbacks.report(Severity::Normal, reason, message);
     }
 
     /// Puts a Warning event on the claim, in the background.
     pub fn warn(&self, reason: &str, message: &str) {
-        self.host.report(Severity::Warning, reason, message);
+        self.callbacks.report(Severity::Warning, reason, message);
     }
 }
 

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use k8s_openapi::api::core::v1::{self as core, PersistentVolume, PersistentVolumeSpec};
 
 use super::{
-    AttributesClass, Class, Clearance, Error, Host, Places, Secret, Topology, Whereabouts,
-    host::Offline,
+    AttributesClass, Callbacks, Class, Clearance, Error, Places, Secret, Topology, Whereabouts,
+    callbacks::Offline,
 };
 use crate::events::Severity;
 
@@ -144,7 +144,7 @@ pub struct ProvisionedVolume {
     pub(crate) places: Places,
     /// Whether the gate has let its deletion through.
     pub(crate) is_cleared: bool,
-    pub(crate) host: Arc<dyn Host>,
+    pub(crate) callbacks: Arc<dyn Callbacks>,
 }
 
 impl ProvisionedVolume {
@@ -157,7 +157,7 @@ impl ProvisionedVolume {
             secret: None,
             places: Places::default(),
             is_cleared: true,
-            host: Arc::new(Offline::default()),
+            callbacks: Arc::new(Offline::default()),
         }
     }
 
@@ -197,7 +197,7 @@ impl ProvisionedVolume {
     /// Checks that this process still leads and, during `delete`, that a live read shows the storage
     /// still to be deleted. Call it after a long wait, just before changing anything.
     pub async fn confirm(&self) -> Result<(), Error> {
-        self.host.confirm().await
+        self.callbacks.confirm().await
     }
 
     /// Leave to destroy the storage. Only [`delete`](crate::Provisioner::delete) gets it.
@@ -205,7 +205,7 @@ impl ProvisionedVolume {
         let storage_id = self.storage_id().filter(|_| self.is_cleared).map(Into::into);
         let storage_id = storage_id
             .ok_or_else(|| Error::invalid("the PV names no storage that is to be deleted"))?;
-        Ok(Clearance { storage_id, host: self.host.clone() })
+        Ok(Clearance { storage_id, callbacks: self.callbacks.clone() })
     }
 
     /// Call it when the storage is not found, before taking that for a success.
@@ -227,12 +227,12 @@ impl ProvisionedVolume {
 
     /// Puts a Normal event on the PV, or on the claim or attachment being served, in the background.
     pub fn inform(&self, reason: &str, message: &str) {
-        self.host.report(Severity::Normal, reason, message);
+        self.callbacks.report(Severity::Normal, reason, message);
     }
 
     /// Like [`inform`](Self::inform), with a Warning.
     pub fn warn(&self, reason: &str, message: &str) {
-        self.host.report(Severity::Warning, reason, message);
+        self.callbacks.report(Severity::Warning, reason, message);
     }
 }
 

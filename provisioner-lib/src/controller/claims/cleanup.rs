@@ -72,7 +72,7 @@ impl Driver<'_, '_> {
             secret: self.secret.clone(),
             places: self.places.clone(),
             is_cleared: false,
-            host: self.host(Errand::Remove(self.target(Removal::Duplicate))),
+            callbacks: self.host(Errand::Remove(self.target(Removal::Duplicate))),
         };
         let outcome = match backend.should_delete(&volume).await {
             Ok(true) => backend.delete(volume, pass).await.map(|()| Outcome::NothingLeft),

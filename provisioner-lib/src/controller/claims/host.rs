@@ -15,7 +15,7 @@ use crate::{
     cluster::ApiError,
     controller::{journal::Address, leader::Leader},
     events::{Severity, Subject},
-    provisioner::{Host, Intent, Places, RequestHost},
+    provisioner::{Callbacks, Intent, Places, RequestCallbacks},
 };
 
 #[derive(Clone)]
@@ -38,7 +38,7 @@ pub struct Notes {
     pub has_saved: bool,
 }
 
-/// What a call is for, which decides what [`Host::confirm`] checks.
+/// What a call is for, which decides what [`Callbacks::confirm`] checks.
 #[derive(Clone)]
 pub enum Errand {
     /// With the signal that the claim has changed.
@@ -117,7 +117,7 @@ impl ClaimHost {
     }
 }
 
-impl Host for ClaimHost {
+impl Callbacks for ClaimHost {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async {
             match &self.errand {
@@ -142,7 +142,7 @@ impl Host for ClaimHost {
     }
 }
 
-impl RequestHost for ClaimHost {
+impl RequestCallbacks for ClaimHost {
     fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>> {
         let commit = self.address.as_ref().map(|address| {
             self.leader.journal.amend(address, |entry| entry.checkpoint = checkpoint)
@@ -185,7 +185,7 @@ impl RequestHost for ClaimHost {
             Ok(match self.life.judge(leftover) {
                 Ok(_) => Verdict::Remove(Clearance {
                     storage_id: storage_id.into(),
-                    host: Arc::new(Self { errand: Errand::Remove(target), ..(*self).clone() }),
+                    callbacks: Arc::new(Self { errand: Errand::Remove(target), ..(*self).clone() }),
                 }),
                 Err(doubt) => Verdict::Keep(doubt.to_string()),
             })

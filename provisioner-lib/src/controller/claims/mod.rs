@@ -297,6 +297,6 @@ fn backend_request(host: Arc<ClaimHost>, entry: &Open, secret: Option<Secret>) -
         is_replay: host.life.last_send.is_some(),
         secret,
         checkpoint: Mutex::new(entry.checkpoint.clone()),
-        host,
+        callbacks: host,
     }
 }

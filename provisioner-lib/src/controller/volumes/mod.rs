@@ -25,7 +25,7 @@ use crate::{
     cluster::unless_gone,
     events::{Severity, Subject},
     keys,
-    provisioner::{Host, storage_id},
+    provisioner::{Callbacks, storage_id},
 };
 pub use sharing::{Fingerprint, Folders};
 use summary::Step;
@@ -260,7 +260,7 @@ impl DeletionHost {
     }
 }
 
-impl Host for DeletionHost {
+impl Callbacks for DeletionHost {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async {
             match self.ask_gate().await? {

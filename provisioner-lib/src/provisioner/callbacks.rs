@@ -8,12 +8,12 @@ use parking_lot::Mutex;
 use super::{Checkpoint, Clearance, Error, Provenance, Verdict};
 use crate::events::Severity;
 
-pub(crate) trait Host: Send + Sync {
+pub(crate) trait Callbacks: Send + Sync {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>>;
     fn report(&self, severity: Severity, reason: &str, message: &str);
 }
 
-pub(crate) trait RequestHost: Host {
+pub(crate) trait RequestCallbacks: Callbacks {
     /// Takes effect when called; the future only waits until it is durable.
     fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>>;
     fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
@@ -27,7 +27,7 @@ pub(crate) trait RequestHost: Host {
     ) -> BoxFuture<'a, Result<(), Error>>;
 }
 
-/// The host of a request that was made without a cluster.
+/// The callbacks of a request that was made without a cluster.
 #[derive(Default)]
 pub(crate) struct Offline(Mutex<Vec<(Severity, String)>>);
 
@@ -38,7 +38,7 @@ impl Offline {
     }
 }
 
-impl Host for Offline {
+impl Callbacks for Offline {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async { Ok(()) })
     }
@@ -48,7 +48,7 @@ impl Host for Offline {
     }
 }
 
-impl RequestHost for Offline {
+impl RequestCallbacks for Offline {
     fn save(&self, _: Checkpoint) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async { Ok(()) })
     }
@@ -65,7 +65,7 @@ impl RequestHost for Offline {
 
     fn may_remove(self: Arc<Self>, storage_id: &str) -> BoxFuture<'_, Result<Verdict, Error>> {
         Box::pin(async {
-            Ok(Verdict::Remove(Clearance { storage_id: storage_id.into(), host: self }))
+            Ok(Verdict::Remove(Clearance { storage_id: storage_id.into(), callbacks: self }))
         })
     }
 
