@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 case " $* " in
   # The whole workspace, so that the AWS SDK is compiled once for this and for the tests.
   *" ebs "* | *" fsx "*) cargo build --bins ;;
-  *) cargo build -p demo -p hostpath-provisioner ;;
+  *) cargo build -p test-tools -p hostpath-provisioner --bin demo --bin hostpath-provisioner ;;
 esac
 target=$(cargo metadata --no-deps --format-version 1 | sed 's/.*"target_directory":"\([^"]*\)".*/\1/')
 exec "$target/debug/demo" "$@"

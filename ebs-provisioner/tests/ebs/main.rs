@@ -1,0 +1,27 @@
+//! The real binary on a real control plane, against the AWS simulator and moto.
+
+mod accounts;
+mod attach;
+mod attach_cases;
+mod attaching;
+mod burst;
+mod classes;
+mod cleanup;
+mod commands;
+#[path = "../../../tests/kit/aws-fixture/src/rules/mod.rs"]
+mod common;
+mod conformance;
+mod faults;
+mod foreign;
+mod in_tree;
+mod keeping;
+mod life;
+mod program;
+mod resize;
+mod retag;
+mod rig;
+mod service;
+mod sources;
+mod tagging;
+mod takeover;
+mod zones;
