@@ -4,7 +4,7 @@ use aws_simulator::{Action, Stage};
 use serde_json::json;
 use testbed::{Kind, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn credentials_that_expire_under_a_running_waiter_are_replaced() {

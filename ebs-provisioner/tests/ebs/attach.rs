@@ -9,7 +9,7 @@ use aws_simulator::{Action, Fault, Instance, Stage};
 use serde_json::Value;
 use testbed::{Kind, eventually, until};
 
-use crate::{attaching::*, rig::*};
+use crate::{attaching::*, fixture::*};
 
 /// Waits until all are attached, and checks each device against EC2's.
 async fn all_attached(rig: &Rig) {

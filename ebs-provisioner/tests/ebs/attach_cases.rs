@@ -8,7 +8,7 @@ use aws_simulator::{
 use serde_json::json;
 use testbed::{Kind, until};
 
-use crate::{attaching::*, rig::*};
+use crate::{attaching::*, fixture::*};
 
 fn calls(rig: &Rig, action: Action, id: &str) -> Vec<Request> {
     rig.aws.requests(action).into_iter().filter(|call| call.params.mentions(id)).collect()

@@ -4,7 +4,7 @@ use aws_simulator::{Attachment, AttachmentState, Instance, Volume};
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, Sandbox, merged, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 pub const ATTACHER: &str = "external-attacher/ebs-csi-aws-com";
 

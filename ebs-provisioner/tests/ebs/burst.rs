@@ -6,7 +6,7 @@ use aws_simulator::{Action, Count, Stage};
 use serde_json::json;
 use testbed::{Sandbox, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 const CLAIMS: usize = 1000;
 

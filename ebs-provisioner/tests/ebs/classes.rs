@@ -4,7 +4,7 @@ use aws_simulator::Action;
 use serde_json::json;
 use testbed::{Kind, merged};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn every_parameter_reaches_the_volume_or_the_pv() {

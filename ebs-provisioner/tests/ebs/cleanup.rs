@@ -6,7 +6,7 @@ use aws_simulator::{Action, Attachment, Fault, Stage, Volume, VolumeState};
 use serde_json::{Value, json};
 use testbed::{Kind, merged, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 async fn released(rig: &Rig, suffix: &str, source: Value) -> String {
     let claim = json!({"namespace": rig.name(), "name": "gone", "uid": "1"});

@@ -6,7 +6,7 @@ use aws_simulator::{Action, Stage, Volume};
 use serde_json::{Value, json};
 use testbed::Kind;
 
-use crate::rig::*;
+use crate::fixture::*;
 
 /// The exit status, and all that was printed.
 fn run(rig: &Rig, arguments: &[&str], input: &str) -> (i32, String) {

@@ -5,7 +5,7 @@ use std::process::Command;
 use aws_simulator::{Account, Config, Simulator, Volume};
 use provisioner_conformance::Conformance;
 
-use crate::rig::{DRIVER, PROGRAM, ZONE};
+use crate::fixture::{DRIVER, PROGRAM, ZONE};
 
 #[tokio::test]
 async fn it_passes_the_conformance_kit() {

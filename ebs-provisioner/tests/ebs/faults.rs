@@ -5,7 +5,7 @@ use std::time::Duration;
 use aws_simulator::{Action, Fault, Stage};
 use serde_json::json;
 
-use crate::rig::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn lost_replies_and_failed_describes_make_no_second_volume() {

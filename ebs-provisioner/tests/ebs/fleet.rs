@@ -3,7 +3,7 @@
 //! It is a target of its own so that it runs alone: a starved API server closes batches early.
 
 #[allow(dead_code, reason = "shared with the other EBS tests")]
-mod rig;
+mod fixture;
 mod tagging;
 
 use aws_simulator::{Action, Fault, Request, Simulator, Switch, Volume};
@@ -11,7 +11,7 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 use testbed::{Kind, Sandbox, until};
 
-use crate::{rig::*, tagging::*};
+use crate::{fixture::*, tagging::*};
 
 const FLEET: usize = 5_000;
 

@@ -16,7 +16,7 @@ use aws_simulator::Account;
 use serde_json::json;
 use testbed::{Kind, Process, Sandbox, free_port, http_get, merged, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 /// Moto's `server` extra would bring what all its other services need.
 const MOTO_PACKAGES: [&str; 3] = ["moto[ec2]==5.2.7", "flask==3.1.3", "flask-cors==6.0.5"];

@@ -4,7 +4,7 @@ use aws_simulator::Volume;
 use serde_json::{Value, json};
 use testbed::{Kind, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 const PLUGIN: &str = "kubernetes.io/aws-ebs";
 

@@ -4,7 +4,7 @@ use aws_simulator::{Action, DEFAULT_ACCOUNT, Stage, Volume, VolumeState};
 use serde_json::json;
 use testbed::{Kind, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 /// Seeds a volume that bears a PV's name, in a zone that its class does not allow.
 fn stray(rig: &Rig, pv: &str, state: VolumeState) -> String {

@@ -4,7 +4,7 @@ use aws_simulator::Action;
 use serde_json::{Value, json};
 use testbed::Kind;
 
-use crate::rig::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn a_pods_volume_is_created_attached_grown_moved_and_deleted() {

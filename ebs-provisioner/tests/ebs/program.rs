@@ -5,7 +5,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 use testbed::{Kind, Sandbox};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn it_takes_the_stock_controllers_place_with_the_same_lease_pv_tags_and_token() {

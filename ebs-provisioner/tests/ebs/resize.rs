@@ -7,7 +7,7 @@ use aws_simulator::{Action, Fault, Modification, Stage, Volume};
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, Sandbox, merged, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 async fn alone() -> Rig {
     let rig = Rig::on(Sandbox::alone().await, config());

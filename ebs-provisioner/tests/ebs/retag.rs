@@ -4,7 +4,7 @@ use aws_simulator::{Action, Fault, Volume};
 use serde_json::{Value, json};
 use testbed::{Kind, until};
 
-use crate::{rig::*, tagging::*};
+use crate::{fixture::*, tagging::*};
 
 /// Less the driver's own.
 fn user_tags(volume: Option<Volume>) -> Value {

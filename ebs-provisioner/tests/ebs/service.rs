@@ -5,8 +5,8 @@ use std::{process::Command, time::Duration};
 use aws_simulator::{Account, Action, Volume};
 use serde_json::{Value, json};
 
-pub use crate::rig::config;
-use crate::rig::{DRIVER, Rig, ZONE, confined_to};
+pub use crate::fixture::config;
+use crate::fixture::{DRIVER, Rig, ZONE, confined_to};
 
 pub const CREATE: Action = Action::CreateVolume;
 pub const DELETE: Action = Action::DeleteVolume;

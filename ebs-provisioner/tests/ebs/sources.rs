@@ -4,7 +4,7 @@ use aws_simulator::{Action, Fault, Snapshot};
 use serde_json::json;
 use testbed::merged;
 
-use crate::rig::*;
+use crate::fixture::*;
 
 #[tokio::test]
 async fn a_snapshot_is_restored_and_a_missing_one_is_named() {

@@ -4,7 +4,7 @@ use aws_simulator::Action;
 use serde_json::{Value, json};
 use testbed::{Kind, Replica};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 pub const RECORD: &str = "provisioner-lib/extra-tags";
 

@@ -7,7 +7,7 @@ use aws_simulator::{Action, Volume};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 /// Sends what the stock driver sends for a plain 1Gi claim, and returns the volume's id.
 async fn stock_create(

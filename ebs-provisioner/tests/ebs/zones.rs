@@ -4,7 +4,7 @@ use aws_simulator::Stage;
 use serde_json::{Value, json};
 use testbed::Kind;
 
-use crate::rig::*;
+use crate::fixture::*;
 
 const LEGACY_ZONE: &str = "topology.ebs.csi.aws.com/zone";
 

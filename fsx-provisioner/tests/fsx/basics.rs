@@ -6,7 +6,7 @@ use aws_simulator::{Account, Action};
 use serde_json::json;
 use testbed::Kind;
 
-use crate::rig::{DRIVER, GROUP, PROGRAM, Rig, STOCK_POLICY, SUBNET, both_ways, sized};
+use crate::fixture::{DRIVER, GROUP, PROGRAM, Rig, STOCK_POLICY, SUBNET, both_ways, sized};
 
 #[tokio::test]
 async fn a_stock_class_gives_the_stock_pv_under_the_stock_lease() {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use testbed::{Replica, until};
 
-use crate::rig::{Rig, both_ways, sized};
+use crate::fixture::{Rig, both_ways, sized};
 
 /// The default intervals and rates, with time running twenty times as fast.
 const SCALED_DEFAULTS: [&str; 3] = [

@@ -6,7 +6,7 @@ use aws_simulator::{Action, Fault};
 use serde_json::{Value, json};
 use testbed::{Kind, merged};
 
-use crate::rig::{GROUP, Rig, SUBNET, both_ways, sized};
+use crate::fixture::{GROUP, Rig, SUBNET, both_ways, sized};
 
 /// The fields of the create for a volume, with those of `LustreConfiguration` unprefixed.
 fn sent(rig: &Rig, volume: &str) -> Value {

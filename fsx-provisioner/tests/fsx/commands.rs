@@ -3,7 +3,7 @@
 use aws_simulator::Lifecycle;
 use serde_json::{Value, json};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 fn run(rig: &Rig, arguments: &[&str]) -> (i32, String) {
     let output = rig

@@ -5,7 +5,7 @@ use std::process::Command;
 use aws_simulator::{Account, Simulator};
 use provisioner_conformance::Conformance;
 
-use crate::rig::{DRIVER, PROGRAM, SUBNET, quick};
+use crate::fixture::{DRIVER, PROGRAM, SUBNET, quick};
 
 #[tokio::test]
 async fn it_passes_the_conformance_kit() {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use testbed::{Kind, Replica, Sandbox, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 const LEASE: &str = "external-resizer-fsx-csi-aws-com";
 

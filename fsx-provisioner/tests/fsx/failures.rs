@@ -6,7 +6,7 @@ use aws_simulator::{Action, Fault, Lifecycle, Stage};
 use serde_json::json;
 use testbed::{Kind, until};
 
-use crate::rig::{Rig, both_ways};
+use crate::fixture::{Rig, both_ways};
 
 #[tokio::test]
 async fn a_failed_file_system_is_explained_deleted_and_replaced() {

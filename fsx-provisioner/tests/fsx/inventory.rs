@@ -6,7 +6,7 @@ use aws_simulator::{Action, Fault, FileSystem, Lifecycle, Stage, Switch};
 use serde_json::json;
 use testbed::{Kind, until};
 
-use crate::rig::{Rig, both_ways, has_listed, quick};
+use crate::fixture::{Rig, both_ways, has_listed, quick};
 
 const FREQUENT_LISTINGS: [&str; 2] =
     ["--inventory-interval=200ms", "--aws-rate=DescribeFileSystems=200:200"];

@@ -3,7 +3,7 @@
 use aws_simulator::Lifecycle;
 use testbed::until;
 
-use crate::rig::Rig;
+use crate::fixture::Rig;
 
 /// Has a claim find a new file system in this state, and deletes the claim before it has a PV.
 /// Returns the id once the entry is closed.

@@ -4,7 +4,7 @@ use aws_simulator::{Action, Fault, Lifecycle, Stage};
 use serde_json::json;
 use testbed::{Kind, until};
 
-use crate::rig::{Rig, both_ways};
+use crate::fixture::{Rig, both_ways};
 
 const WAITING_TO_SEND: &str = r#"provisioner_cloud_waiting_callers{helper="limiter"}"#;
 

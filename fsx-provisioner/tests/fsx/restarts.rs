@@ -6,7 +6,7 @@ use aws_simulator::{Action, Config, Fault, Lifecycle, Stage, Switch};
 use serde_json::json;
 use testbed::{Kind, until};
 
-use crate::rig::{Rig, both_ways};
+use crate::fixture::{Rig, both_ways};
 
 #[tokio::test]
 async fn a_kill_before_or_after_the_reply_to_a_create_makes_no_second() {

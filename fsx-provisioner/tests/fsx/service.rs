@@ -5,8 +5,8 @@ use std::{process::Command, time::Duration};
 use aws_simulator::{Account, Action, FileSystem, REGION};
 use serde_json::{Value, json};
 
-pub use crate::rig::quick as config;
-use crate::rig::{DRIVER, GROUP, Rig, SUBNET};
+pub use crate::fixture::quick as config;
+use crate::fixture::{DRIVER, GROUP, Rig, SUBNET};
 
 pub const CREATE: Action = Action::CreateFileSystem;
 pub const DELETE: Action = Action::DeleteFileSystem;

@@ -8,7 +8,7 @@ use std::{
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::rig::Driver;
+use crate::fixture::Driver;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

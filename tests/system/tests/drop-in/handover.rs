@@ -10,7 +10,7 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 use testbed::{Kind, merged, text, until};
 
-use crate::rig::*;
+use crate::fixture::*;
 
 const TURNS: [Side; 4] = [Side::Stock, Side::Ours, Side::Stock, Side::Ours];
 /// The claims that are caught in each step at each hand-over.

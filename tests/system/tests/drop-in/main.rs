@@ -4,6 +4,6 @@
 
 mod cases;
 mod fields;
+mod fixture;
 mod handover;
-mod rig;
 mod trial;

@@ -11,7 +11,7 @@ use testbed::{Kind, merged, text, until};
 use crate::{
     cases::{Case, Cases, Change, Run, Source, neglected_parameters},
     fields::Fields,
-    rig::*,
+    fixture::*,
 };
 
 const LEGACY_ZONE: &str = "topology.ebs.csi.aws.com/zone";

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Kind, eventually};
 
-use crate::{backend::Step::*, scene::*};
+use crate::{backend::Step::*, fixture::*};
 
 pub const ABLE: &str = "--able=attach,resize";
 

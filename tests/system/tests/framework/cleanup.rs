@@ -11,7 +11,7 @@ use testbed::{Kind, Link, Proxy, until};
 
 use crate::{
     backend::{Step::*, disk},
-    scene::*,
+    fixture::*,
 };
 
 /// Deletes a claim during a call whose outcome is unknown, and returns the name of its PV to be.

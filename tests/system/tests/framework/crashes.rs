@@ -5,7 +5,7 @@ use testbed::{Kind, Replica};
 
 use crate::{
     backend::{Step::*, disk},
-    scene::*,
+    fixture::*,
 };
 
 /// Returns the names of the PVs to be.

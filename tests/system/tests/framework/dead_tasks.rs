@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{Link, Proxy};
 
-use crate::{backend::Step::*, scene::*};
+use crate::{backend::Step::*, fixture::*};
 
 /// Cuts the network in mid-provision, which makes the task that logs `words` panic.
 async fn log_after_the_death_of(words: &str) -> String {

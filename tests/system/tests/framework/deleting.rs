@@ -5,7 +5,7 @@ use testbed::Kind;
 
 use crate::{
     backend::{Step::*, disk},
-    scene::*,
+    fixture::*,
 };
 
 async fn released(scene: &Scene, volume: &str) -> Value {

@@ -6,7 +6,7 @@ use serde_json::json;
 use testbed::{Kind, Link, Proxy, Replica};
 use tokio::time::Instant;
 
-use crate::{backend::Step::*, scene::*};
+use crate::{backend::Step::*, fixture::*};
 
 const LEADER: &str = "provisioner_leader";
 const SHORT_LEASE: [&str; 2] =

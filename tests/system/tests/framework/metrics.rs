@@ -13,7 +13,7 @@ use tokio::{
     net::TcpStream,
 };
 
-use crate::{backend::Step::*, scene::*};
+use crate::{backend::Step::*, fixture::*};
 
 #[tokio::test]
 async fn a_volumes_life_shows_in_the_metrics_without_its_name() {

@@ -5,7 +5,7 @@ use testbed::{Kind, Replica, text, until};
 
 use crate::{
     backend::{Step::*, disk},
-    scene::*,
+    fixture::*,
 };
 
 const FLAGS: [&str; 2] = ["--able=veto", "--leader-election=false"];

@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::Kind;
 
-use crate::{backend::Step::*, scene::*};
+use crate::{backend::Step::*, fixture::*};
 
 const REVISION: &str = "provisioner-lib/revision";
 

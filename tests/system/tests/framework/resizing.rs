@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, until};
 
-use crate::{backend::Step::*, scene::*};
+use crate::{backend::Step::*, fixture::*};
 
 const PRE_RESIZE: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
 

@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::{
     backend::{Step::*, disk},
-    scene::*,
+    fixture::*,
 };
 
 #[tokio::test]

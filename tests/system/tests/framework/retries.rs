@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{Kind, until};
 
-use crate::{backend::Step::*, scene::*};
+use crate::{backend::Step::*, fixture::*};
 
 #[tokio::test]
 async fn retries_never_give_up_and_a_repeated_event_only_counts_up() {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::Kind;
 
-use crate::{backend::Step::*, scene::*};
+use crate::{backend::Step::*, fixture::*};
 
 fn class() -> Value {
     json!({"parameters": {

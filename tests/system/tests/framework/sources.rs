@@ -5,7 +5,7 @@ use testbed::{Kind, merged};
 
 use crate::{
     backend::{Step::*, disk},
-    scene::*,
+    fixture::*,
 };
 
 const SNAPSHOT_FINALIZER: &str =

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use testbed::{Kind, Replica, until};
 
-use crate::{attaching::*, backend::Step::*, scene::*};
+use crate::{attaching::*, backend::Step::*, fixture::*};
 
 const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
 const RECORD: &str = "provisioner-lib/volume";

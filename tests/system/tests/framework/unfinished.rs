@@ -5,7 +5,7 @@ use testbed::{Kind, Link, Proxy, until};
 
 use crate::{
     backend::{Step::*, disk},
-    scene::*,
+    fixture::*,
 };
 
 #[tokio::test]

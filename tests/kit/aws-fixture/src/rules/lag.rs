@@ -6,7 +6,7 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use super::Fate;
-use crate::{rig::Rig, service};
+use crate::{fixture::Rig, service};
 
 #[tokio::test]
 async fn storage_that_shows_late_is_removed_within_20_seconds_of_showing() {

@@ -13,7 +13,7 @@ use aws_simulator::Fault;
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, eventually, merged, text, until};
 
-use crate::{rig::Rig, service};
+use crate::{fixture::Rig, service};
 
 const QUICK: [&str; 2] = ["--visibility-lag=2s", "--retry-interval-max=200ms"];
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use testbed::{Kind, Replica, text, until};
 
 use super::QUICK;
-use crate::{rig::Rig, service};
+use crate::{fixture::Rig, service};
 
 const PLACE: &str = "provisioner-lib/place";
 const OTHER_ACCOUNT: &str = "222222222222";

@@ -6,7 +6,7 @@ use testbed::{Kind, Sandbox};
 
 use super::Fate;
 use crate::{
-    rig::{DRIVER, Rig},
+    fixture::{DRIVER, Rig},
     service,
 };
 

@@ -4,7 +4,7 @@ use aws_simulator::Fault;
 use serde_json::{Value, json};
 use testbed::{Kind, merged, until};
 
-use crate::{rig::Rig, service};
+use crate::{fixture::Rig, service};
 
 impl Rig {
     /// Makes a PV and a claim by hand, and waits until they are Bound. Returns the PV's name.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use testbed::{Kind, Sandbox, merged, text, until};
 
 use super::{Fate, QUICK};
-use crate::{rig::Rig, service};
+use crate::{fixture::Rig, service};
 
 /// The fixture's text, in which names and UIDs give way to this cluster's.
 struct Fixture(String);
