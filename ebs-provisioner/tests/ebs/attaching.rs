@@ -8,7 +8,7 @@ use crate::fixture::*;
 
 pub const ATTACHER: &str = "external-attacher/ebs-csi-aws-com";
 
-impl Rig {
+impl Fixture {
     pub async fn alone() -> Self {
         Self::on(Sandbox::alone().await, config())
     }

@@ -13,35 +13,35 @@ const CLAIMS: usize = 1000;
 /// Has them all bind, with another client taking this share of CreateVolume's quota.
 async fn burst(rival: f64) -> Count {
     // A control plane of its own, so that other tests' claims do not queue behind these.
-    let rig = Rig::on(Sandbox::alone().await, config());
-    rig.claims(CLAIMS, &rig.class_with("gp3", json!({})).await, json!({})).await;
-    rig.aws.set_rival(Action::CreateVolume, rival);
+    let fixture = Fixture::on(Sandbox::alone().await, config());
+    fixture.claims(CLAIMS, &fixture.class_with("gp3", json!({})).await, json!({})).await;
+    fixture.aws.set_rival(Action::CreateVolume, rival);
     // With no PVs to write meanwhile, claims reach the limiter faster than EC2's quota refills.
-    rig.aws.hold(Stage::Creating);
+    fixture.aws.hold(Stage::Creating);
     let began = Instant::now();
     // CreateVolume's default rate, in simulated time.
-    let _replica = rig.start(&["--aws-rate=CreateVolume=50:100", "--poll-interval=1s"]).await;
+    let _replica = fixture.start(&["--aws-rate=CreateVolume=50:100", "--poll-interval=1s"]).await;
     until("every create", async || {
-        let creates = rig.aws.count(Action::CreateVolume);
+        let creates = fixture.aws.count(Action::CreateVolume);
         creates.calls - creates.throttled >= CLAIMS
     })
     .await;
-    rig.aws.release(Stage::Creating);
-    rig.all_bound(CLAIMS).await;
-    let (intervals, counts) = (began.elapsed().as_secs() as usize, rig.aws.counts());
-    let sent = rig.aws.requests(Action::CreateVolume);
+    fixture.aws.release(Stage::Creating);
+    fixture.all_bound(CLAIMS).await;
+    let (intervals, counts) = (began.elapsed().as_secs() as usize, fixture.aws.counts());
+    let sent = fixture.aws.requests(Action::CreateVolume);
     println!("{counts:?}; the creates took {:?}", sent[sent.len() - 1].at - sent[0].at);
 
-    assert_eq!((rig.aws.volumes_ever().len(), rig.warnings().await), (CLAIMS, vec![]));
+    assert_eq!((fixture.aws.volumes_ever().len(), fixture.warnings().await), (CLAIMS, vec![]));
     let creates = counts[&Action::CreateVolume];
     assert_eq!(creates.calls - creates.throttled, CLAIMS);
     assert!(counts[&Action::DescribeVolumes].calls <= intervals + 1, "{counts:?}");
     assert_eq!((counts.len(), counts[&Action::GetCallerIdentity].calls), (3, 1), "{counts:?}");
 
-    rig.journal_emptied().await;
-    let settled = rig.aws.total();
+    fixture.journal_emptied().await;
+    let settled = fixture.aws.total();
     tokio::time::sleep(Duration::from_secs(3)).await;
-    assert_eq!(rig.aws.total(), settled, "an idle provisioner makes no calls");
+    assert_eq!(fixture.aws.total(), settled, "an idle provisioner makes no calls");
     settled
 }
 

@@ -8,8 +8,8 @@ use crate::fixture::*;
 
 #[tokio::test]
 async fn every_parameter_reaches_the_volume_or_the_pv() {
-    let rig = Rig::new().await;
-    let _replica = rig.start(&["--default-fstype=xfs"]).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&["--default-fstype=xfs"]).await;
     let parameters = json!({
         "csi.storage.k8s.io/fstype": "ext4", "type": " GP3", "IOPS": "4000 ", "throughput": "250",
         "encrypted": "True", "blockExpress": "true", "allowAutoIOPSIncreaseOnModify": "true",
@@ -17,31 +17,35 @@ async fn every_parameter_reaches_the_volume_or_the_pv() {
         "ext4BigAlloc": "true", "ext4ClusterSize": "16384", "ext4EncryptionSupport": "true",
         "blockAttachUntilInitialized": "true", "volumeInitializationRate": "200",
     });
-    rig.ask("all", parameters, sized("10Gi")).await;
+    fixture.ask("all", parameters, sized("10Gi")).await;
     let parameters = json!({"type": "io1", "iopsPerGB": "10", "allowAutoIOPSPerGBIncrease": "true", "kmsKeyId": "alias/team"});
     // As with the stock controller, a limit does not stop the rounding up to 4 GiB.
     let limited =
         json!({"resources": {"requests": {"storage": "4G"}, "limits": {"storage": "4G"}}});
-    rig.ask("raised", parameters, limited).await;
+    fixture.ask("raised", parameters, limited).await;
     let shared = json!({"volumeMode": "Block", "accessModes": ["ReadWriteMany"]});
-    rig.ask("shared", json!({"type": "io2", "iops": "9000"}), merged(shared, sized("4Gi"))).await;
-    let fast = rig.unique("fast");
+    fixture
+        .ask("shared", json!({"type": "io2", "iops": "9000"}), merged(shared, sized("4Gi")))
+        .await;
+    let fast = fixture.unique("fast");
     let parameters = json!({"type": "gp3", "iops": "3500", "tagSpecification_1": "tier=fast"});
-    rig.create(
-        Kind::ATTRIBUTES_CLASS,
-        &fast,
-        json!({"driverName": DRIVER, "parameters": parameters}),
-    )
-    .await;
+    fixture
+        .create(
+            Kind::ATTRIBUTES_CLASS,
+            &fast,
+            json!({"driverName": DRIVER, "parameters": parameters}),
+        )
+        .await;
     let parameters = json!({"type": "gp2", "fsType": "ext3", "tagSpecification_1": "tier=slow"});
-    rig.ask("tuned", parameters, merged(json!({"volumeAttributesClassName": fast}), sized("8Gi")))
+    fixture
+        .ask("tuned", parameters, merged(json!({"volumeAttributesClassName": fast}), sized("8Gi")))
         .await;
 
-    let (all, mut pv) = (rig.volume_of("all").await, rig.bound("all").await);
+    let (all, mut pv) = (fixture.volume_of("all").await, fixture.bound("all").await);
     assert_eq!((&*all.volume_type, all.iops, all.throughput), ("gp3", Some(4000), Some(250)));
-    assert_eq!(all.kms_key_arn, Some(rig.aws.kms_key_arn("alias/aws/ebs")));
+    assert_eq!(all.kms_key_arn, Some(fixture.aws.kms_key_arn("alias/aws/ebs")));
     assert_eq!(all.tag("ebs.csi.aws.com/AllowAutoIOPSIncreaseOnModify"), Some("true"));
-    assert_eq!(pv["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"], rig.name());
+    assert_eq!(pv["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"], fixture.name());
     pv["spec"]["csi"]["volumeAttributes"]["storage.kubernetes.io/csiProvisionerIdentity"] =
         json!("");
     let attributes = json!({
@@ -52,13 +56,13 @@ async fn every_parameter_reaches_the_volume_or_the_pv() {
     let csi = json!({"driver": DRIVER, "volumeHandle": all.id, "fsType": "ext4", "volumeAttributes": attributes});
     assert_eq!(pv["spec"]["csi"], csi);
 
-    let raised = rig.volume_of("raised").await;
+    let raised = fixture.volume_of("raised").await;
     assert_eq!((raised.iops, raised.tag("ebs.csi.aws.com/IOPSPerGb")), (Some(100), Some("10")));
-    assert_eq!(raised.kms_key_arn, Some(rig.aws.kms_key_arn("alias/team")));
-    let shared = rig.volume_of("shared").await;
+    assert_eq!(raised.kms_key_arn, Some(fixture.aws.kms_key_arn("alias/team")));
+    let shared = fixture.volume_of("shared").await;
     assert_eq!((shared.multi_attach, shared.iops), (true, Some(4000)));
-    rig.event("shared", "IOPSAdjusted", "cannot have 9000 IOPS, so it gets 4000").await;
-    let tuned = rig.volume_of("tuned").await;
+    fixture.event("shared", "IOPSAdjusted", "cannot have 9000 IOPS, so it gets 4000").await;
+    let tuned = fixture.volume_of("tuned").await;
     assert_eq!(
         (&*tuned.volume_type, tuned.iops, tuned.tag("tier")),
         ("gp3", Some(3500), Some("fast"))
@@ -66,15 +70,18 @@ async fn every_parameter_reaches_the_volume_or_the_pv() {
     for (claim, fs_type) in
         [("raised", json!("xfs")), ("shared", json!(null)), ("tuned", json!("ext3"))]
     {
-        assert_eq!(rig.bound(claim).await["spec"]["csi"]["fsType"], fs_type, "{claim}");
+        assert_eq!(fixture.bound(claim).await["spec"]["csi"]["fsType"], fs_type, "{claim}");
     }
-    assert_eq!((rig.aws.count(Action::CreateVolume).calls, rig.warnings().await), (4, vec![]));
+    assert_eq!(
+        (fixture.aws.count(Action::CreateVolume).calls, fixture.warnings().await),
+        (4, vec![])
+    );
 }
 
 #[tokio::test]
 async fn a_mistake_gets_a_warning_with_the_remedy_and_no_volume() {
-    let rig = Rig::new().await;
-    let _replica = rig.start(&[]).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[]).await;
     let plain = || json!({});
     let many = |mode: &str| json!({"accessModes": ["ReadWriteMany"], "volumeMode": mode});
     let cases = [
@@ -121,16 +128,16 @@ async fn a_mistake_gets_a_warning_with_the_remedy_and_no_volume() {
         (json!({"throughput": "1000"}), plain(), "remove the parameter throughput"),
     ];
     for (n, (parameters, spec, _)) in cases.iter().enumerate() {
-        rig.ask(&format!("claim-{n}"), parameters.clone(), spec.clone()).await;
+        fixture.ask(&format!("claim-{n}"), parameters.clone(), spec.clone()).await;
     }
     for (n, (.., words)) in cases.iter().enumerate() {
-        assert_eq!(rig.event(&format!("claim-{n}"), FAILED, words).await["type"], "Warning");
+        assert_eq!(fixture.event(&format!("claim-{n}"), FAILED, words).await["type"], "Warning");
     }
-    assert_eq!(rig.aws.volumes_ever(), []);
-    rig.remove_claims().await;
-    rig.journal_emptied().await;
+    assert_eq!(fixture.aws.volumes_ever(), []);
+    fixture.remove_claims().await;
+    fixture.journal_emptied().await;
     assert_eq!(
-        rig.aws.count(Action::DescribeVolumes).calls,
+        fixture.aws.count(Action::DescribeVolumes).calls,
         0,
         "a refusal leaves nothing to look for"
     );
@@ -138,14 +145,14 @@ async fn a_mistake_gets_a_warning_with_the_remedy_and_no_volume() {
 
 #[tokio::test]
 async fn tags_are_templates_and_the_flags_win() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let flags = [
         "--extra-tags=team=storage, pv={{ .PVName }}",
         "--extra-tags=aws:no=1",
         "--warn-on-invalid-tag",
         "--k8s-tag-cluster-id=prod",
     ];
-    let _replica = rig.start(&flags).await;
+    let _replica = fixture.start(&flags).await;
     let parameters = json!({
         "tagSpecification_1": "team=class",
         "tagSpecification_2": r#"Name={{ .PVCName | field "." 1 | toUpper }}"#,
@@ -154,14 +161,14 @@ async fn tags_are_templates_and_the_flags_win() {
         "tagSpecification_5": r#"bad={{ field "." 9 .PVCName }}"#,
         "tagSpecification_6": "CSIVolumeName=another",
     });
-    let class = rig.class_with("tags", json!({"parameters": parameters})).await;
-    let pv = rig.claim("my.data", &class, json!({})).await;
-    let volume = rig.volume_of("my.data").await;
+    let class = fixture.class_with("tags", json!({"parameters": parameters})).await;
+    let pv = fixture.claim("my.data", &class, json!({})).await;
+    let volume = fixture.volume_of("my.data").await;
     let tags =
         ["team", "pv", "Name", "odd", "empty", "CSIVolumeName"].map(|key| volume.tag(key).unwrap());
     assert_eq!(tags, ["storage", &pv, "DATA", "a=b, <&*?>", "", &pv]);
     assert_eq!((volume.tag("bad"), volume.tag("aws:no")), (None, None));
     for origin in ["tagSpecification_5", "tagSpecification_6", "--extra-tags"] {
-        rig.event("my.data", "InvalidTag", origin).await;
+        fixture.event("my.data", "InvalidTag", origin).await;
     }
 }

@@ -9,9 +9,9 @@ use testbed::Kind;
 use crate::fixture::*;
 
 /// The exit status, and all that was printed.
-fn run(rig: &Rig, arguments: &[&str], input: &str) -> (i32, String) {
-    let mut command = rig.command(rig.aws.env());
-    command.args(arguments).env("KUBECONFIG", rig.plane().kubeconfig());
+fn run(fixture: &Fixture, arguments: &[&str], input: &str) -> (i32, String) {
+    let mut command = fixture.command(fixture.aws.env());
+    command.args(arguments).env("KUBECONFIG", fixture.plane().kubeconfig());
     let mut child = command
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
@@ -34,11 +34,11 @@ fn class(provisioner: &str, parameters: &str) -> String {
 
 #[tokio::test]
 async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_aws() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let good =
         class(DRIVER, "type: io2, iopsPerGB: '50', tagSpecification_1: 'team={{ .PVCNamespace }}'");
     let (status, output) = run(
-        &rig,
+        &fixture,
         &["check", "--size=20Gi", "--extra-tags=env=prod"],
         &format!("{good}---\n{}", class("other", "a: 1")),
     );
@@ -53,7 +53,8 @@ async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_a
         assert!(output.contains(fact), "{output}");
     }
     assert_eq!(
-        run(&rig, &["check", "-"], &class("kubernetes.io/aws-ebs", "type: gp2, fsType: ext4")).0,
+        run(&fixture, &["check", "-"], &class("kubernetes.io/aws-ebs", "type: gp2, fsType: ext4"))
+            .0,
         0
     );
 
@@ -67,24 +68,24 @@ async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_a
         (String::new(), 1, "no StorageClass is for"),
         ("a: [".into(), 2, "not valid YAML"),
     ] {
-        let outcome = run(&rig, &["check"], &input);
+        let outcome = run(&fixture, &["check"], &input);
         assert!(outcome.0 == status && outcome.1.contains(words), "{input}: {outcome:?}");
     }
-    assert_eq!(run(&rig, &["check", "absent.yaml"], "").0, 2);
-    assert_eq!(rig.aws.total().calls, 0);
+    assert_eq!(run(&fixture, &["check", "absent.yaml"], "").0, 2);
+    assert_eq!(fixture.aws.total().calls, 0);
 }
 
 #[tokio::test]
 async fn check_reads_the_cluster_and_warns_of_snapshots() {
-    let rig = Rig::on(testbed::Sandbox::alone().await, config());
-    rig.class("fast", DRIVER, json!({"parameters": {"throughput": "250"}})).await;
-    let (status, output) = run(&rig, &["check", "--cluster"], "");
+    let fixture = Fixture::on(testbed::Sandbox::alone().await, config());
+    fixture.class("fast", DRIVER, json!({"parameters": {"throughput": "250"}})).await;
+    let (status, output) = run(&fixture, &["check", "--cluster"], "");
     assert!(status == 0 && output.contains("250 MiB/s") && !output.contains("warning"), "{output}");
 
-    rig.define(Kind::SNAPSHOT_CLASS).await;
-    rig.create(Kind::SNAPSHOT_CLASS, "nightly", json!({"driver": DRIVER})).await;
+    fixture.define(Kind::SNAPSHOT_CLASS).await;
+    fixture.create(Kind::SNAPSHOT_CLASS, "nightly", json!({"driver": DRIVER})).await;
     assert!(
-        run(&rig, &["check", "--cluster"], "")
+        run(&fixture, &["check", "--cluster"], "")
             .1
             .contains("takes snapshots (VolumeSnapshotClass nightly)")
     );
@@ -92,18 +93,18 @@ async fn check_reads_the_cluster_and_warns_of_snapshots() {
 
 #[tokio::test]
 async fn orphans_lists_what_no_pv_names_and_dismisses_only_what_is_unresolved() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let orphans = |more: &[&str]| {
-        run(&rig, &[&["orphans", "--provisioner-name", rig.name()], more].concat(), "")
+        run(&fixture, &[&["orphans", "--provisioner-name", fixture.name()], more].concat(), "")
     };
     let listed = |more: &[&str]| {
         serde_json::from_str::<Value>(&orphans(&[&["-o", "json"], more].concat()).1).unwrap()
     };
-    let replica = rig.start(&["--k8s-tag-cluster-id=blue"]).await;
-    rig.ask_plainly("bound").await;
-    rig.bound("bound").await;
+    let replica = fixture.start(&["--k8s-tag-cluster-id=blue"]).await;
+    fixture.ask_plainly("bound").await;
+    fixture.bound("bound").await;
     let seed = |tags: &[&str]| {
-        rig.aws.add_volume(Volume {
+        fixture.aws.add_volume(Volume {
             tags: tags.iter().map(|key| (key.to_string(), "pvc-old".into())).collect(),
             ..Volume::default()
         })
@@ -115,14 +116,14 @@ async fn orphans_lists_what_no_pv_names_and_dismisses_only_what_is_unresolved() 
         seed(tags);
     }
 
-    rig.aws.hold(Stage::Creating);
-    let retained = rig.class_with("retained", json!({"reclaimPolicy": "Retain"})).await;
-    let lost = rig.created_for(&rig.claim("lost", &retained, json!({})).await).await;
-    rig.created_for(&rig.ask_plainly("waiting").await).await;
-    rig.crash(replica).await;
-    rig.remove(Kind::CLAIM, "lost").await;
-    let replica = rig.start(&[]).await;
-    rig.event("lost", "VolumeUnresolved", "").await;
+    fixture.aws.hold(Stage::Creating);
+    let retained = fixture.class_with("retained", json!({"reclaimPolicy": "Retain"})).await;
+    let lost = fixture.created_for(&fixture.claim("lost", &retained, json!({})).await).await;
+    fixture.created_for(&fixture.ask_plainly("waiting").await).await;
+    fixture.crash(replica).await;
+    fixture.remove(Kind::CLAIM, "lost").await;
+    let replica = fixture.start(&[]).await;
+    fixture.event("lost", "VolumeUnresolved", "").await;
 
     let ours = testbed::eventually("both volumes to show", async || {
         Some(listed(&["--k8s-tag-cluster-id=blue"]))
@@ -148,7 +149,7 @@ async fn orphans_lists_what_no_pv_names_and_dismisses_only_what_is_unresolved() 
         "{table}"
     );
 
-    let segment = rig.list(Kind::CONFIG_MAP).await.remove(0);
+    let segment = fixture.list(Kind::CONFIG_MAP).await.remove(0);
     let unresolved = row(&lost.id)["entry"].as_str().unwrap();
     let open = segment["data"].as_object().unwrap().keys().find(|key| *key != unresolved).unwrap();
     for (key, status, words) in
@@ -158,9 +159,9 @@ async fn orphans_lists_what_no_pv_names_and_dismisses_only_what_is_unresolved() 
         assert!(outcome.0 == status && outcome.1.contains(words), "{outcome:?}");
     }
     replica.metric_is("provisioner_journal_unresolved_entries", 0).await;
-    assert_eq!(rig.aws.count(Action::DeleteVolume).calls, 0);
+    assert_eq!(fixture.aws.count(Action::DeleteVolume).calls, 0);
 
-    rig.aws.deny(Action::DescribeVolumes);
+    fixture.aws.deny(Action::DescribeVolumes);
     let (status, output) = orphans(&[]);
     assert!(status == 2 && output.contains("UnauthorizedOperation"), "{output}");
 }

@@ -39,18 +39,18 @@ pub fn config() -> Config {
 }
 
 /// Runs a test with all of the simulator's switches off and, at the same time, on.
-pub async fn both_ways(test: impl AsyncFn(Rig)) {
+pub async fn both_ways(test: impl AsyncFn(Fixture)) {
     let [off, on] =
-        config().both_ways().map(|config| async { test(Rig::with(config).await).await });
+        config().both_ways().map(|config| async { test(Fixture::with(config).await).await });
     tokio::join!(off, on);
 }
 
-pub struct Rig {
+pub struct Fixture {
     sandbox: Sandbox,
     pub aws: Simulator,
 }
 
-impl Rig {
+impl Fixture {
     pub async fn new() -> Self {
         Self::with(config()).await
     }
@@ -164,7 +164,7 @@ impl Rig {
     }
 }
 
-impl Deref for Rig {
+impl Deref for Fixture {
     type Target = Sandbox;
 
     fn deref(&self) -> &Sandbox {

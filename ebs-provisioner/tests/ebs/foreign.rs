@@ -111,15 +111,15 @@ async fn life_cycle(sandbox: Sandbox, ec2: Client, mut program: Command) {
 
 #[tokio::test]
 async fn the_life_cycle_runs_against_moto() {
-    let (rig, port) = (Rig::new().await, free_port());
+    let (fixture, port) = (Fixture::new().await, free_port());
     let endpoint = format!("http://127.0.0.1:{port}");
-    let mut env = rig.aws.env();
+    let mut env = fixture.aws.env();
     env.push(("AWS_EC2_ENDPOINT", endpoint.clone()));
     let mut server = Command::new(moto_server());
     Account::isolate(&mut server, env.clone()).args(["-H", "127.0.0.1", "-p", &port.to_string()]);
     let mut server = Process::start(
         server.env("MOTO_EC2_LOAD_DEFAULT_AMIS", "false"),
-        rig.folder().join("moto.log"),
+        fixture.folder().join("moto.log"),
     )
     .unwrap();
     until("moto to answer", async || {
@@ -127,33 +127,33 @@ async fn the_life_cycle_runs_against_moto() {
         http_get(port, "/moto-api/data.json").await.is_ok()
     })
     .await;
-    let ec2 = rig.client(&endpoint);
-    life_cycle(rig.clone(), ec2.clone(), rig.command(env.clone())).await;
+    let ec2 = fixture.client(&endpoint);
+    life_cycle(fixture.clone(), ec2.clone(), fixture.command(env.clone())).await;
 
-    let _replica = rig
-        .launch(rig.command(env).args([
+    let _replica = fixture
+        .launch(fixture.command(env).args([
             "--provisioner-name",
-            rig.name(),
+            fixture.name(),
             "--leader-election=false",
         ]))
         .await;
     let source = ec2.create_volume().availability_zone("us-east-1a").size(1).send().await.unwrap();
     let snapshot = ec2.create_snapshot().set_volume_id(source.volume_id).send().await.unwrap();
-    rig.snapshot("backup", DRIVER, snapshot.snapshot_id().unwrap(), "1Gi").await;
+    fixture.snapshot("backup", DRIVER, snapshot.snapshot_id().unwrap(), "1Gi").await;
     let source =
         json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "backup"});
-    rig.ask("restored", json!({}), json!({"dataSource": source})).await;
-    rig.ask("refused", json!({"type": "gp2", "throughput": "200"}), json!({})).await;
-    rig.event("refused", FAILED, "InvalidParameterDependency").await;
-    let pv = rig.bound("restored").await;
+    fixture.ask("restored", json!({}), json!({"dataSource": source})).await;
+    fixture.ask("refused", json!({"type": "gp2", "throughput": "200"}), json!({})).await;
+    fixture.event("refused", FAILED, "InvalidParameterDependency").await;
+    let pv = fixture.bound("restored").await;
     let described = ec2.describe_volumes().volume_ids(handle(&pv)).send().await.unwrap();
     assert_eq!(described.volumes()[0].snapshot_id, snapshot.snapshot_id);
 
     // A volume that is already gone.
     ec2.delete_volume().volume_id(handle(&pv)).send().await.unwrap();
-    rig.remove_claims().await;
-    rig.gone(Kind::VOLUME, pv["metadata"]["name"].as_str().unwrap()).await;
-    assert_eq!(rig.ec2_calls(), []);
+    fixture.remove_claims().await;
+    fixture.gone(Kind::VOLUME, pv["metadata"]["name"].as_str().unwrap()).await;
+    assert_eq!(fixture.ec2_calls(), []);
 }
 
 #[tokio::test]

@@ -9,19 +9,20 @@ use crate::fixture::*;
 
 #[tokio::test]
 async fn it_takes_the_stock_controllers_place_with_the_same_lease_pv_tags_and_token() {
-    let rig = Rig::on(Sandbox::alone().await, config());
-    let system = rig.within("kube-system");
+    let fixture = Fixture::on(Sandbox::alone().await, config());
+    let system = fixture.within("kube-system");
     system.take_lease("ebs-csi-aws-com", "stock", 3600).await;
-    let replica = rig.launch(rig.command(rig.aws.env()).arg("--k8s-tag-cluster-id=prod")).await;
-    rig.node("node", json!({ZONE: "us-east-1b"})).await;
-    rig.csi_node("node", DRIVER, "i-1", &[ZONE]).await;
-    rig.class("gp3", DRIVER, json!({})).await;
-    let name = rig.claim("data", "gp3", json!({"spec": sized("1500Mi")})).await;
-    rig.event("data", "ExternalProvisioning", DRIVER).await;
-    assert_eq!(rig.aws.total().calls, 0);
+    let replica =
+        fixture.launch(fixture.command(fixture.aws.env()).arg("--k8s-tag-cluster-id=prod")).await;
+    fixture.node("node", json!({ZONE: "us-east-1b"})).await;
+    fixture.csi_node("node", DRIVER, "i-1", &[ZONE]).await;
+    fixture.class("gp3", DRIVER, json!({})).await;
+    let name = fixture.claim("data", "gp3", json!({"spec": sized("1500Mi")})).await;
+    fixture.event("data", "ExternalProvisioning", DRIVER).await;
+    assert_eq!(fixture.aws.total().calls, 0);
 
     system.patch(Kind::LEASE, "ebs-csi-aws-com", json!({"spec": {"holderIdentity": ""}})).await;
-    let (pv, volume) = (rig.bound("data").await, rig.volume_of("data").await);
+    let (pv, volume) = (fixture.bound("data").await, fixture.volume_of("data").await);
     assert_eq!(pv["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"], DRIVER);
     assert_eq!(pv["spec"]["capacity"]["storage"], "2Gi");
     assert_eq!(
@@ -40,26 +41,29 @@ async fn it_takes_the_stock_controllers_place_with_the_same_lease_pv_tags_and_to
         "kubernetes.io/cluster/prod": "owned",
         "kubernetes.io/created-for/pv/name": name,
         "kubernetes.io/created-for/pvc/name": "data",
-        "kubernetes.io/created-for/pvc/namespace": rig.name(),
+        "kubernetes.io/created-for/pvc/namespace": fixture.name(),
     });
     assert_eq!(json!(volume.tags), tags);
-    assert_eq!(rig.ec2_calls()[0], Action::CreateVolume, "no look-up comes first");
+    assert_eq!(fixture.ec2_calls()[0], Action::CreateVolume, "no look-up comes first");
 
-    rig.delete(Kind::CLAIM, "data").await;
-    rig.gone(Kind::VOLUME, &name).await;
-    rig.only(&[]).await;
+    fixture.delete(Kind::CLAIM, "data").await;
+    fixture.gone(Kind::VOLUME, &name).await;
+    fixture.only(&[]).await;
     for action in ["CreateVolume", "DeleteVolume"] {
         replica.metric_is(&format!("provisioner_aws_calls_total{{action=\"{action}\"}}"), 1).await;
     }
-    assert_eq!((rig.aws.total().failed, rig.warnings().await), (0, vec![]));
+    assert_eq!((fixture.aws.total().failed, fixture.warnings().await), (0, vec![]));
 }
 
 #[tokio::test]
 async fn help_shows_the_defaults_and_a_bad_flag_is_named() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let run = |flag: &str| {
-        let output =
-            rig.command(rig.aws.env()).args(["--kubeconfig=/dev/null", flag]).output().unwrap();
+        let output = fixture
+            .command(fixture.aws.env())
+            .args(["--kubeconfig=/dev/null", flag])
+            .output()
+            .unwrap();
         (
             output.status.success(),
             String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),

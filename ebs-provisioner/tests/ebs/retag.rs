@@ -14,93 +14,94 @@ fn user_tags(volume: Option<Volume>) -> Value {
 
 #[tokio::test]
 async fn only_the_flags_tags_change_and_what_they_overrode_comes_back() {
-    let rig = Rig::new().await;
+    let fixture = Fixture::new().await;
     let mut replica =
-        sync(&rig, "team=flag,tier=flag,gone=1,edited=1,claim={{ .PVCName }}", &[]).await;
-    let gold = rig.unique("gold");
+        sync(&fixture, "team=flag,tier=flag,gone=1,edited=1,claim={{ .PVCName }}", &[]).await;
+    let gold = fixture.unique("gold");
     let class = json!({"driverName": DRIVER, "parameters": {"tagSpecification_1": "tier=gold"}});
-    rig.create(Kind::ATTRIBUTES_CLASS, &gold, class).await;
+    fixture.create(Kind::ATTRIBUTES_CLASS, &gold, class).await;
     let parameters = json!({"tagSpecification_1": "team=class", "tagSpecification_2": "own=class"});
-    let pv = rig.ask("data", parameters, json!({"volumeAttributesClassName": gold})).await;
-    let id = rig.volume_of("data").await.id;
+    let pv = fixture.ask("data", parameters, json!({"volumeAttributesClassName": gold})).await;
+    let id = fixture.volume_of("data").await.id;
     let first =
         json!({"team": "flag", "tier": "flag", "gone": "1", "edited": "1", "claim": "data"});
-    assert_eq!(record(&rig.bound("data").await), first);
+    assert_eq!(record(&fixture.bound("data").await), first);
     replica.stop().await;
-    assert_eq!(tag_calls(&rig), 0);
+    assert_eq!(tag_calls(&fixture), 0);
 
     let by_hand =
         [("edited", "2"), ("backup", "daily")].map(|(key, value)| (key.into(), value.into()));
-    rig.aws.change_volume(&id, |volume| volume.tags.extend(by_hand));
-    let before = user_tags(rig.aws.volume(&id));
-    let replica = sync(&rig, "claim={{ .PVCName }},new={{ .PVCName | toUpper }}", &[]).await;
-    rig.event(&pv, "VolumeRefreshFailed", "DeleteTags: UnauthorizedOperation").await;
+    fixture.aws.change_volume(&id, |volume| volume.tags.extend(by_hand));
+    let before = user_tags(fixture.aws.volume(&id));
+    let replica = sync(&fixture, "claim={{ .PVCName }},new={{ .PVCName | toUpper }}", &[]).await;
+    fixture.event(&pv, "VolumeRefreshFailed", "DeleteTags: UnauthorizedOperation").await;
     assert_eq!(
-        (record(&rig.bound("data").await), user_tags(rig.aws.volume(&id))),
+        (record(&fixture.bound("data").await), user_tags(fixture.aws.volume(&id))),
         (first.clone(), before)
     );
 
     // It dies with the removal made and the addition on its way.
-    let held = rig.aws.inject(Action::CreateTags, Fault::lose_request());
-    rig.aws.allow(Action::CreateTags);
-    rig.aws.allow(Action::DeleteTags);
+    let held = fixture.aws.inject(Action::CreateTags, Fault::lose_request());
+    fixture.aws.allow(Action::CreateTags);
+    fixture.aws.allow(Action::DeleteTags);
     until("a CreateTags", async || held.hits() > 0).await;
-    rig.crash(replica).await;
+    fixture.crash(replica).await;
     held.clear();
-    assert_eq!(record(&rig.bound("data").await), first);
+    assert_eq!(record(&fixture.bound("data").await), first);
 
-    let _replica = sync(&rig, "claim={{ .PVCName }},new={{ .PVCName | toUpper }}", &[]).await;
-    recorded(&rig, &pv, json!({"claim": "data", "new": "DATA"})).await;
+    let _replica = sync(&fixture, "claim={{ .PVCName }},new={{ .PVCName | toUpper }}", &[]).await;
+    recorded(&fixture, &pv, json!({"claim": "data", "new": "DATA"})).await;
     let expected = json!({
         "team": "class", "own": "class", "tier": "gold", "edited": "2", "backup": "daily",
         "claim": "data", "new": "DATA",
     });
-    assert_eq!(user_tags(rig.aws.volume(&id)), expected);
-    let removals = rig.aws.requests(Action::DeleteTags);
+    assert_eq!(user_tags(fixture.aws.volume(&id)), expected);
+    let removals = fixture.aws.requests(Action::DeleteTags);
     assert!(removals.iter().all(|call| call.params.tags().keys().eq(["edited", "gone"])));
 }
 
 #[tokio::test]
 async fn each_volume_is_tagged_in_its_own_account_unless_it_is_not_ours_to_tag() {
-    let rig = Rig::new().await;
-    rig.aws.allow(Action::CreateTags);
-    let other = rig.aws.account("222222222222");
-    rig.aws.allow(Action::AssumeRole);
+    let fixture = Fixture::new().await;
+    fixture.aws.allow(Action::CreateTags);
+    let other = fixture.aws.account("222222222222");
+    fixture.aws.allow(Action::AssumeRole);
     let role = json!({"roleArn": other.role_arn("volumes")});
-    rig.create(Kind::SECRET, "other", json!({"stringData": role})).await;
+    fixture.create(Kind::SECRET, "other", json!({"stringData": role})).await;
     let parameters = json!({
         "csi.storage.k8s.io/provisioner-secret-name": "other",
-        "csi.storage.k8s.io/provisioner-secret-namespace": rig.name(),
+        "csi.storage.k8s.io/provisioner-secret-namespace": fixture.name(),
     });
-    let abroad = rig.ask("abroad", parameters, json!({})).await;
-    let [ours, forged, by_hand] = [(); 3].map(|()| rig.aws.add_volume(Volume::default()));
-    let (our_pv, forged_pv) = (adopt(&rig, &ours).await, adopt(&rig, &forged).await);
+    let abroad = fixture.ask("abroad", parameters, json!({})).await;
+    let [ours, forged, by_hand] = [(); 3].map(|()| fixture.aws.add_volume(Volume::default()));
+    let (our_pv, forged_pv) = (adopt(&fixture, &ours).await, adopt(&fixture, &forged).await);
     let annotate = async |pv: &str, annotations: Value| {
-        rig.patch(Kind::VOLUME, pv, json!({"metadata": {"annotations": annotations}})).await
+        fixture.patch(Kind::VOLUME, pv, json!({"metadata": {"annotations": annotations}})).await
     };
     annotate(&forged_pv, json!({RECORD: r#"{"CSIVolumeName":"pv"}"#})).await;
     // A PV without this annotation belongs to whoever has its driver's name.
-    let source = json!({"csi": {"driver": rig.name(), "volumeHandle": by_hand}});
-    let static_pv = rig.static_pv("static", source).await;
+    let source = json!({"csi": {"driver": fixture.name(), "volumeHandle": by_hand}});
+    let static_pv = fixture.static_pv("static", source).await;
     annotate(&static_pv, json!({"pv.kubernetes.io/provisioned-by": null})).await;
 
-    let mut replica = rig.start(&["--extra-tags=team=old"]).await;
-    assert_eq!(record(&rig.bound("abroad").await), Value::Null);
+    let mut replica = fixture.start(&["--extra-tags=team=old"]).await;
+    assert_eq!(record(&fixture.bound("abroad").await), Value::Null);
     replica.stop().await;
-    assert_eq!(tag_calls(&rig), 0, "nothing is synced without the flag");
+    assert_eq!(tag_calls(&fixture), 0, "nothing is synced without the flag");
 
-    let _replica = sync(&rig, "team=new", &[]).await;
+    let _replica = sync(&fixture, "team=new", &[]).await;
     for pv in [&abroad, &our_pv] {
-        recorded(&rig, pv, json!({"team": "new"})).await;
+        recorded(&fixture, pv, json!({"team": "new"})).await;
     }
     let is_passed =
         |pv: &Value| pv["metadata"]["annotations"]["provisioner-lib/revision"].is_string();
     assert!(
-        record(&rig.wait_for(Kind::VOLUME, &static_pv, "a revision", is_passed).await).is_null()
+        record(&fixture.wait_for(Kind::VOLUME, &static_pv, "a revision", is_passed).await)
+            .is_null()
     );
-    rig.event(&forged_pv, "VolumeRefreshFailed", "reserved").await;
+    fixture.event(&forged_pv, "VolumeRefreshFailed", "reserved").await;
     assert_eq!(user_tags(other.volumes().pop()), json!({"team": "new"}));
-    let tags = [ours, forged, by_hand].map(|id| user_tags(rig.aws.volume(&id)));
+    let tags = [ours, forged, by_hand].map(|id| user_tags(fixture.aws.volume(&id)));
     assert_eq!(tags, [json!({"team": "new"}), json!({}), json!({})]);
-    assert_eq!(tag_calls(&rig), 1);
+    assert_eq!(tag_calls(&fixture), 1);
 }

@@ -6,7 +6,7 @@ use aws_simulator::{Account, Action, Volume};
 use serde_json::{Value, json};
 
 pub use crate::fixture::config;
-use crate::fixture::{DRIVER, Rig, ZONE, confined_to};
+use crate::fixture::{DRIVER, Fixture, ZONE, confined_to};
 
 pub const CREATE: Action = Action::CreateVolume;
 pub const DELETE: Action = Action::DeleteVolume;
@@ -15,8 +15,8 @@ pub const TOPOLOGY_KEYS: &[&str] = &[ZONE];
 pub const FIRST_RELEASE: &str = include_str!("first-release.json");
 
 /// The program under its default name.
-pub fn program(rig: &Rig, flags: &[&str]) -> Command {
-    let mut command = rig.command(rig.aws.env());
+pub fn program(fixture: &Fixture, flags: &[&str]) -> Command {
+    let mut command = fixture.command(fixture.aws.env());
     command.args(flags);
     command
 }
@@ -48,7 +48,7 @@ pub fn seed(account: &Account) -> String {
     account.add_volume(Volume::default())
 }
 
-/// Seeds what a fixture describes.
+/// Seeds what a recording describes.
 pub fn seed_as(account: &Account, storage: &Value) {
     let (id, tags, create_time) = serde_json::from_value(storage.clone()).unwrap();
     account.add_volume(Volume { id, tags, create_time, ..Volume::default() });

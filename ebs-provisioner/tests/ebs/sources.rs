@@ -8,41 +8,44 @@ use crate::fixture::*;
 
 #[tokio::test]
 async fn a_snapshot_is_restored_and_a_missing_one_is_named() {
-    let rig = Rig::new().await;
-    let _replica = rig.start(&[]).await;
-    let id = rig.aws.add_snapshot(Snapshot::default());
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[]).await;
+    let id = fixture.aws.add_snapshot(Snapshot::default());
     for (name, handle) in [("kept", &*id), ("lost", "snap-0123456789abcdef0")] {
-        rig.snapshot(name, DRIVER, handle, "1Gi").await;
+        fixture.snapshot(name, DRIVER, handle, "1Gi").await;
         let source = json!({"dataSource": {"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": name}});
-        rig.ask(name, json!({"volumeInitializationRate": "200"}), merged(source, sized("3Gi")))
+        fixture
+            .ask(name, json!({"volumeInitializationRate": "200"}), merged(source, sized("3Gi")))
             .await;
     }
-    let volume = rig.volume_of("kept").await;
+    let volume = fixture.volume_of("kept").await;
     assert_eq!(
         (&volume.snapshot_id, volume.size_gib, volume.initialization_rate),
         (&Some(id), 3, Some(200))
     );
-    rig.event("lost", FAILED, "InvalidSnapshot.NotFound").await;
-    assert_eq!(rig.aws.volumes_ever(), [volume]);
+    fixture.event("lost", FAILED, "InvalidSnapshot.NotFound").await;
+    assert_eq!(fixture.aws.volumes_ever(), [volume]);
 }
 
 #[tokio::test]
 async fn a_clone_is_made_once_in_its_sources_zone_and_encrypted_as_its_class_asks() {
-    both_ways(async |rig| {
-        let _replica = rig.start(&[]).await;
-        rig.ask_plainly("source").await;
-        let source = rig.volume_of("source").await;
+    both_ways(async |fixture| {
+        let _replica = fixture.start(&[]).await;
+        fixture.ask_plainly("source").await;
+        let source = fixture.volume_of("source").await;
         let clone = json!({"dataSource": {"kind": "PersistentVolumeClaim", "name": "source"}});
-        rig.aws.inject(Action::CopyVolumes, Fault::lose_reply().times(1));
-        rig.ask("copy", json!({"encrypted": "true"}), merged(clone.clone(), sized("2Gi"))).await;
-        let elsewhere = rig.class_with("b", confined_to(ZONE, "us-east-1b")).await;
-        rig.claim("far", &elsewhere, json!({"spec": clone})).await;
+        fixture.aws.inject(Action::CopyVolumes, Fault::lose_reply().times(1));
+        fixture
+            .ask("copy", json!({"encrypted": "true"}), merged(clone.clone(), sized("2Gi")))
+            .await;
+        let elsewhere = fixture.class_with("b", confined_to(ZONE, "us-east-1b")).await;
+        fixture.claim("far", &elsewhere, json!({"spec": clone})).await;
 
-        let copy = rig.volume_of("copy").await;
+        let copy = fixture.volume_of("copy").await;
         assert_eq!((copy.source_volume_id.as_ref(), copy.size_gib), (Some(&source.id), 2));
         assert!(copy.kms_key_arn.is_some());
-        rig.event("far", FAILED, "its source's zone, us-east-1a").await;
-        assert_eq!(rig.aws.volumes_ever(), [source, copy]);
+        fixture.event("far", FAILED, "its source's zone, us-east-1a").await;
+        assert_eq!(fixture.aws.volumes_ever(), [source, copy]);
     })
     .await;
 }

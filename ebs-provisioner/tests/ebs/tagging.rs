@@ -13,19 +13,19 @@ pub fn record(pv: &Value) -> Value {
     text.map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
 }
 
-pub async fn recorded(rig: &Rig, pv: &str, tags: Value) {
-    rig.wait_for(Kind::VOLUME, pv, &tags.to_string(), |pv| record(pv) == tags).await;
+pub async fn recorded(fixture: &Fixture, pv: &str, tags: Value) {
+    fixture.wait_for(Kind::VOLUME, pv, &tags.to_string(), |pv| record(pv) == tags).await;
 }
 
-pub async fn sync(rig: &Rig, tags: &str, flags: &[&str]) -> Replica {
-    rig.start(&[&["--sync-tags", "--extra-tags", tags], flags].concat()).await
+pub async fn sync(fixture: &Fixture, tags: &str, flags: &[&str]) -> Replica {
+    fixture.start(&[&["--sync-tags", "--extra-tags", tags], flags].concat()).await
 }
 
 /// Makes a PV of ours for a volume, and returns its name.
-pub async fn adopt(rig: &Rig, id: &str) -> String {
-    rig.static_pv(id, json!({"csi": {"driver": DRIVER, "volumeHandle": id}})).await
+pub async fn adopt(fixture: &Fixture, id: &str) -> String {
+    fixture.static_pv(id, json!({"csi": {"driver": DRIVER, "volumeHandle": id}})).await
 }
 
-pub fn tag_calls(rig: &Rig) -> usize {
-    rig.aws.count(Action::CreateTags).calls + rig.aws.count(Action::DeleteTags).calls
+pub fn tag_calls(fixture: &Fixture) -> usize {
+    fixture.aws.count(Action::CreateTags).calls + fixture.aws.count(Action::DeleteTags).calls
 }

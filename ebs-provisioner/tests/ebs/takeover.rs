@@ -11,7 +11,7 @@ use crate::fixture::*;
 
 /// Sends what the stock driver sends for a plain 1Gi claim, and returns the volume's id.
 async fn stock_create(
-    rig: &Rig,
+    fixture: &Fixture,
     claim: &str,
     pv: &str,
     seed: &str,
@@ -23,15 +23,15 @@ async fn stock_create(
         ("ebs.csi.aws.com/cluster", "true"),
         ("kubernetes.io/created-for/pv/name", pv),
         ("kubernetes.io/created-for/pvc/name", claim),
-        ("kubernetes.io/created-for/pvc/namespace", rig.name()),
+        ("kubernetes.io/created-for/pvc/namespace", fixture.name()),
     ];
     let tags =
         tags.iter().chain(extra).map(|&(key, value)| Tag::builder().key(key).value(value).build());
     let tags = TagSpecification::builder()
         .resource_type(ResourceType::Volume)
         .set_tags(Some(tags.collect()));
-    let request = rig
-        .client(&rig.aws.endpoint())
+    let request = fixture
+        .client(&fixture.aws.endpoint())
         .create_volume()
         .client_token(hex::encode(Sha256::digest(format!("{pv}{seed}"))))
         .availability_zone(zone)
@@ -45,22 +45,22 @@ async fn stock_create(
 
 #[tokio::test]
 async fn its_volume_is_adopted_whatever_its_token_and_tags() {
-    both_ways(async |rig| {
+    both_ways(async |fixture| {
         let here = "us-east-1a";
-        let same = rig.ask_plainly("same").await;
-        let same = stock_create(&rig, "same", &same, "", here, &[]).await;
-        let tagged = rig.ask_plainly("tagged").await;
-        let tagged = stock_create(&rig, "tagged", &tagged, "", here, &[("old", "tag")]).await;
-        let spent = rig.ask_plainly("spent").await;
-        rig.aws.remove_volume(&stock_create(&rig, "spent", &spent, "", here, &[]).await);
-        let spent = stock_create(&rig, "spent", &spent, "-2", here, &[]).await;
+        let same = fixture.ask_plainly("same").await;
+        let same = stock_create(&fixture, "same", &same, "", here, &[]).await;
+        let tagged = fixture.ask_plainly("tagged").await;
+        let tagged = stock_create(&fixture, "tagged", &tagged, "", here, &[("old", "tag")]).await;
+        let spent = fixture.ask_plainly("spent").await;
+        fixture.aws.remove_volume(&stock_create(&fixture, "spent", &spent, "", here, &[]).await);
+        let spent = stock_create(&fixture, "spent", &spent, "-2", here, &[]).await;
 
-        let _replica = rig.start(&[]).await;
+        let _replica = fixture.start(&[]).await;
         for (claim, id) in [("same", &same), ("tagged", &tagged), ("spent", &spent)] {
-            assert_eq!(&rig.volume_of(claim).await.id, id, "{claim}");
+            assert_eq!(&fixture.volume_of(claim).await.id, id, "{claim}");
         }
-        assert_eq!((rig.aws.volumes_ever().len(), rig.warnings().await), (4, vec![]));
-        let replays = rig.aws.requests(Action::CreateVolume);
+        assert_eq!((fixture.aws.volumes_ever().len(), fixture.warnings().await), (4, vec![]));
+        let replays = fixture.aws.requests(Action::CreateVolume);
         assert!(
             replays
                 .iter()
@@ -73,54 +73,54 @@ async fn its_volume_is_adopted_whatever_its_token_and_tags() {
 
 #[tokio::test]
 async fn its_volume_is_replaced_if_it_is_in_another_zone_or_not_what_the_class_asks() {
-    both_ways(async |rig| {
-        let pv = rig.ask_plainly("moved").await;
-        let elsewhere = stock_create(&rig, "moved", &pv, "", "us-east-1b", &[]).await;
+    both_ways(async |fixture| {
+        let pv = fixture.ask_plainly("moved").await;
+        let elsewhere = stock_create(&fixture, "moved", &pv, "", "us-east-1b", &[]).await;
         // The stock driver reads this as false.
-        let pv = rig.ask("secret", json!({"encrypted": "True"}), json!({})).await;
-        let plain = stock_create(&rig, "secret", &pv, "", "us-east-1a", &[]).await;
-        rig.aws.advance(Duration::from_mins(1));
+        let pv = fixture.ask("secret", json!({"encrypted": "True"}), json!({})).await;
+        let plain = stock_create(&fixture, "secret", &pv, "", "us-east-1a", &[]).await;
+        fixture.aws.advance(Duration::from_mins(1));
 
-        let _replica = rig.start(&[]).await;
-        let (moved, secret) = (rig.volume_of("moved").await, rig.volume_of("secret").await);
+        let _replica = fixture.start(&[]).await;
+        let (moved, secret) = (fixture.volume_of("moved").await, fixture.volume_of("secret").await);
         assert_eq!((&*moved.zone, secret.kms_key_arn.is_some()), ("us-east-1a", true));
         // Nothing shows that they were never used.
-        rig.event("moved", "StrayVolumeKept", "us-east-1b").await;
+        fixture.event("moved", "StrayVolumeKept", "us-east-1b").await;
         for id in [&elsewhere, &plain] {
-            rig.unresolved_entry(id).await;
+            fixture.unresolved_entry(id).await;
         }
-        rig.only(&[&elsewhere, &plain, &moved.id, &secret.id]).await;
+        fixture.only(&[&elsewhere, &plain, &moved.id, &secret.id]).await;
     })
     .await;
 }
 
 #[tokio::test]
 async fn a_namesake_that_may_hold_data_is_kept_and_reported() {
-    let rig = Rig::new().await;
-    let pv = rig.ask_plainly("data").await;
+    let fixture = Fixture::new().await;
+    let pv = fixture.ask_plainly("data").await;
     let namesake = || Volume {
         zone: "us-east-1b".into(),
         tags: [("CSIVolumeName".into(), pv.clone())].into(),
         ..Volume::default()
     };
     let yesterday = (SystemTime::now() - Duration::from_hours(24)).try_into().unwrap();
-    let old = rig.aws.add_volume(Volume { create_time: yesterday, ..namesake() });
+    let old = fixture.aws.add_volume(Volume { create_time: yesterday, ..namesake() });
     let restored =
-        rig.aws.add_volume(Volume { snapshot_id: Some("snap-00000001".into()), ..namesake() });
-    let held = rig.aws.add_volume(namesake());
-    rig.static_pv("held", json!({"csi": {"driver": DRIVER, "volumeHandle": held}})).await;
+        fixture.aws.add_volume(Volume { snapshot_id: Some("snap-00000001".into()), ..namesake() });
+    let held = fixture.aws.add_volume(namesake());
+    fixture.static_pv("held", json!({"csi": {"driver": DRIVER, "volumeHandle": held}})).await;
 
-    let replica = rig.start(&[]).await;
-    rig.only(&[&old, &restored, &held, &rig.volume_of("data").await.id]).await;
+    let replica = fixture.start(&[]).await;
+    fixture.only(&[&old, &restored, &held, &fixture.volume_of("data").await.id]).await;
     for reason in ["over an hour older", "another source", "a PV holds it"] {
-        rig.event("data", "StrayVolumeKept", reason).await;
+        fixture.event("data", "StrayVolumeKept", reason).await;
     }
-    assert_eq!(rig.aws.count(Action::DeleteVolume).calls, 0);
+    assert_eq!(fixture.aws.count(Action::DeleteVolume).calls, 0);
 
     // The one that a PV holds is no leak.
-    rig.event(&pv, "VolumeUnresolved", &old).await;
+    fixture.event(&pv, "VolumeUnresolved", &old).await;
     replica.metric_is("provisioner_journal_unresolved_entries", 2).await;
-    let entries = rig.journal().await;
+    let entries = fixture.journal().await;
     for id in [old, restored] {
         assert!(entries.iter().any(|entry| entry["checkpoint"]["storageId"] == id), "{entries:?}");
     }

@@ -6,25 +6,26 @@ use aws_simulator::{Account, Action};
 use serde_json::json;
 use testbed::Kind;
 
-use crate::fixture::{DRIVER, GROUP, PROGRAM, Rig, STOCK_POLICY, SUBNET, both_ways, sized};
+use crate::fixture::{DRIVER, Fixture, GROUP, PROGRAM, STOCK_POLICY, SUBNET, both_ways, sized};
 
 #[tokio::test]
 async fn a_stock_class_gives_the_stock_pv_under_the_stock_lease() {
-    let rig = Rig::new().await;
-    let mut command = rig.stock_command(&["--extra-tags=cluster=blue,team=flag"]);
-    let replica = rig.launch(&mut command).await;
+    let fixture = Fixture::new().await;
+    let mut command = fixture.stock_command(&["--extra-tags=cluster=blue,team=flag"]);
+    let replica = fixture.launch(&mut command).await;
     let parameters = json!({
         "subnetId": SUBNET,
         "securityGroupIds": GROUP,
         "deploymentType": "SCRATCH_2",
         "extraTags": "team=class",
     });
-    rig.class(rig.name(), DRIVER, json!({"parameters": parameters, "mountOptions": ["flock"]}))
+    fixture
+        .class(fixture.name(), DRIVER, json!({"parameters": parameters, "mountOptions": ["flock"]}))
         .await;
-    let volume = rig.claim("data", rig.name(), sized("1.2Ti")).await;
+    let volume = fixture.claim("data", fixture.name(), sized("1.2Ti")).await;
 
-    let pv = rig.bound("data").await;
-    let [fs] = &rig.aws.file_systems_ever()[..] else { panic!("not one file system") };
+    let pv = fixture.bound("data").await;
+    let [fs] = &fixture.aws.file_systems_ever()[..] else { panic!("not one file system") };
     let identity = "storage.kubernetes.io/csiProvisionerIdentity";
     let attributes = json!({
         "dnsname": fs.dns_name(),
@@ -44,61 +45,66 @@ async fn a_stock_class_gives_the_stock_pv_under_the_stock_lease() {
         json!(fs.tags),
         json!({"CSIVolumeName": volume, "cluster": "blue", "team": "class"})
     );
-    assert!(rig.within("kube-system").get(Kind::LEASE, "fsx-csi-aws-com").await.is_some());
-    assert_eq!(rig.event("data", "CreatingFileSystem", &fs.id).await["type"], "Normal");
-    rig.event("data", "CapacityRoundedUp", "1228.8 GiB, but the next size that FSx offers is 2400")
+    assert!(fixture.within("kube-system").get(Kind::LEASE, "fsx-csi-aws-com").await.is_some());
+    assert_eq!(fixture.event("data", "CreatingFileSystem", &fs.id).await["type"], "Normal");
+    fixture
+        .event("data", "CapacityRoundedUp", "1228.8 GiB, but the next size that FSx offers is 2400")
         .await;
-    rig.event("data", "ProvisioningSucceeded", &volume).await;
-    assert_eq!(rig.warnings().await, [""; 0]);
+    fixture.event("data", "ProvisioningSucceeded", &volume).await;
+    assert_eq!(fixture.warnings().await, [""; 0]);
 
-    rig.delete(Kind::CLAIM, "data").await;
-    rig.gone(Kind::VOLUME, &volume).await;
-    assert_eq!(rig.aws.file_systems(), []);
-    assert_eq!((rig.listings(), rig.calls(Action::DeleteFileSystem)), (1, 1));
+    fixture.delete(Kind::CLAIM, "data").await;
+    fixture.gone(Kind::VOLUME, &volume).await;
+    assert_eq!(fixture.aws.file_systems(), []);
+    assert_eq!((fixture.listings(), fixture.calls(Action::DeleteFileSystem)), (1, 1));
     replica.metric_is(r#"provisioner_aws_calls_total{action="CreateFileSystem"}"#, 1).await;
 }
 
 #[tokio::test]
 async fn under_another_name_the_pv_is_still_the_stock_drivers() {
-    both_ways(async |rig| {
-        let _replica = rig.start(&[]).await;
-        let volume = rig.plain_claim().await;
-        rig.binds_once(&volume).await;
-        let pv = rig.bound("data").await;
+    both_ways(async |fixture| {
+        let _replica = fixture.start(&[]).await;
+        let volume = fixture.plain_claim().await;
+        fixture.binds_once(&volume).await;
+        let pv = fixture.bound("data").await;
         assert_eq!(pv["spec"]["csi"]["driver"], DRIVER);
         assert_eq!(pv["spec"]["csi"]["volumeAttributes"]["mountname"], "fsx");
-        assert_eq!(pv["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"], rig.name());
-        rig.event("data", "ProvisioningSucceeded", &volume).await;
-        assert!(rig.events("data").await.iter().all(|e| e["reason"] != "CapacityRoundedUp"));
+        assert_eq!(
+            pv["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"],
+            fixture.name()
+        );
+        fixture.event("data", "ProvisioningSucceeded", &volume).await;
+        assert!(fixture.events("data").await.iter().all(|e| e["reason"] != "CapacityRoundedUp"));
 
-        rig.delete(Kind::CLAIM, "data").await;
-        rig.gone(Kind::VOLUME, &volume).await;
-        assert_eq!(rig.aws.file_systems(), []);
+        fixture.delete(Kind::CLAIM, "data").await;
+        fixture.gone(Kind::VOLUME, &volume).await;
+        assert_eq!(fixture.aws.file_systems(), []);
     })
     .await;
 }
 
 #[tokio::test]
 async fn a_provisioner_secret_puts_the_file_system_in_another_account() {
-    let rig = Rig::new().await;
-    let other = rig.aws.account("222222222222");
+    let fixture = Fixture::new().await;
+    let other = fixture.aws.account("222222222222");
     other.allow_only(&STOCK_POLICY);
-    let _replica = rig.start(&[]).await;
-    rig.create(Kind::SECRET, "blue", json!({"stringData": {"accessKeyId": "half"}})).await;
-    rig.set_class(json!({
-        "csi.storage.k8s.io/provisioner-secret-name": "blue",
-        "csi.storage.k8s.io/provisioner-secret-namespace": rig.name(),
-    }))
-    .await;
-    let volume = rig.ask("data").await;
-    rig.event("data", "ProvisioningFailed", "secretAccessKey").await;
+    let _replica = fixture.start(&[]).await;
+    fixture.create(Kind::SECRET, "blue", json!({"stringData": {"accessKeyId": "half"}})).await;
+    fixture
+        .set_class(json!({
+            "csi.storage.k8s.io/provisioner-secret-name": "blue",
+            "csi.storage.k8s.io/provisioner-secret-namespace": fixture.name(),
+        }))
+        .await;
+    let volume = fixture.ask("data").await;
+    fixture.event("data", "ProvisioningFailed", "secretAccessKey").await;
     let keys = json!({"accessKeyId": other.access_key(), "secretAccessKey": other.secret_key()});
-    rig.patch(Kind::SECRET, "blue", json!({"stringData": keys})).await;
+    fixture.patch(Kind::SECRET, "blue", json!({"stringData": keys})).await;
 
-    assert!(other.file_system(&rig.handle("data").await).is_some());
-    rig.delete(Kind::CLAIM, "data").await;
-    rig.gone(Kind::VOLUME, &volume).await;
-    assert_eq!((other.file_systems(), rig.aws.file_systems_ever()), (vec![], vec![]));
+    assert!(other.file_system(&fixture.handle("data").await).is_some());
+    fixture.delete(Kind::CLAIM, "data").await;
+    fixture.gone(Kind::VOLUME, &volume).await;
+    assert_eq!((other.file_systems(), fixture.aws.file_systems_ever()), (vec![], vec![]));
 }
 
 #[test]

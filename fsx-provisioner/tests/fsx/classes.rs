@@ -6,11 +6,11 @@ use aws_simulator::{Action, Fault};
 use serde_json::{Value, json};
 use testbed::{Kind, merged};
 
-use crate::fixture::{GROUP, Rig, SUBNET, both_ways, sized};
+use crate::fixture::{Fixture, GROUP, SUBNET, both_ways, sized};
 
 /// The fields of the create for a volume, with those of `LustreConfiguration` unprefixed.
-fn sent(rig: &Rig, volume: &str) -> Value {
-    let creates = rig.aws.requests(Action::CreateFileSystem);
+fn sent(fixture: &Fixture, volume: &str) -> Value {
+    let creates = fixture.aws.requests(Action::CreateFileSystem);
     let create = creates.iter().find(|call| call.params.mentions(volume)).unwrap();
     let fields = create.params.iter().filter(|(name, _)| !name.starts_with("Tags."));
     let fields = fields.map(|(name, value)| (name.replace("LustreConfiguration.", ""), value));
@@ -103,13 +103,13 @@ async fn every_stock_parameter_reaches_fsx_and_nothing_else_does() {
             }),
         ),
     ];
-    both_ways(async |rig| {
-        let _replica = rig.start(&[]).await;
+    both_ways(async |fixture| {
+        let _replica = fixture.start(&[]).await;
         let mut volumes = Vec::new();
         for (claim, parameters, _) in &cases {
-            volumes.push(rig.claim_with(claim, parameters.clone(), sized("1Gi")).await);
+            volumes.push(fixture.claim_with(claim, parameters.clone(), sized("1Gi")).await);
         }
-        rig.all_bound(cases.len()).await;
+        fixture.all_bound(cases.len()).await;
         for ((claim, _, fields), volume) in cases.iter().zip(volumes) {
             let common = json!({
                 "ClientRequestToken": volume,
@@ -118,17 +118,17 @@ async fn every_stock_parameter_reaches_fsx_and_nothing_else_does() {
                 "SubnetIds.1": SUBNET,
                 "SecurityGroupIds.1": GROUP,
             });
-            assert_eq!(sent(&rig, &volume), merged(common, fields.clone()), "{claim}");
+            assert_eq!(sent(&fixture, &volume), merged(common, fields.clone()), "{claim}");
         }
-        assert_eq!(rig.warnings().await, [""; 0]);
+        assert_eq!(fixture.warnings().await, [""; 0]);
     })
     .await;
 }
 
 #[tokio::test]
 async fn what_cannot_work_gets_a_warning_with_its_cause_and_no_call() {
-    let rig = Rig::new().await;
-    let replica = rig.start(&[]).await;
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&[]).await;
     let spec = |spec| json!({"spec": spec});
     let source = json!({"kind": "PersistentVolumeClaim", "name": "other"});
     let limit = json!({"resources": {"limits": {"storage": "1Ti"}}});
@@ -147,12 +147,12 @@ async fn what_cannot_work_gets_a_warning_with_its_cause_and_no_call() {
         ),
     ];
     for (claim, parameters, patch, _) in &cases {
-        rig.claim_with(claim, parameters.clone(), patch.clone()).await;
+        fixture.claim_with(claim, parameters.clone(), patch.clone()).await;
     }
     for (claim, .., cause) in &cases {
-        assert_eq!(rig.event(claim, "ProvisioningFailed", cause).await["type"], "Warning");
+        assert_eq!(fixture.event(claim, "ProvisioningFailed", cause).await["type"], "Warning");
     }
-    assert_eq!(rig.calls(Action::CreateFileSystem), 0);
+    assert_eq!(fixture.calls(Action::CreateFileSystem), 0);
     // These reasons are the ones that are retried slowly.
     let metrics = replica.metrics().await;
     let count = |reason| metrics.get(&format!("provisioner_failures_total{{reason=\"{reason}\"}}"));
@@ -161,63 +161,65 @@ async fn what_cannot_work_gets_a_warning_with_its_cause_and_no_call() {
 
 #[tokio::test]
 async fn an_unknown_key_gets_a_warning_and_does_not_block() {
-    let rig = Rig::new().await;
-    let _replica = rig.start(&[]).await;
-    rig.claim_with("data", json!({"deploymenttype": "SCRATCH_2"}), sized("1Gi")).await;
-    let event = rig.event("data", "ParameterIgnored", "nearest known one is deploymentType").await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[]).await;
+    fixture.claim_with("data", json!({"deploymenttype": "SCRATCH_2"}), sized("1Gi")).await;
+    let event =
+        fixture.event("data", "ParameterIgnored", "nearest known one is deploymentType").await;
     assert_eq!(event["type"], "Warning");
-    let fs = rig.aws.file_system(&rig.handle("data").await).unwrap();
+    let fs = fixture.aws.file_system(&fixture.handle("data").await).unwrap();
     assert_eq!(fs.deployment_type(), Some("SCRATCH_1"));
 }
 
 #[tokio::test]
 async fn a_refusal_by_aws_is_quoted_and_a_mended_class_is_tried_at_once() {
-    let rig = Rig::new().await;
-    let _replica = rig.start(&["--visibility-lag=1s"]).await;
-    rig.aws.remove_network("sg-0badbad0");
-    rig.set_class(json!({"securityGroupIds": "sg-0badbad0"})).await;
-    let volume = rig.ask("data").await;
-    rig.event("data", "ProvisioningFailed", "InvalidNetworkSettings: 'sg-0badbad0'").await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&["--visibility-lag=1s"]).await;
+    fixture.aws.remove_network("sg-0badbad0");
+    fixture.set_class(json!({"securityGroupIds": "sg-0badbad0"})).await;
+    let volume = fixture.ask("data").await;
+    fixture.event("data", "ProvisioningFailed", "InvalidNetworkSettings: 'sg-0badbad0'").await;
 
     // The code of a reused token, which FSx also gives to some combinations.
     let incompatible = Fault::error("IncompatibleParameterError", "LZ4 will not do");
-    let incompatible = rig.aws.inject(Action::CreateFileSystem, incompatible.mentioning("LZ4"));
-    rig.set_class(json!({"dataCompressionType": "LZ4"})).await;
-    rig.event("data", "ProvisioningFailed", "LZ4 will not do").await;
+    let incompatible = fixture.aws.inject(Action::CreateFileSystem, incompatible.mentioning("LZ4"));
+    fixture.set_class(json!({"dataCompressionType": "LZ4"})).await;
+    fixture.event("data", "ProvisioningFailed", "LZ4 will not do").await;
     testbed::until("a try under a new token", async || incompatible.hits() >= 2).await;
-    rig.journal_emptied().await;
+    fixture.journal_emptied().await;
 
-    rig.aws.set_file_system_quota(Some(0), None);
-    rig.set_class(json!({})).await;
-    rig.event("data", "ProvisioningFailed", "ServiceLimitExceeded").await;
-    rig.aws.set_file_system_quota(None, None);
-    rig.binds_once(&volume).await;
+    fixture.aws.set_file_system_quota(Some(0), None);
+    fixture.set_class(json!({})).await;
+    fixture.event("data", "ProvisioningFailed", "ServiceLimitExceeded").await;
+    fixture.aws.set_file_system_quota(None, None);
+    fixture.binds_once(&volume).await;
 }
 
 #[tokio::test]
 async fn one_class_makes_each_file_system_in_the_zone_of_its_pod() {
-    let rig = Rig::new().await;
-    let _replica = rig.start(&[]).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[]).await;
     let subnets = "us-east-1a=subnet-aaaaaaaa, use1-az2=subnet-bbbbbbbb";
     let class = |fallback: Value| {
         let parameters = json!({"subnetId": fallback, "subnetIdsByZone": subnets});
         json!({"volumeBindingMode": "WaitForFirstConsumer", "parameters": parameters})
     };
-    rig.named_class(rig.name(), class(Value::Null)).await;
+    fixture.named_class(fixture.name(), class(Value::Null)).await;
     for (zone, id) in [("a", "use1-az1"), ("b", "use1-az2"), ("c", "use1-az3")] {
         let name = format!("us-east-1{zone}");
         let labels = json!({"topology.kubernetes.io/zone": name, "topology.k8s.aws/zone-id": id});
-        rig.node(&format!("{}-{zone}", rig.name()), labels).await;
-        rig.ask(zone).await;
+        fixture.node(&format!("{}-{zone}", fixture.name()), labels).await;
+        fixture.ask(zone).await;
         let selector = json!({"nodeSelector": {"topology.kubernetes.io/zone": name}});
-        rig.pod(&format!("pod-{zone}"), zone, json!({"spec": selector})).await;
+        fixture.pod(&format!("pod-{zone}"), zone, json!({"spec": selector})).await;
     }
-    let subnet = async |claim| rig.aws.file_system(&rig.handle(claim).await).unwrap().subnet_ids;
+    let subnet =
+        async |claim| fixture.aws.file_system(&fixture.handle(claim).await).unwrap().subnet_ids;
     assert_eq!([subnet("a").await, subnet("b").await], [["subnet-aaaaaaaa"], ["subnet-bbbbbbbb"]]);
-    assert_eq!(rig.scheduled("pod-b").await, format!("{}-b", rig.name()));
+    assert_eq!(fixture.scheduled("pod-b").await, format!("{}-b", fixture.name()));
 
-    rig.event("c", "ProvisioningFailed", "no subnet for us-east-1c").await;
-    rig.remove(Kind::CLASS, rig.name()).await;
-    rig.named_class(rig.name(), class(SUBNET.into())).await;
+    fixture.event("c", "ProvisioningFailed", "no subnet for us-east-1c").await;
+    fixture.remove(Kind::CLASS, fixture.name()).await;
+    fixture.named_class(fixture.name(), class(SUBNET.into())).await;
     assert_eq!(subnet("c").await, [SUBNET]);
 }

@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 
 use crate::fixture::*;
 
-fn run(rig: &Rig, arguments: &[&str]) -> (i32, String) {
-    let output = rig
+fn run(fixture: &Fixture, arguments: &[&str]) -> (i32, String) {
+    let output = fixture
         .command(&[])
         .args(arguments)
-        .env("KUBECONFIG", rig.plane().kubeconfig())
+        .env("KUBECONFIG", fixture.plane().kubeconfig())
         .output()
         .unwrap();
     (
@@ -20,8 +20,8 @@ fn run(rig: &Rig, arguments: &[&str]) -> (i32, String) {
 
 #[tokio::test]
 async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_aws() {
-    let rig = Rig::new().await;
-    let file = rig.folder().join("class.yaml");
+    let fixture = Fixture::new().await;
+    let file = fixture.folder().join("class.yaml");
     let zonal = format!("parameters: {{subnetIdsByZone: us-east-1a={SUBNET}}}");
     for (rest, status, words) in [
         (
@@ -40,23 +40,24 @@ async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_a
     ] {
         let head = format!(
             "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata: {{name: fast}}\nprovisioner: {}",
-            rig.name()
+            fixture.name()
         );
         std::fs::write(&file, format!("{head}\n{rest}\n")).unwrap();
-        let outcome = run(&rig, &["check", "--size=1.2Ti", file.to_str().unwrap()]);
+        let outcome = run(&fixture, &["check", "--size=1.2Ti", file.to_str().unwrap()]);
         assert!(outcome.0 == status && outcome.1.contains(words), "{rest}: {outcome:?}");
     }
-    assert_eq!(rig.aws.total().calls, 0);
+    assert_eq!(fixture.aws.total().calls, 0);
 }
 
 #[tokio::test]
 async fn orphans_lists_tagged_file_systems_that_no_pv_names() {
-    let rig = Rig::new().await;
-    rig.aws.add_file_systems(60);
-    let stray = rig.seed("pvc-stray", Lifecycle::Available);
-    rig.static_volume("held", &rig.seed("pvc-held", Lifecycle::Available), json!({})).await;
+    let fixture = Fixture::new().await;
+    fixture.aws.add_file_systems(60);
+    let stray = fixture.seed("pvc-stray", Lifecycle::Available);
+    fixture.static_volume("held", &fixture.seed("pvc-held", Lifecycle::Available), json!({})).await;
 
-    let list: Value = serde_json::from_str(&run(&rig, &["orphans", "--output=json"]).1).unwrap();
+    let list: Value =
+        serde_json::from_str(&run(&fixture, &["orphans", "--output=json"]).1).unwrap();
     let [row] = &list["orphans"].as_array().unwrap()[..] else { panic!("{list}") };
     assert_eq!(
         json!([row["storageId"], row["volumeName"], row["bytes"]]),

@@ -29,17 +29,17 @@ pub fn quick() -> Config {
 }
 
 /// Runs a test with the simulator's switches all off and all on, side by side.
-pub async fn both_ways(test: impl AsyncFn(Rig)) {
-    join_all(quick().both_ways().map(async |config| test(Rig::with(config).await).await)).await;
+pub async fn both_ways(test: impl AsyncFn(Fixture)) {
+    join_all(quick().both_ways().map(async |config| test(Fixture::with(config).await).await)).await;
 }
 
 /// Its provisioner, class and Lease are all named after its sandbox.
-pub struct Rig {
+pub struct Fixture {
     sandbox: Sandbox,
     pub aws: Simulator,
 }
 
-impl Rig {
+impl Fixture {
     pub async fn new() -> Self {
         Self::with(quick()).await
     }
@@ -54,7 +54,7 @@ impl Rig {
         Self { sandbox, aws }
     }
 
-    /// Under the default name. `flags` replace the rig's own.
+    /// Under the default name. `flags` replace the fixture's own.
     pub fn stock_command(&self, flags: &[&str]) -> Command {
         let name = |flag: &&str| flag.split('=').next().map(str::to_owned);
         let is_free = |own: &&str| !flags.iter().any(|flag| name(flag) == name(own));
@@ -86,18 +86,18 @@ impl Rig {
         self.class(name, self.name(), merged(base, patch)).await;
     }
 
-    /// Creates or replaces the rig's class.
+    /// Creates or replaces the fixture's class.
     pub async fn set_class(&self, parameters: Value) {
         self.remove(Kind::CLASS, self.name()).await;
         self.named_class(self.name(), json!({"parameters": parameters})).await;
     }
 
-    /// Creates a claim of the rig's class, and returns its PV's name.
+    /// Creates a claim of the fixture's class, and returns its PV's name.
     pub async fn ask(&self, claim: &str) -> String {
         self.claim(claim, self.name(), sized("1200Gi")).await
     }
 
-    /// Creates the rig's class and the claim `data`, and returns the PV's name.
+    /// Creates the fixture's class and the claim `data`, and returns the PV's name.
     pub async fn plain_claim(&self) -> String {
         self.set_class(json!({})).await;
         self.ask("data").await
@@ -192,7 +192,7 @@ impl Rig {
     }
 }
 
-impl Deref for Rig {
+impl Deref for Fixture {
     type Target = Sandbox;
 
     fn deref(&self) -> &Sandbox {

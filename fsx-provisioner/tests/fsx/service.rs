@@ -6,7 +6,7 @@ use aws_simulator::{Account, Action, FileSystem, REGION};
 use serde_json::{Value, json};
 
 pub use crate::fixture::quick as config;
-use crate::fixture::{DRIVER, GROUP, Rig, SUBNET};
+use crate::fixture::{DRIVER, Fixture, GROUP, SUBNET};
 
 pub const CREATE: Action = Action::CreateFileSystem;
 pub const DELETE: Action = Action::DeleteFileSystem;
@@ -15,8 +15,8 @@ pub const TOPOLOGY_KEYS: &[&str] = &[];
 pub const FIRST_RELEASE: &str = include_str!("first-release.json");
 
 /// The program under its default name.
-pub fn program(rig: &Rig, flags: &[&str]) -> Command {
-    rig.stock_command(flags)
+pub fn program(fixture: &Fixture, flags: &[&str]) -> Command {
+    fixture.stock_command(flags)
 }
 
 /// The least that a class needs.
@@ -44,7 +44,7 @@ pub fn seed(account: &Account) -> String {
     account.add_file_system(FileSystem::default())
 }
 
-/// Seeds what a fixture describes.
+/// Seeds what a recording describes.
 pub fn seed_as(account: &Account, storage: &Value) {
     let (id, tags, creation_time) = serde_json::from_value(storage.clone()).unwrap();
     account.add_file_system(FileSystem { id, tags, creation_time, ..FileSystem::default() });

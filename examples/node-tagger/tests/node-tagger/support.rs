@@ -11,12 +11,12 @@ use tokio::{
     sync::Notify,
 };
 
-pub struct Bed {
+pub struct Fixture {
     pub sandbox: Sandbox,
     pub aws: Simulator,
 }
 
-impl Bed {
+impl Fixture {
     pub async fn new() -> Self {
         Self::with(Config::default()).await
     }

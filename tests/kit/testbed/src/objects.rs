@@ -9,16 +9,9 @@ use serde_json::{Value, json};
 use crate::{Kind, Sandbox, eventually, until};
 
 /// `base` with a JSON merge patch applied.
-pub fn merged(base: Value, patch: Value) -> Value {
-    let Value::Object(patch) = patch else { return patch };
-    let mut base = if let Value::Object(base) = base { base } else { Default::default() };
-    for (key, value) in patch {
-        let old = base.remove(&key).unwrap_or_default();
-        if !value.is_null() {
-            base.insert(key, merged(old, value));
-        }
-    }
-    base.into()
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    json_patch::merge(&mut base, &patch);
+    base
 }
 
 /// A field as a string, which is empty if the field is missing.

@@ -21,7 +21,7 @@ use tokio::{
 #[derive(Parser)]
 struct Flags {
     #[command(flatten)]
-    puppet: Puppet,
+    scripted: Scripted,
     #[arg(long)]
     additional_name: Option<String>,
     /// Kills whichever task logs these words
@@ -32,7 +32,7 @@ struct Flags {
 }
 
 #[derive(clap::Args)]
-struct Puppet {
+struct Scripted {
     #[arg(long)]
     test_port: u16,
     #[arg(long)]
@@ -78,7 +78,7 @@ impl Subject<'_> {
     }
 }
 
-impl Puppet {
+impl Scripted {
     async fn call(&self, method: &str, subject: Subject<'_>) -> Result<Value, Error> {
         self.call_with(method, subject, Value::Null).await
     }
@@ -129,7 +129,7 @@ impl Puppet {
 }
 
 fn error(kind: &str) -> Error {
-    let message = format!("the puppet says {kind}");
+    let message = format!("the script says {kind}");
     match kind {
         "invalid" => Error::invalid(message),
         "retry" => Error::retry(message),
@@ -145,7 +145,7 @@ fn error(kind: &str) -> Error {
     }
 }
 
-impl Provisioner for Puppet {
+impl Provisioner for Scripted {
     async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Error> {
         let made = self.call("provision", Subject::Request(request)).await?;
         let volume_handle = made["id"].as_str().unwrap_or_default().into();
@@ -156,7 +156,7 @@ impl Provisioner for Puppet {
         };
         let volume = Volume::new(source)
             .bytes(made["bytes"].as_u64().unwrap_or(request.claim().bytes))
-            .label("made-by", made["label"].as_str().unwrap_or("puppet"))
+            .label("made-by", made["label"].as_str().unwrap_or("scripted"))
             .annotation("pv.kubernetes.io/provisioned-by", "overruled");
         Ok(request.topologies().iter().take(1).fold(volume, Volume::reachable_from))
     }
@@ -186,7 +186,7 @@ impl Provisioner for Puppet {
         to: &Attachment,
     ) -> Result<BTreeMap<String, String>, Error> {
         self.call_with("attach", Subject::Volume(volume), json!(to.node_id)).await?;
-        Ok([("devicePath".into(), "/dev/puppet".into())].into())
+        Ok([("devicePath".into(), "/dev/scripted".into())].into())
     }
 
     async fn detach(&self, volume: &ProvisionedVolume, from: &Attachment) -> Result<(), Error> {
@@ -241,10 +241,10 @@ fn install_tripwire(words: String) {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    let Flags { puppet, additional_name, panic_on_log, options } = Flags::parse();
+    let Flags { scripted, additional_name, panic_on_log, options } = Flags::parse();
     panic_on_log.into_iter().for_each(install_tripwire);
     options.logging.init();
-    let builder = Controller::builder(puppet.driver.clone(), puppet).options(options);
+    let builder = Controller::builder(scripted.driver.clone(), scripted).options(options);
     let builder =
         additional_name.into_iter().fold(builder, |builder, name| builder.additional_name(name));
     if let Err(error) = builder.run(shutdown_signal()).await {

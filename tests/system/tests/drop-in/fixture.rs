@@ -97,15 +97,15 @@ pub struct Storage {
     pub mount_name: Option<String>,
 }
 
-pub struct Rig {
+pub struct Fixture {
     pub driver: Driver,
     pub cluster: Sandbox,
     pub aws: Simulator,
     stock: Stock,
 }
 
-impl Rig {
-    /// Its namespace is `default`, so that two rigs give the same tags.
+impl Fixture {
+    /// Its namespace is `default`, so that two fixtures give the same tags.
     pub async fn new(driver: Driver, config: Config) -> Self {
         let stock = driver.stock();
         let cluster = Sandbox::alone().await.within("default");

@@ -22,28 +22,31 @@ const STANDING_BY: Duration = Duration::from_secs(20);
 #[tokio::test]
 #[ignore = "needs PEERS_BIN"]
 async fn ebs_is_handed_over_and_back() {
-    hand_round(Rig::new(Driver::Ebs, Config::scaled(5.0)).await).await;
+    hand_round(Fixture::new(Driver::Ebs, Config::scaled(5.0)).await).await;
 }
 
 #[tokio::test]
 #[ignore = "needs PEERS_BIN"]
 async fn fsx_is_handed_over_and_back() {
-    hand_round(Rig::new(Driver::Fsx, Config::scaled(100.0)).await).await;
+    hand_round(Fixture::new(Driver::Fsx, Config::scaled(100.0)).await).await;
 }
 
-async fn hand_round(rig: Rig) {
+async fn hand_round(fixture: Fixture) {
     // The default, SCRATCH_1, cannot grow.
     let growable = json!({"parameters": {"deploymentType": "SCRATCH_2"}});
-    let patch = if rig.driver == Driver::Fsx { growable } else { json!({}) };
-    rig.cluster.class("plain", &rig.driver.name(), merged(rig.driver.class(), patch)).await;
-    let mut leader = rig.start(TURNS[0], &[]).await;
+    let patch = if fixture.driver == Driver::Fsx { growable } else { json!({}) };
+    fixture
+        .cluster
+        .class("plain", &fixture.driver.name(), merged(fixture.driver.class(), patch))
+        .await;
+    let mut leader = fixture.start(TURNS[0], &[]).await;
     let mut live = Vec::new();
     for (turn, &side) in (1..).zip(&TURNS[1..]) {
         let node = format!("node-{turn}");
-        rig.node(&node, json!({ZONE: "us-east-1a"}), &[ZONE]).await;
-        let batch = async |step| Batch::ask(&rig, &format!("{step}-{turn}"), &node).await;
-        let holders = new_holders(&rig, &BTreeMap::new()).await;
-        let standby = rig.start(side, &[]).await;
+        fixture.node(&node, json!({ZONE: "us-east-1a"}), &[ZONE]).await;
+        let batch = async |step| Batch::ask(&fixture, &format!("{step}-{turn}"), &node).await;
+        let holders = new_holders(&fixture, &BTreeMap::new()).await;
+        let standby = fixture.start(side, &[]).await;
         let since = Instant::now();
 
         let [attaching, detaching, growing, deleting, inherited] =
@@ -54,12 +57,12 @@ async fn hand_round(rig: Rig) {
         join_all([&attaching, &growing, &deleting].map(Batch::bound)).await;
         tokio::join!(detaching.attached(), inherited.attached());
 
-        HELD.into_iter().for_each(|stage| rig.aws.hold(stage));
+        HELD.into_iter().for_each(|stage| fixture.aws.hold(stage));
         for action in [Action::DeleteVolume, Action::DeleteFileSystem] {
-            rig.aws.inject(action, Fault::hold_reply());
+            fixture.aws.inject(action, Fault::hold_reply());
         }
         let creating = batch("creating").await;
-        let before = rig.mutations().len();
+        let before = fixture.mutations().len();
         tokio::join!(
             attaching.start_pods(),
             detaching.end_pods(),
@@ -67,25 +70,25 @@ async fn hand_round(rig: Rig) {
             deleting.delete()
         );
         let mut busy = vec![&growing, &deleting];
-        busy.extend([&attaching, &detaching].into_iter().filter(|_| rig.driver == Driver::Ebs));
+        busy.extend([&attaching, &detaching].into_iter().filter(|_| fixture.driver == Driver::Ebs));
         join_all(busy.iter().map(|batch| batch.called_for(before))).await;
         creating.called_for(0).await;
         tokio::time::sleep_until((since + STANDING_BY).into()).await;
-        assert_eq!(leases(&rig).await, holders, "the standby has taken a Lease");
+        assert_eq!(leases(&fixture).await, holders, "the standby has taken a Lease");
 
         leader.stop().await;
         let stopped = Instant::now();
         leader = standby;
         let arriving = batch("arriving").await;
         tokio::join!(creating.start_pods(), arriving.start_pods());
-        for (lease, (_, transitions)) in new_holders(&rig, &holders).await {
+        for (lease, (_, transitions)) in new_holders(&fixture, &holders).await {
             assert_eq!(transitions, holders[&lease].1 + 1, "{lease}");
         }
-        println!("{:?}: {side:?} held every Lease after {:.0?}", rig.driver, stopped.elapsed());
+        println!("{:?}: {side:?} held every Lease after {:.0?}", fixture.driver, stopped.elapsed());
         // The successor meets the work while it is still under way.
         arriving.called_for(0).await;
-        HELD.into_iter().for_each(|stage| rig.aws.release(stage));
-        rig.aws.clear_faults();
+        HELD.into_iter().for_each(|stage| fixture.aws.release(stage));
+        fixture.aws.clear_faults();
 
         join_all([&attaching, &creating, &arriving].map(Batch::attached)).await;
         growing.grown().await;
@@ -97,19 +100,19 @@ async fn hand_round(rig: Rig) {
     }
     join_all(live.iter().map(Batch::delete)).await;
     join_all(live.iter().map(Batch::gone)).await;
-    assert_eq!(rig.cluster.list(Kind::ATTACHMENT).await, [""; 0]);
-    rig.cluster.journal_emptied().await;
-    println!("{:?}: {} claims, each with one volume", rig.driver, rig.storage().len());
-    took_turns(&rig);
+    assert_eq!(fixture.cluster.list(Kind::ATTACHMENT).await, [""; 0]);
+    fixture.cluster.journal_emptied().await;
+    println!("{:?}: {} claims, each with one volume", fixture.driver, fixture.storage().len());
+    took_turns(&fixture);
 }
 
 /// Neither side changed anything, in AWS or in the cluster, during the other's turn.
-fn took_turns(rig: &Rig) {
-    let mut callers: Vec<_> = rig.mutations().iter().map(Side::of_call).collect();
+fn took_turns(fixture: &Fixture) {
+    let mut callers: Vec<_> = fixture.mutations().iter().map(Side::of_call).collect();
     callers.dedup();
     assert_eq!(callers, TURNS, "in AWS");
 
-    let mut writes = rig.cluster.plane().audit_log().unwrap();
+    let mut writes = fixture.cluster.plane().audit_log().unwrap();
     writes.retain(|request| {
         let resource = text(&request["objectRef"]["resource"]);
         !["get", "list", "watch"].contains(&text(&request["verb"]))
@@ -126,7 +129,7 @@ fn took_turns(rig: &Rig) {
 /// The holder and the count of transitions of each of the driver's Leases that is held.
 type Holders = BTreeMap<String, (String, u64)>;
 
-async fn leases(rig: &Rig) -> Holders {
+async fn leases(fixture: &Fixture) -> Holders {
     let held = |lease: &Value| {
         let (name, holder) =
             (text(&lease["metadata"]["name"]), text(&lease["spec"]["holderIdentity"]));
@@ -134,14 +137,14 @@ async fn leases(rig: &Rig) -> Holders {
         (name.ends_with("csi-aws-com") && !holder.is_empty())
             .then(|| (name.into(), (holder.into(), transitions)))
     };
-    rig.cluster.within("kube-system").list(Kind::LEASE).await.iter().filter_map(held).collect()
+    fixture.cluster.within("kube-system").list(Kind::LEASE).await.iter().filter_map(held).collect()
 }
 
 /// Waits until every role has a holder other than its `former` one.
-async fn new_holders(rig: &Rig, former: &Holders) -> Holders {
-    let roles = if rig.driver == Driver::Ebs { 3 } else { 2 };
+async fn new_holders(fixture: &Fixture, former: &Holders) -> Holders {
+    let roles = if fixture.driver == Driver::Ebs { 3 } else { 2 };
     testbed::eventually("a new holder of each Lease", async || {
-        let now = leases(rig).await;
+        let now = leases(fixture).await;
         let is_new = |lease: &String| former.get(lease).is_none_or(|old| old.0 != now[lease].0);
         (now.len() == roles && now.keys().all(is_new)).then_some(now)
     })
@@ -150,46 +153,51 @@ async fn new_holders(rig: &Rig, former: &Holders) -> Holders {
 
 /// Claims that go through their lives together, each with its PV's name.
 struct Batch<'a> {
-    rig: &'a Rig,
+    fixture: &'a Fixture,
     node: String,
     claims: Vec<(String, String)>,
 }
 
 impl<'a> Batch<'a> {
-    async fn ask(rig: &'a Rig, prefix: &str, node: &str) -> Self {
+    async fn ask(fixture: &'a Fixture, prefix: &str, node: &str) -> Self {
         let ask = async |index| {
             let name = format!("{prefix}-{index}");
-            let pv = rig.claim(&name, "plain", json!({})).await;
+            let pv = fixture.claim(&name, "plain", json!({})).await;
             (name, pv)
         };
-        Self { rig, node: node.into(), claims: join_all((0..BATCH).map(&ask)).await }
+        Self { fixture, node: node.into(), claims: join_all((0..BATCH).map(&ask)).await }
     }
 
     async fn start_pods(&self) {
-        join_all(self.claims.iter().map(|(claim, _)| self.rig.pod(claim, &self.node))).await;
+        join_all(self.claims.iter().map(|(claim, _)| self.fixture.pod(claim, &self.node))).await;
     }
 
     async fn end_pods(&self) {
-        join_all(self.claims.iter().map(|(claim, _)| self.rig.cluster.delete(Kind::POD, claim)))
-            .await;
+        join_all(
+            self.claims.iter().map(|(claim, _)| self.fixture.cluster.delete(Kind::POD, claim)),
+        )
+        .await;
     }
 
     async fn grow(&self) {
         for (claim, _) in &self.claims {
-            let spec = sized(self.rig.driver.sizes()[1]);
-            self.rig.cluster.patch(Kind::CLAIM, claim, json!({"spec": spec})).await;
+            let spec = sized(self.fixture.driver.sizes()[1]);
+            self.fixture.cluster.patch(Kind::CLAIM, claim, json!({"spec": spec})).await;
         }
     }
 
     async fn delete(&self) {
         self.end_pods().await;
-        join_all(self.claims.iter().map(|(claim, _)| self.rig.cluster.delete(Kind::CLAIM, claim)))
-            .await;
+        join_all(
+            self.claims.iter().map(|(claim, _)| self.fixture.cluster.delete(Kind::CLAIM, claim)),
+        )
+        .await;
     }
 
     /// The only storage that was ever made for a PV.
     fn storage(&self, pv: &str) -> Storage {
-        let mut made: Vec<_> = self.rig.storage().into_iter().filter(|it| it.pv == pv).collect();
+        let mut made: Vec<_> =
+            self.fixture.storage().into_iter().filter(|it| it.pv == pv).collect();
         assert_eq!(made.len(), 1, "{made:?}");
         made.remove(0)
     }
@@ -198,9 +206,9 @@ impl<'a> Batch<'a> {
     async fn called_for(&self, skipped: usize) {
         for (claim, pv) in &self.claims {
             until(&format!("a call for {claim}"), async || {
-                let storage = self.rig.storage().into_iter().find(|it| it.pv == *pv);
+                let storage = self.fixture.storage().into_iter().find(|it| it.pv == *pv);
                 let Some(Storage { id, .. }) = storage else { return false };
-                let calls = self.rig.mutations().split_off(skipped);
+                let calls = self.fixture.mutations().split_off(skipped);
                 calls.iter().any(|call| call.params.mentions(&id) || call.params.mentions(pv))
             })
             .await;
@@ -209,7 +217,8 @@ impl<'a> Batch<'a> {
 
     async fn bound(&self) {
         for (claim, pv) in &self.claims {
-            let handle = self.rig.cluster.bound(claim).await["spec"]["csi"]["volumeHandle"].take();
+            let handle =
+                self.fixture.cluster.bound(claim).await["spec"]["csi"]["volumeHandle"].take();
             let storage = self.storage(pv);
             assert!(storage.exists && handle == storage.id, "{claim} has {handle}: {storage:?}");
         }
@@ -218,23 +227,23 @@ impl<'a> Batch<'a> {
     /// Waits until each is Bound and, with EBS, at the device that the node plugin is told.
     async fn attached(&self) {
         self.bound().await;
-        for (claim, pv) in self.claims.iter().filter(|_| self.rig.driver == Driver::Ebs) {
+        for (claim, pv) in self.claims.iter().filter(|_| self.fixture.driver == Driver::Ebs) {
             let told = testbed::eventually(&format!("{claim} to be attached"), async || {
-                let all = self.rig.cluster.list(Kind::ATTACHMENT).await;
+                let all = self.fixture.cluster.list(Kind::ATTACHMENT).await;
                 Some(attachment(&all, pv)?["status"]["attachmentMetadata"]["devicePath"].clone())
             })
             .await;
-            let actual = self.rig.aws.volume(&self.storage(pv).id).unwrap().attachments;
+            let actual = self.fixture.aws.volume(&self.storage(pv).id).unwrap().attachments;
             assert!(actual.len() == 1 && told == actual[0].device, "{claim}: {told}, {actual:?}");
         }
     }
 
     async fn grown(&self) {
         let has_grown =
-            |pv: &Value| pv["spec"]["capacity"]["storage"] == self.rig.driver.sizes()[1];
+            |pv: &Value| pv["spec"]["capacity"]["storage"] == self.fixture.driver.sizes()[1];
         for (claim, pv) in &self.claims {
-            self.rig.cluster.wait_for(Kind::VOLUME, pv, claim, has_grown).await;
-            let (aws, id) = (&self.rig.aws, self.storage(pv).id);
+            self.fixture.cluster.wait_for(Kind::VOLUME, pv, claim, has_grown).await;
+            let (aws, id) = (&self.fixture.aws, self.storage(pv).id);
             let modifications = aws.volume(&id).map(|it| it.modifications.len());
             let changes = modifications.or(aws.file_system(&id).map(|it| it.updates.len()));
             assert_eq!(changes, Some(1), "{claim}");
@@ -243,7 +252,7 @@ impl<'a> Batch<'a> {
 
     async fn gone(&self) {
         for (claim, pv) in &self.claims {
-            self.rig.cluster.gone(Kind::VOLUME, pv).await;
+            self.fixture.cluster.gone(Kind::VOLUME, pv).await;
             until(&format!("the storage of {claim} to go"), async || !self.storage(pv).exists)
                 .await;
         }

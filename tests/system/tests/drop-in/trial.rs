@@ -81,25 +81,25 @@ async fn try_on(driver: Driver, side: Side, run: &Run) -> Vec<Fields> {
     let mut config = Config::scaled(1000.0);
     config.timing.describe_lag = Duration::ZERO;
     config.timing.volume_modifying = Duration::ZERO;
-    let rig = Rig::new(driver, config).await;
+    let fixture = Fixture::new(driver, config).await;
     let mut trials = Vec::new();
     for (name, case) in &run.cases {
-        trials.push(Trial::prepare(&rig, name, case).await);
+        trials.push(Trial::prepare(&fixture, name, case).await);
     }
     let flags: Vec<_> = run.flags.iter().map(String::as_str).collect();
-    let _controller = rig.start(side, &flags).await;
+    let _controller = fixture.start(side, &flags).await;
 
-    let view = View::once(&rig, &trials, Trial::is_provisioned).await;
+    let view = View::once(&fixture, &trials, Trial::is_provisioned).await;
     let bound: Vec<_> = trials.iter().filter(|trial| trial.is_bound(&view)).collect();
-    join_all(bound.iter().map(|trial| trial.change(&rig))).await;
-    let view = View::once(&rig, &trials, Trial::is_changed).await;
+    join_all(bound.iter().map(|trial| trial.change(&fixture))).await;
+    let view = View::once(&fixture, &trials, Trial::is_changed).await;
 
     for trial in &trials {
-        rig.cluster.delete(Kind::POD, trial.name).await;
-        rig.cluster.delete(Kind::CLAIM, trial.name).await;
+        fixture.cluster.delete(Kind::POD, trial.name).await;
+        fixture.cluster.delete(Kind::CLAIM, trial.name).await;
     }
-    View::once(&rig, &trials, Trial::is_reclaimed).await;
-    let (calls, storage) = (rig.mutations(), rig.storage());
+    View::once(&fixture, &trials, Trial::is_reclaimed).await;
+    let (calls, storage) = (fixture.mutations(), fixture.storage());
     trials.iter().map(|trial| trial.fields(&view, &calls, &storage)).collect()
 }
 
@@ -115,7 +115,7 @@ struct View {
 impl View {
     /// Waits until every trial meets a condition.
     async fn once<'a>(
-        rig: &Rig,
+        fixture: &Fixture,
         trials: &[Trial<'a>],
         condition: fn(&Trial<'a>, &Self) -> bool,
     ) -> Self {
@@ -123,30 +123,30 @@ impl View {
         // A wait for each in turn names the one that is stuck.
         while let Some(first) = waiting.first().map(|trial| trial.name) {
             until(&format!("the case {first}"), async || {
-                let view = Self::now(rig).await;
+                let view = Self::now(fixture).await;
                 waiting.retain(|trial| !condition(trial, &view));
                 waiting.iter().all(|trial| trial.name != first)
             })
             .await;
         }
-        Self::now(rig).await
+        Self::now(fixture).await
     }
 
-    async fn now(rig: &Rig) -> Self {
+    async fn now(fixture: &Fixture) -> Self {
         let of_claims = "fieldSelector=involvedObject.kind=PersistentVolumeClaim";
         Self {
-            events: rig.cluster.select(Kind::EVENT, of_claims).await,
-            claims: rig.cluster.list(Kind::CLAIM).await,
-            pvs: rig.cluster.list(Kind::VOLUME).await,
-            attachments: rig.cluster.list(Kind::ATTACHMENT).await,
-            attaches: rig.driver == Driver::Ebs,
+            events: fixture.cluster.select(Kind::EVENT, of_claims).await,
+            claims: fixture.cluster.list(Kind::CLAIM).await,
+            pvs: fixture.cluster.list(Kind::VOLUME).await,
+            attachments: fixture.cluster.list(Kind::ATTACHMENT).await,
+            attaches: fixture.driver == Driver::Ebs,
         }
     }
 }
 
 impl<'a> Trial<'a> {
-    async fn prepare(rig: &Rig, name: &'a str, case: &'a Case) -> Self {
-        let (cluster, driver) = (&rig.cluster, rig.driver);
+    async fn prepare(fixture: &Fixture, name: &'a str, case: &'a Case) -> Self {
+        let (cluster, driver) = (&fixture.cluster, fixture.driver);
         let mut class = merged(driver.class(), json!({"parameters": case.parameters}));
         let mut spec = case.size.as_deref().map_or(json!({}), sized);
         let mut seeded = Vec::new();
@@ -161,29 +161,29 @@ impl<'a> Trial<'a> {
             let keys = case.registers.clone().unwrap_or(keys);
             let keys: Vec<_> = keys.iter().map(String::as_str).collect();
             labels["topology.kubernetes.io/region"] = "us-east-1".into();
-            seeded.push((rig.node(name, labels, &keys).await, "<instance>"));
+            seeded.push((fixture.node(name, labels, &keys).await, "<instance>"));
         }
         cluster.class(name, &driver.name(), merged(class, json!(case.class))).await;
         if let Some(parameters) = &case.attributes {
-            attributes_class(rig, name, parameters).await;
+            attributes_class(fixture, name, parameters).await;
             spec["volumeAttributesClassName"] = name.into();
         }
         if let Some(Change::Attributes(parameters)) = &case.then {
-            attributes_class(rig, &format!("{name}-next"), parameters).await;
+            attributes_class(fixture, &format!("{name}-next"), parameters).await;
         }
         if let Some(source) = case.source {
-            let (id, reference) = seed(rig, name, source).await;
+            let (id, reference) = seed(fixture, name, source).await;
             seeded.push((id, "<source>"));
             spec["dataSource"] = reference;
         }
-        let pv = rig.claim(name, name, merged(spec, json!(case.claim))).await;
+        let pv = fixture.claim(name, name, merged(spec, json!(case.claim))).await;
         if case.node.is_some() {
-            rig.pod(name, name).await;
+            fixture.pod(name, name).await;
         }
         Self { name, case, pv, seeded }
     }
 
-    async fn change(&self, rig: &Rig) {
+    async fn change(&self, fixture: &Fixture) {
         let spec = match &self.case.then {
             None => return,
             Some(Change::Size(size)) => sized(size),
@@ -191,7 +191,7 @@ impl<'a> Trial<'a> {
                 json!({"volumeAttributesClassName": format!("{}-next", self.name)})
             }
         };
-        rig.cluster.patch(Kind::CLAIM, self.name, json!({"spec": spec})).await;
+        fixture.cluster.patch(Kind::CLAIM, self.name, json!({"spec": spec})).await;
     }
 
     fn has_event(&self, view: &View, reasons: &[&str]) -> bool {
@@ -294,28 +294,28 @@ fn parameters(call: &Request) -> Value {
     parameters
 }
 
-async fn attributes_class(rig: &Rig, name: &str, parameters: &Value) {
-    let class = json!({"driverName": rig.driver.name(), "parameters": parameters});
-    rig.cluster.create(Kind::ATTRIBUTES_CLASS, name, class).await;
+async fn attributes_class(fixture: &Fixture, name: &str, parameters: &Value) {
+    let class = json!({"driverName": fixture.driver.name(), "parameters": parameters});
+    fixture.cluster.create(Kind::ATTRIBUTES_CLASS, name, class).await;
 }
 
 /// Makes a source of 1 GiB for a claim, and returns its id and the claim's `dataSource`.
-async fn seed(rig: &Rig, claim: &str, source: Source) -> (String, Value) {
-    let (cluster, name) = (&rig.cluster, format!("{claim}-source"));
+async fn seed(fixture: &Fixture, claim: &str, source: Source) -> (String, Value) {
+    let (cluster, name) = (&fixture.cluster, format!("{claim}-source"));
     if source == Source::Snapshot {
-        let id = rig.aws.add_snapshot(Snapshot::default());
-        cluster.snapshot(&name, &rig.driver.name(), &id, "1Gi").await;
+        let id = fixture.aws.add_snapshot(Snapshot::default());
+        cluster.snapshot(&name, &fixture.driver.name(), &id, "1Gi").await;
         let group = "snapshot.storage.k8s.io";
         return (id, json!({"apiGroup": group, "kind": "VolumeSnapshot", "name": name}));
     }
     let kms_key_arn = (source == Source::EncryptedVolume).then(|| SOURCE_KEY.into());
-    let id = rig.aws.add_volume(Volume { kms_key_arn, ..Volume::default() });
+    let id = fixture.aws.add_volume(Volume { kms_key_arn, ..Volume::default() });
     let spec = json!({
         "accessModes": ["ReadWriteOnce"],
         "capacity": {"storage": "1Gi"},
         "storageClassName": claim,
         "claimRef": {"namespace": cluster.name(), "name": name},
-        "csi": {"driver": rig.driver.name(), "volumeHandle": id},
+        "csi": {"driver": fixture.driver.name(), "volumeHandle": id},
     });
     cluster.create(Kind::VOLUME, &name, json!({"spec": spec})).await;
     cluster.claim(&name, claim, json!({"spec": {"volumeName": name}})).await;

@@ -1,4 +1,4 @@
-//! The storage behind the puppet, and the script that it follows.
+//! The storage behind the scripted provisioner, and the script that it follows.
 
 use std::{collections::BTreeSet, io, sync::Arc};
 
@@ -60,7 +60,7 @@ impl Backend {
         let server = tokio::spawn(async move {
             let mut calls = JoinSet::new();
             while let Ok((stream, _)) = listener.accept().await {
-                calls.spawn(serve(Puppet(BufReader::new(stream)), shared.clone()));
+                calls.spawn(serve(Caller(BufReader::new(stream)), shared.clone()));
             }
         });
         Self { port, state, _server: AbortOnDropHandle::new(server) }
@@ -90,7 +90,7 @@ impl Backend {
         self.state.releases.send_modify(|count| *count += 1);
     }
 
-    /// Waits until exactly this many calls are held. A call that the puppet drops leaves the count.
+    /// Waits until exactly this many calls are held. A call that the provisioner drops leaves the count.
     pub async fn holding(&self, count: usize) {
         until(&format!("{count} held calls"), async || *self.state.held.borrow() == count).await;
     }
@@ -118,9 +118,9 @@ impl Backend {
     }
 }
 
-struct Puppet(BufReader<TcpStream>);
+struct Caller(BufReader<TcpStream>);
 
-impl Puppet {
+impl Caller {
     async fn read(&mut self) -> io::Result<Value> {
         let mut line = String::new();
         self.0.read_line(&mut line).await?;
@@ -134,8 +134,8 @@ impl Puppet {
     }
 }
 
-async fn serve(mut puppet: Puppet, state: Arc<State>) -> io::Result<Value> {
-    let call = puppet.read().await?;
+async fn serve(mut caller: Caller, state: Arc<State>) -> io::Result<Value> {
+    let call = caller.read().await?;
     let method = call["method"].as_str().unwrap();
     let id = match call["pv"]["spec"]["csi"]["volumeHandle"].as_str() {
         Some(handle) => handle.into(),
@@ -155,12 +155,12 @@ async fn serve(mut puppet: Puppet, state: Arc<State>) -> io::Result<Value> {
     for step in steps.unwrap_or_default() {
         match step {
             Step::Make => drop(state.disks.lock().insert(id.clone())),
-            Step::Hold => hold(&mut puppet, &state).await?,
-            Step::Confirm => drop(puppet.order("confirm", ()).await?),
-            Step::Checkpoint => drop(puppet.order("checkpoint", &*id).await?),
-            Step::AwaitWithdrawal => drop(puppet.order("withdrawn", ()).await?),
-            Step::Fail(kind) => return puppet.order("fail", kind).await,
-            Step::Panic => return puppet.order("panic", ()).await,
+            Step::Hold => hold(&mut caller, &state).await?,
+            Step::Confirm => drop(caller.order("confirm", ()).await?),
+            Step::Checkpoint => drop(caller.order("checkpoint", &*id).await?),
+            Step::AwaitWithdrawal => drop(caller.order("withdrawn", ()).await?),
+            Step::Fail(kind) => return caller.order("fail", kind).await,
+            Step::Panic => return caller.order("panic", ()).await,
             Step::Answer(change) => answer = merged(answer, change),
         }
     }
@@ -168,7 +168,7 @@ async fn serve(mut puppet: Puppet, state: Arc<State>) -> io::Result<Value> {
         "provision" => drop(state.disks.lock().insert(answer["id"].as_str().unwrap().into())),
         "delete" => drop(state.disks.lock().remove(&id)),
         "abandon" if answer.is_string() => {}
-        "abandon" if puppet.order("is_held", &*id).await? == true => {
+        "abandon" if caller.order("is_held", &*id).await? == true => {
             answer = "a PV holds it".into()
         }
         "abandon" => {
@@ -176,15 +176,15 @@ async fn serve(mut puppet: Puppet, state: Arc<State>) -> io::Result<Value> {
         }
         _ => {}
     }
-    puppet.order("return", answer).await
+    caller.order("return", answer).await
 }
 
-async fn hold(puppet: &mut Puppet, state: &State) -> io::Result<()> {
+async fn hold(caller: &mut Caller, state: &State) -> io::Result<()> {
     let mut releases = state.releases.subscribe();
     state.held.send_modify(|held| *held += 1);
     let outcome = tokio::select! {
         _ = releases.changed() => Ok(()),
-        closed = puppet.read() => closed.map(drop),
+        closed = caller.read() => closed.map(drop),
     };
     state.held.send_modify(|held| *held -= 1);
     outcome

@@ -15,31 +15,31 @@ use crate::{
 };
 
 /// Deletes a claim during a call whose outcome is unknown, and returns the name of its PV to be.
-async fn withdraw(scene: &Scene) -> String {
-    scene.backend.always("provision", &[AwaitWithdrawal, Fail("unknown")]);
-    let volume = scene.ask("data", json!({})).await;
-    scene.backend.called("provision", 1).await;
-    scene.remove_claims().await;
+async fn withdraw(fixture: &Fixture) -> String {
+    fixture.backend.always("provision", &[AwaitWithdrawal, Fail("unknown")]);
+    let volume = fixture.ask("data", json!({})).await;
+    fixture.backend.called("provision", 1).await;
+    fixture.remove_claims().await;
     volume
 }
 
-async fn is_closed(scene: &Scene) -> bool {
-    scene.journal().await.iter().all(|entry| entry["state"] != "open")
+async fn is_closed(fixture: &Fixture) -> bool {
+    fixture.journal().await.iter().all(|entry| entry["state"] != "open")
 }
 
 #[tokio::test]
 async fn looks_within_the_lag_grow_apart_but_to_no_more_than_ten_seconds() {
-    let scene = Scene::new().await;
+    let fixture = Fixture::new().await;
     // Long enough for intervals that only double to reach 16 s.
-    let _replica = scene.start(&["--lag=33s", "--retry-interval-start=1s"]).await;
+    let _replica = fixture.start(&["--lag=33s", "--retry-interval-start=1s"]).await;
     let looks = Arc::new(Mutex::new(Vec::new()));
     let record = looks.clone();
-    scene.backend.script("abandon", move |_| {
+    fixture.backend.script("abandon", move |_| {
         record.lock().push(Instant::now());
         Vec::new()
     });
-    withdraw(&scene).await;
-    scene.journal_emptied().await;
+    withdraw(&fixture).await;
+    fixture.journal_emptied().await;
 
     let gaps: Vec<_> = looks.lock().windows(2).map(|pair| pair[1] - pair[0]).collect();
     // The rest is for a busy machine.
@@ -49,41 +49,42 @@ async fn looks_within_the_lag_grow_apart_but_to_no_more_than_ten_seconds() {
 
 #[tokio::test]
 async fn removed_does_not_cut_the_lag_short() {
-    let scene = Scene::new().await;
-    let _replica = scene.start(&["--lag=6s"]).await;
-    scene.backend.next("abandon", &[&[Hold, Answer("removed".into())]]);
-    let volume = withdraw(&scene).await;
-    scene.backend.holding(1).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&["--lag=6s"]).await;
+    fixture.backend.next("abandon", &[&[Hold, Answer("removed".into())]]);
+    let volume = withdraw(&fixture).await;
+    fixture.backend.holding(1).await;
     // A second volume, which the first look was too early to see.
-    scene.backend.add_disk(&disk(&volume, 0));
-    scene.backend.release();
-    scene.journal_emptied().await;
-    assert_eq!(scene.backend.disks(), [""; 0]);
+    fixture.backend.add_disk(&disk(&volume, 0));
+    fixture.backend.release();
+    fixture.journal_emptied().await;
+    assert_eq!(fixture.backend.disks(), [""; 0]);
 }
 
 #[tokio::test]
 async fn a_clean_up_that_only_ever_waits_ends_unresolved() {
-    let scene = Scene::new().await;
-    let replica = scene.start(&["--retry-interval-start=10ms", "--retry-interval-max=10ms"]).await;
-    scene.backend.always("abandon", &[Fail("wait")]);
-    withdraw(&scene).await;
-    let waits = || scene.backend.calls("abandon").len();
-    until("an end", async || waits() > 100 || is_closed(&scene).await).await;
+    let fixture = Fixture::new().await;
+    let replica =
+        fixture.start(&["--retry-interval-start=10ms", "--retry-interval-max=10ms"]).await;
+    fixture.backend.always("abandon", &[Fail("wait")]);
+    withdraw(&fixture).await;
+    let waits = || fixture.backend.calls("abandon").len();
+    until("an end", async || waits() > 100 || is_closed(&fixture).await).await;
     assert_eq!(waits(), 100);
-    scene.event("data", "VolumeUnresolved", "").await;
+    fixture.event("data", "VolumeUnresolved", "").await;
     replica.metric_is(UNRESOLVED, 1).await;
 }
 
 #[tokio::test]
 async fn storage_whose_pv_may_have_been_saved_is_unresolved_once_its_claim_is_gone() {
-    let scene = Scene::new().await;
-    let _replica = scene.start(&["--retry-interval-max=200ms"]).await;
-    scene.backend.always("provision", &[Hold, Answer(json!({"label": "not a label value"}))]);
-    let volume = scene.ask("data", json!({})).await;
-    scene.backend.holding(1).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&["--retry-interval-max=200ms"]).await;
+    fixture.backend.always("provision", &[Hold, Answer(json!({"label": "not a label value"}))]);
+    let volume = fixture.ask("data", json!({})).await;
+    fixture.backend.holding(1).await;
 
     // A webhook that is down makes the API server answer 500, before it looks at the label.
-    let webhook = Proxy::start(scene.plane().port()).await;
+    let webhook = Proxy::start(fixture.plane().port()).await;
     webhook.set(Link::Down);
     let hook = json!({
         "name": "down.example.com",
@@ -93,41 +94,41 @@ async fn storage_whose_pv_may_have_been_saved_is_unresolved_once_its_claim_is_go
         "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["persistentvolumes"]}],
         "matchConditions": [{"name": "ours", "expression": format!("object.metadata.name == '{volume}'")}],
     });
-    scene.create(Kind::MUTATING_WEBHOOK, scene.name(), json!({"webhooks": [hook]})).await;
+    fixture.create(Kind::MUTATING_WEBHOOK, fixture.name(), json!({"webhooks": [hook]})).await;
     until("the webhook to take effect", async || {
-        let probe = scene.try_create(Kind::VOLUME, &volume, json!({})).await;
+        let probe = fixture.try_create(Kind::VOLUME, &volume, json!({})).await;
         probe.is_err_and(|error| error.to_string().contains("failed calling webhook"))
     })
     .await;
-    scene.backend.release();
-    scene.event("data", "ProvisioningFailed", "failed calling webhook").await;
-    scene.remove(Kind::MUTATING_WEBHOOK, scene.name()).await;
-    scene.event("data", "ProvisioningFailed", "not a label value").await;
+    fixture.backend.release();
+    fixture.event("data", "ProvisioningFailed", "failed calling webhook").await;
+    fixture.remove(Kind::MUTATING_WEBHOOK, fixture.name()).await;
+    fixture.event("data", "ProvisioningFailed", "not a label value").await;
 
-    scene.remove_claims().await;
-    scene.unresolved_entry(&disk(&volume, 0)).await;
-    assert_eq!(scene.backend.disks(), [disk(&volume, 0)]);
+    fixture.remove_claims().await;
+    fixture.unresolved_entry(&disk(&volume, 0)).await;
+    assert_eq!(fixture.backend.disks(), [disk(&volume, 0)]);
 }
 
 #[tokio::test]
 async fn a_duplicate_is_never_abandoned_by_name_even_once_claim_and_pv_have_gone() {
-    let scene = Scene::new().await;
-    let replica = scene.start(&[]).await;
-    scene.backend.always("provision", &[Hold]);
-    scene.backend.always("delete", &[Hold]);
-    let volume = scene.ask("data", json!({})).await;
-    scene.backend.holding(1).await;
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&[]).await;
+    fixture.backend.always("provision", &[Hold]);
+    fixture.backend.always("delete", &[Hold]);
+    let volume = fixture.ask("data", json!({})).await;
+    fixture.backend.holding(1).await;
     // It is retained, so its storage outlives it and still bears the claim's name.
-    let theirs = json!({"spec": {"claimRef": scene.claim_ref("data", &volume)}});
-    scene.volume(&volume, "theirs", theirs).await;
-    scene.backend.release();
-    scene.backend.called("delete", 1).await;
-    scene.crash(replica).await;
-    scene.remove_claims().await;
-    scene.remove(Kind::VOLUME, &volume).await;
+    let theirs = json!({"spec": {"claimRef": fixture.claim_ref("data", &volume)}});
+    fixture.volume(&volume, "theirs", theirs).await;
+    fixture.backend.release();
+    fixture.backend.called("delete", 1).await;
+    fixture.crash(replica).await;
+    fixture.remove_claims().await;
+    fixture.remove(Kind::VOLUME, &volume).await;
 
-    let _replica = scene.start(&[]).await;
-    until("the entry to close", async || is_closed(&scene).await).await;
-    assert_eq!(scene.backend.calls("abandon").len(), 0);
-    scene.unresolved_entry(&disk(&volume, 0)).await;
+    let _replica = fixture.start(&[]).await;
+    until("the entry to close", async || is_closed(&fixture).await).await;
+    assert_eq!(fixture.backend.calls("abandon").len(), 0);
+    fixture.unresolved_entry(&disk(&volume, 0)).await;
 }

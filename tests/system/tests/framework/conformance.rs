@@ -10,10 +10,10 @@ use crate::backend::{Backend, Step::*};
 async fn verdict(backend: &Backend) -> String {
     let program = || {
         let mut command = Command::new(env!("CARGO_BIN_EXE_scripted"));
-        command.args(["--test-port", &backend.port.to_string(), "--driver=puppet"]);
+        command.args(["--test-port", &backend.port.to_string(), "--driver=scripted"]);
         command
     };
-    let kit = Conformance::new("puppet", program).patience(Duration::from_secs(45));
+    let kit = Conformance::new("scripted", program).patience(Duration::from_secs(45));
     kit.run(async || backend.disks()).await.unwrap_err().to_string()
 }
 

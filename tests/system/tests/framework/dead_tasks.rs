@@ -7,14 +7,14 @@ use crate::{backend::Step::*, fixture::*};
 
 /// Cuts the network in mid-provision, which makes the task that logs `words` panic.
 async fn log_after_the_death_of(words: &str) -> String {
-    let scene = Scene::new().await;
-    let proxy = Proxy::start(scene.plane().port()).await;
-    let mut replica = scene.start_behind(&proxy, &["--panic-on-log", words]).await;
-    scene.backend.next("provision", &[&[Make, Hold, Checkpoint]]);
-    scene.ask("data", json!({})).await;
-    scene.backend.holding(1).await;
+    let fixture = Fixture::new().await;
+    let proxy = Proxy::start(fixture.plane().port()).await;
+    let mut replica = fixture.start_behind(&proxy, &["--panic-on-log", words]).await;
+    fixture.backend.next("provision", &[&[Make, Hold, Checkpoint]]);
+    fixture.ask("data", json!({})).await;
+    fixture.backend.holding(1).await;
     proxy.set(Link::Down);
-    scene.backend.release();
+    fixture.backend.release();
     replica.logged("tripped").await;
     proxy.set(Link::Up);
     assert!(!replica.ended().await.success());

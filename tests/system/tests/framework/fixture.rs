@@ -18,12 +18,12 @@ pub const UNRESOLVED: &str = "provisioner_journal_unresolved_entries";
 /// With these, only a change of cause can bring a retry within a test's patience.
 pub const NO_TIMED_RETRY: [&str; 2] = ["--retry-interval-start=1h", "--retry-interval-max=1h"];
 
-pub struct Scene {
+pub struct Fixture {
     sandbox: Sandbox,
     pub backend: Backend,
 }
 
-impl Deref for Scene {
+impl Deref for Fixture {
     type Target = Sandbox;
 
     fn deref(&self) -> &Sandbox {
@@ -31,15 +31,15 @@ impl Deref for Scene {
     }
 }
 
-impl Scene {
+impl Fixture {
     pub async fn new() -> Self {
         Self::with_class(json!({})).await
     }
 
     pub async fn with_class(class: Value) -> Self {
-        let scene = Self::without_class().await;
-        scene.class(scene.name(), scene.name(), class).await;
-        scene
+        let fixture = Self::without_class().await;
+        fixture.class(fixture.name(), fixture.name(), class).await;
+        fixture
     }
 
     pub async fn without_class() -> Self {
@@ -77,7 +77,7 @@ impl Scene {
         }
     }
 
-    /// A cluster-wide name of this scene's own.
+    /// A cluster-wide name of this fixture's own.
     pub fn unique(&self, name: &str) -> String {
         format!("{}-{name}", self.name())
     }

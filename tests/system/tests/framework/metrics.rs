@@ -17,11 +17,11 @@ use crate::{backend::Step::*, fixture::*};
 
 #[tokio::test]
 async fn a_volumes_life_shows_in_the_metrics_without_its_name() {
-    let scene = Scene::new().await;
-    let replica = scene.start(&[]).await;
-    scene.backend.always("provision", &[Hold]);
-    let volume = scene.ask("data", json!({})).await;
-    scene.backend.holding(1).await;
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&[]).await;
+    fixture.backend.always("provision", &[Hold]);
+    let volume = fixture.ask("data", json!({})).await;
+    fixture.backend.holding(1).await;
     let waiting = replica.metrics().await;
     for name in
         ["pending_claims", "operations_in_flight", "journal_entries", "leader", "build_info"]
@@ -30,12 +30,12 @@ async fn a_volumes_life_shows_in_the_metrics_without_its_name() {
     }
     assert!(waiting.get("provisioner_oldest_pending_claim_age_seconds") > Some(0.0));
 
-    scene.backend.release();
-    scene.bound("data").await;
-    scene.remove_claims().await;
+    fixture.backend.release();
+    fixture.bound("data").await;
+    fixture.remove_claims().await;
     replica.metric_is(DELETED, 1).await;
     let done = replica.metrics().await;
-    let class = format!(r#"class="{}""#, scene.name());
+    let class = format!(r#"class="{}""#, fixture.name());
     for series in [
         format!(
             r#"controller_persistentvolumeclaim_provision_duration_seconds_bucket{{{class},source="",le="3600"}}"#
@@ -53,8 +53,8 @@ async fn a_volumes_life_shows_in_the_metrics_without_its_name() {
 
 #[tokio::test]
 async fn slow_oversized_and_idle_clients_are_cut_off_and_lock_nobody_out() {
-    let scene = Scene::new().await;
-    let replica = scene.start(&["--metrics-path=/stats"]).await;
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&["--metrics-path=/stats"]).await;
     let port = replica.port();
     let answer_to = async |request: String| {
         let mut stream = TcpStream::connect(("127.0.0.1", port)).await.unwrap();

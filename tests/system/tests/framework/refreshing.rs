@@ -9,22 +9,22 @@ const REVISION: &str = "provisioner-lib/revision";
 
 #[tokio::test]
 async fn a_volume_is_refreshed_once_per_revision_and_only_success_is_recorded() {
-    let scene = Scene::new().await;
-    let mut replica = scene.start(&["--revision=1"]).await;
-    let volume = scene.provisioned("data").await;
-    scene.volume(scene.name(), "theirs", json!({"spec": {"csi": {"driver": "other"}}})).await;
+    let fixture = Fixture::new().await;
+    let mut replica = fixture.start(&["--revision=1"]).await;
+    let volume = fixture.provisioned("data").await;
+    fixture.volume(fixture.name(), "theirs", json!({"spec": {"csi": {"driver": "other"}}})).await;
     replica.stop().await;
-    assert!(scene.backend.calls("refresh").is_empty());
+    assert!(fixture.backend.calls("refresh").is_empty());
 
-    scene.backend.next("refresh", &[&[Fail("retry")], &[Hold]]);
-    let replica = scene.start(&["--revision=2"]).await;
-    scene.event(&volume, "VolumeRefreshFailed", "retry").await;
-    scene.backend.holding(1).await;
-    scene.crash(replica).await;
-    assert_eq!(scene.bound("data").await["metadata"]["annotations"][REVISION], "1");
+    fixture.backend.next("refresh", &[&[Fail("retry")], &[Hold]]);
+    let replica = fixture.start(&["--revision=2"]).await;
+    fixture.event(&volume, "VolumeRefreshFailed", "retry").await;
+    fixture.backend.holding(1).await;
+    fixture.crash(replica).await;
+    assert_eq!(fixture.bound("data").await["metadata"]["annotations"][REVISION], "1");
 
-    let mut replica = scene.start(&["--revision=2"]).await;
-    let pv = scene
+    let mut replica = fixture.start(&["--revision=2"]).await;
+    let pv = fixture
         .wait_for(Kind::VOLUME, &volume, "revision 2", |pv| {
             pv["metadata"]["annotations"][REVISION] == "2"
         })
@@ -32,7 +32,7 @@ async fn a_volume_is_refreshed_once_per_revision_and_only_success_is_recorded() 
     assert_eq!(pv["metadata"]["annotations"]["example.com/refreshed"], "yes");
     replica.stop().await;
 
-    let _replica = scene.start(&["--revision=2"]).await;
-    scene.provisioned("later").await;
-    assert_eq!(scene.backend.calls("refresh").len(), 3);
+    let _replica = fixture.start(&["--revision=2"]).await;
+    fixture.provisioned("later").await;
+    assert_eq!(fixture.backend.calls("refresh").len(), 3);
 }

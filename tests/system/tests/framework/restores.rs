@@ -15,12 +15,12 @@ use crate::{
 async fn every_replica_notices_a_restore_within_a_minute() {
     let cluster = Sandbox::alone().await;
     let plane = cluster.plane();
-    let scene = async || {
-        let scene = Scene::on(Sandbox::on(plane.clone()).await).await;
-        scene.class(scene.name(), scene.name(), json!({"reclaimPolicy": "Retain"})).await;
-        scene
+    let fixture = async || {
+        let fixture = Fixture::on(Sandbox::on(plane.clone()).await).await;
+        fixture.class(fixture.name(), fixture.name(), json!({"reclaimPolicy": "Retain"})).await;
+        fixture
     };
-    let (leading, standing_by, unelected) = (scene().await, scene().await, scene().await);
+    let (leading, standing_by, unelected) = (fixture().await, fixture().await, fixture().await);
     let scenes = [("leader", &leading), ("standby", &standing_by), ("unelected", &unelected)];
     let leader = leading.start(&[]).await;
     let predecessor = standing_by.start(&[]).await;
@@ -39,9 +39,9 @@ async fn every_replica_notices_a_restore_within_a_minute() {
     for write in 0..500 {
         cluster.patch(Kind::CONFIG_MAP, "busy", json!({"data": {"n": write.to_string()}})).await;
     }
-    for (_, scene) in scenes {
-        scene.provisioned("undone").await;
-        scene.journal_emptied().await;
+    for (_, fixture) in scenes {
+        fixture.provisioned("undone").await;
+        fixture.journal_emptied().await;
     }
     // Keeps a replay from finishing before the claim is deleted.
     let replayed = used.clone();
@@ -55,18 +55,18 @@ async fn every_replica_notices_a_restore_within_a_minute() {
     let deadline = Instant::now() + Duration::from_secs(60);
     standing_by.shorten_lease(standing_by.name()).await;
     leading.delete(Kind::CLAIM, "used").await;
-    for (_, scene) in scenes {
-        scene.ask("new", json!({})).await;
+    for (_, fixture) in scenes {
+        fixture.ask("new", json!({})).await;
     }
     let _ = timeout_at(deadline, async {
-        for (_, scene) in scenes {
-            scene.bound("new").await;
+        for (_, fixture) in scenes {
+            fixture.bound("new").await;
         }
     })
     .await;
     let mut blind = Vec::new();
-    for (replica, scene) in scenes {
-        let claim = scene.get(Kind::CLAIM, "new").await.unwrap();
+    for (replica, fixture) in scenes {
+        let claim = fixture.get(Kind::CLAIM, "new").await.unwrap();
         blind.extend((claim["status"]["phase"] != "Bound").then_some(replica));
     }
     assert_eq!(blind, [""; 0], "these have not served a new claim");

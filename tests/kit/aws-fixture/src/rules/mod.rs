@@ -1,4 +1,4 @@
-//! Rules that hold for both AWS provisioners. Each suite compiles this, with its own `rig` and
+//! Rules that hold for both AWS provisioners. Each suite compiles this, with its own `fixture` and
 //! `service`.
 
 mod lag;
@@ -13,7 +13,7 @@ use aws_simulator::Fault;
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, eventually, merged, text, until};
 
-use crate::{fixture::Rig, service};
+use crate::{fixture::Fixture, service};
 
 const QUICK: [&str; 2] = ["--visibility-lag=2s", "--retry-interval-max=200ms"];
 
@@ -25,7 +25,7 @@ enum Fate {
     Deleted,
 }
 
-impl Rig {
+impl Fixture {
     /// The program under the sandbox's name.
     fn program(&self, flags: &[&str]) -> Command {
         let mut command = service::program(self, flags);

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use testbed::{Kind, Replica, text, until};
 
 use super::QUICK;
-use crate::{fixture::Rig, service};
+use crate::{fixture::Fixture, service};
 
 const PLACE: &str = "provisioner-lib/place";
 const OTHER_ACCOUNT: &str = "222222222222";
 const OTHER_REGION: &str = "eu-west-1";
 
-impl Rig {
+impl Fixture {
     async fn run_in(&self, account: &Account, region: &str) -> Replica {
         let mut command = self.program(&QUICK);
         self.launch(Account::isolate(&mut command, account.env()).args(["--aws-region", region]))
@@ -43,156 +43,158 @@ fn changes(account: &Account) -> usize {
 /// Leaves a deletion, a provision and a clean-up to a replica that `misdirect` starts, and then to
 /// one that `redirect` starts.
 async fn work_waits(
-    rig: &Rig,
+    fixture: &Fixture,
     class: Value,
     (elsewhere, places): (&Account, [&str; 2]),
     misdirect: impl AsyncFnOnce() -> Replica,
     redirect: impl AsyncFnOnce() -> Replica,
 ) {
-    let replica = rig.run().await;
-    let pv = rig.order("released", class.clone(), json!({})).await;
-    let released = rig.storage_of("released").await;
-    rig.journal_emptied().await;
-    let waiting = rig.order_unanswered("waiting", class.clone(), json!({})).await;
-    let unwanted = rig.order_unanswered("unwanted", class, json!({})).await;
-    rig.halt(replica).await;
+    let replica = fixture.run().await;
+    let pv = fixture.order("released", class.clone(), json!({})).await;
+    let released = fixture.storage_of("released").await;
+    fixture.journal_emptied().await;
+    let waiting = fixture.order_unanswered("waiting", class.clone(), json!({})).await;
+    let unwanted = fixture.order_unanswered("unwanted", class, json!({})).await;
+    fixture.halt(replica).await;
     for claim in ["released", "unwanted"] {
-        rig.remove(Kind::CLAIM, claim).await;
+        fixture.remove(Kind::CLAIM, claim).await;
     }
 
     let replica = misdirect().await;
     // Ten failures would make an entry unresolved, but this is a wait.
     until("a dozen tries to clean up", async || {
-        let has_pv = rig.get(Kind::VOLUME, &pv).await.is_some();
-        let open = rig.journal().await.iter().filter(|entry| entry["state"] == "open").count();
+        let has_pv = fixture.get(Kind::VOLUME, &pv).await.is_some();
+        let open = fixture.journal().await.iter().filter(|entry| entry["state"] == "open").count();
         assert_eq!((has_pv, open, changes(elsewhere)), (true, 2, 0), "PV, open entries, calls");
         replica.log().matches("ProvisioningCleanupFailed").count() >= 12
     })
     .await;
-    rig.warns_of(&pv, "VolumeFailedDelete", places).await;
-    rig.warns_of("waiting", "ProvisioningFailed", places).await;
-    rig.warns_of("unwanted", "ProvisioningCleanupFailed", places).await;
-    rig.halt(replica).await;
+    fixture.warns_of(&pv, "VolumeFailedDelete", places).await;
+    fixture.warns_of("waiting", "ProvisioningFailed", places).await;
+    fixture.warns_of("unwanted", "ProvisioningCleanupFailed", places).await;
+    fixture.halt(replica).await;
 
     let _replica = redirect().await;
-    assert_eq!(rig.storage_of("waiting").await, waiting);
-    rig.gone(Kind::VOLUME, &pv).await;
-    rig.storage_gone(&released).await;
-    rig.storage_gone(&unwanted).await;
-    rig.journal_emptied().await;
-    assert_eq!((service::existing(&rig.aws), changes(elsewhere)), (vec![waiting], 0));
+    assert_eq!(fixture.storage_of("waiting").await, waiting);
+    fixture.gone(Kind::VOLUME, &pv).await;
+    fixture.storage_gone(&released).await;
+    fixture.storage_gone(&unwanted).await;
+    fixture.journal_emptied().await;
+    assert_eq!((service::existing(&fixture.aws), changes(elsewhere)), (vec![waiting], 0));
 }
 
 #[tokio::test]
 async fn work_waits_while_the_credentials_are_another_accounts() {
-    let rig = Rig::new().await;
-    let other = rig.aws.account(OTHER_ACCOUNT);
-    let misdirect = async || rig.run_in(&other, REGION).await;
+    let fixture = Fixture::new().await;
+    let other = fixture.aws.account(OTHER_ACCOUNT);
+    let misdirect = async || fixture.run_in(&other, REGION).await;
     let elsewhere = (&other, [DEFAULT_ACCOUNT, OTHER_ACCOUNT]);
-    work_waits(&rig, json!({}), elsewhere, misdirect, async || rig.run().await).await;
+    work_waits(&fixture, json!({}), elsewhere, misdirect, async || fixture.run().await).await;
 }
 
 #[tokio::test]
 async fn work_waits_while_the_region_is_another() {
-    let (rig, other) = (Rig::new().await, other_region());
-    let misdirect = async || rig.run_in(&other, OTHER_REGION).await;
+    let (fixture, other) = (Fixture::new().await, other_region());
+    let misdirect = async || fixture.run_in(&other, OTHER_REGION).await;
     let elsewhere = (&*other, [REGION, OTHER_REGION]);
-    work_waits(&rig, json!({}), elsewhere, misdirect, async || rig.run().await).await;
+    work_waits(&fixture, json!({}), elsewhere, misdirect, async || fixture.run().await).await;
 }
 
 #[tokio::test]
 async fn work_waits_while_the_class_secret_is_another_accounts() {
-    let rig = Rig::new().await;
-    let other = rig.aws.account(OTHER_ACCOUNT);
+    let fixture = Fixture::new().await;
+    let other = fixture.aws.account(OTHER_ACCOUNT);
     let keys = |of: &Account| json!({"stringData": {"accessKeyId": of.access_key(), "secretAccessKey": of.secret_key()}});
-    rig.create(Kind::SECRET, "keys", keys(&rig.aws)).await;
+    fixture.create(Kind::SECRET, "keys", keys(&fixture.aws)).await;
     let class = json!({"parameters": {
         "csi.storage.k8s.io/provisioner-secret-name": "keys",
-        "csi.storage.k8s.io/provisioner-secret-namespace": rig.name(),
+        "csi.storage.k8s.io/provisioner-secret-namespace": fixture.name(),
     }});
     let run_with = async |account: &Account| {
-        rig.patch(Kind::SECRET, "keys", keys(account)).await;
-        rig.run().await
+        fixture.patch(Kind::SECRET, "keys", keys(account)).await;
+        fixture.run().await
     };
     let (misdirect, redirect) =
-        (async || run_with(&other).await, async || run_with(&rig.aws).await);
-    work_waits(&rig, class, (&other, [DEFAULT_ACCOUNT, OTHER_ACCOUNT]), misdirect, redirect).await;
+        (async || run_with(&other).await, async || run_with(&fixture.aws).await);
+    work_waits(&fixture, class, (&other, [DEFAULT_ACCOUNT, OTHER_ACCOUNT]), misdirect, redirect)
+        .await;
 }
 
 #[tokio::test]
 async fn entries_and_pvs_record_where_they_were_made() {
-    let rig = Rig::new().await;
-    let _replica = rig.run().await;
-    rig.order_unanswered("data", json!({}), json!({})).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.run().await;
+    fixture.order_unanswered("data", json!({}), json!({})).await;
     let place = json!({"account": DEFAULT_ACCOUNT, "region": REGION});
-    assert_eq!(rig.journal().await[0]["place"], place);
-    rig.aws.clear_faults();
-    assert_eq!(recorded_place(&rig.bound("data").await), place);
+    assert_eq!(fixture.journal().await[0]["place"], place);
+    fixture.aws.clear_faults();
+    assert_eq!(recorded_place(&fixture.bound("data").await), place);
 }
 
 #[tokio::test]
 async fn without_sts_claims_bind_and_are_deleted_and_only_the_region_is_recorded() {
-    let rig = Rig::new().await;
-    rig.aws.inject(Action::GetCallerIdentity, Fault::lose_request());
-    let _replica = rig.run().await;
-    let name = rig.order("data", json!({}), json!({})).await;
-    let (pv, id) = (rig.bound("data").await, rig.storage_of("data").await);
-    rig.remove_claims().await;
-    rig.gone(Kind::VOLUME, &name).await;
-    rig.storage_gone(&id).await;
+    let fixture = Fixture::new().await;
+    fixture.aws.inject(Action::GetCallerIdentity, Fault::lose_request());
+    let _replica = fixture.run().await;
+    let name = fixture.order("data", json!({}), json!({})).await;
+    let (pv, id) = (fixture.bound("data").await, fixture.storage_of("data").await);
+    fixture.remove_claims().await;
+    fixture.gone(Kind::VOLUME, &name).await;
+    fixture.storage_gone(&id).await;
     assert_eq!(recorded_place(&pv), json!({"account": null, "region": REGION}));
 }
 
 #[tokio::test]
 async fn a_pv_that_records_no_place_waits_for_the_region_that_it_shows() {
-    let (rig, other) = (Rig::new().await, other_region());
-    let id = service::seed(&rig.aws);
-    let pv = rig.released_pv("stock", &id, json!({})).await;
-    let replica = rig.run_in(&other, OTHER_REGION).await;
+    let (fixture, other) = (Fixture::new().await, other_region());
+    let id = service::seed(&fixture.aws);
+    let pv = fixture.released_pv("stock", &id, json!({})).await;
+    let replica = fixture.run_in(&other, OTHER_REGION).await;
     tokio::select! {
-        () = rig.warns_of(&pv, "VolumeFailedDelete", [REGION, OTHER_REGION]) => {}
-        () = rig.gone(Kind::VOLUME, &pv) => panic!("the PV has gone, and {id} has not"),
+        () = fixture.warns_of(&pv, "VolumeFailedDelete", [REGION, OTHER_REGION]) => {}
+        () = fixture.gone(Kind::VOLUME, &pv) => panic!("the PV has gone, and {id} has not"),
     }
-    rig.halt(replica).await;
+    fixture.halt(replica).await;
 
-    let _replica = rig.run().await;
-    rig.gone(Kind::VOLUME, &pv).await;
-    rig.storage_gone(&id).await;
+    let _replica = fixture.run().await;
+    fixture.gone(Kind::VOLUME, &pv).await;
+    fixture.storage_gone(&id).await;
 }
 
 #[tokio::test]
 async fn a_pv_that_records_no_place_says_so_if_its_storage_is_not_found() {
-    let rig = Rig::new().await;
-    let _replica = rig.run().await;
-    let [missing, present] = [(); 2].map(|()| service::seed(&rig.aws));
-    service::remove(&rig.aws, &missing);
-    let present = rig.released_pv("present", &present, json!({})).await;
-    rig.gone(Kind::VOLUME, &present).await;
-    let missing = rig.released_pv("missing", &missing, json!({})).await;
-    rig.gone(Kind::VOLUME, &missing).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.run().await;
+    let [missing, present] = [(); 2].map(|()| service::seed(&fixture.aws));
+    service::remove(&fixture.aws, &missing);
+    let present = fixture.released_pv("present", &present, json!({})).await;
+    fixture.gone(Kind::VOLUME, &present).await;
+    let missing = fixture.released_pv("missing", &missing, json!({})).await;
+    fixture.gone(Kind::VOLUME, &missing).await;
 
-    assert_eq!(rig.event(&missing, "StorageNotFound", "").await["type"], "Warning");
-    assert!(rig.events(&present).await.iter().all(|event| event["type"] == "Normal"));
+    assert_eq!(fixture.event(&missing, "StorageNotFound", "").await["type"], "Warning");
+    assert!(fixture.events(&present).await.iter().all(|event| event["type"] == "Normal"));
 }
 
 #[tokio::test]
 async fn a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it() {
-    let rig = Rig::new().await;
-    let closed = rig.aws.account(OTHER_ACCOUNT);
-    let replica = rig.run_in(&closed, REGION).await;
-    let pv = rig.order("data", json!({}), json!({})).await;
-    rig.bound("data").await;
-    rig.journal_emptied().await;
-    rig.halt(replica).await;
+    let fixture = Fixture::new().await;
+    let closed = fixture.aws.account(OTHER_ACCOUNT);
+    let replica = fixture.run_in(&closed, REGION).await;
+    let pv = fixture.order("data", json!({}), json!({})).await;
+    fixture.bound("data").await;
+    fixture.journal_emptied().await;
+    fixture.halt(replica).await;
 
-    let _replica = rig.run().await;
-    rig.remove_claims().await;
+    let _replica = fixture.run().await;
+    fixture.remove_claims().await;
     tokio::select! {
-        () = rig.warns_of(&pv, "VolumeFailedDelete", [OTHER_ACCOUNT, DEFAULT_ACCOUNT]) => {}
-        () = rig.gone(Kind::VOLUME, &pv) => panic!("the PV has gone by itself"),
+        () = fixture.warns_of(&pv, "VolumeFailedDelete", [OTHER_ACCOUNT, DEFAULT_ACCOUNT]) => {}
+        () = fixture.gone(Kind::VOLUME, &pv) => panic!("the PV has gone by itself"),
     }
-    rig.patch(Kind::VOLUME, &pv, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
+    fixture
+        .patch(Kind::VOLUME, &pv, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
         .await;
-    rig.remove(Kind::VOLUME, &pv).await;
-    assert_eq!((changes(&rig.aws), service::existing(&closed).len()), (0, 1));
+    fixture.remove(Kind::VOLUME, &pv).await;
+    assert_eq!((changes(&fixture.aws), service::existing(&closed).len()), (0, 1));
 }

@@ -6,7 +6,7 @@ use testbed::{Kind, Sandbox};
 
 use super::Fate;
 use crate::{
-    fixture::{DRIVER, Rig},
+    fixture::{DRIVER, Fixture},
     service,
 };
 
@@ -23,30 +23,30 @@ fn on(node: &str) -> Value {
 
 #[tokio::test]
 async fn storage_that_was_used_after_the_snapshot_is_adopted_or_kept() {
-    let rig = Rig::on(Sandbox::alone().await, service::config());
+    let fixture = Fixture::on(Sandbox::alone().await, service::config());
     for node in ["a-1", SURVIVOR, "b-1"] {
         let zone = format!("us-east-1{}", &node[..1]);
-        rig.node(node, json!({"topology.kubernetes.io/zone": zone})).await;
-        rig.csi_node(node, DRIVER, "i-1", service::TOPOLOGY_KEYS).await;
+        fixture.node(node, json!({"topology.kubernetes.io/zone": zone})).await;
+        fixture.csi_node(node, DRIVER, "i-1", service::TOPOLOGY_KEYS).await;
     }
 
     // The snapshot has open entries for these, the first with no storage id.
-    let replica = rig.run().await;
-    rig.aws.hold(Stage::Creating);
-    rig.order_unanswered("unanswered", late("Delete"), on("a-1")).await;
+    let replica = fixture.run().await;
+    fixture.aws.hold(Stage::Creating);
+    fixture.order_unanswered("unanswered", late("Delete"), on("a-1")).await;
     for (claim, policy, node) in [
         ("node-gone", "Retain", "a-1"),
         ("node-changed", "Delete", "a-1"),
         ("zone-gone", "Delete", "b-1"),
     ] {
-        rig.journaled(&rig.order(claim, late(policy), on(node)).await).await;
+        fixture.journaled(&fixture.order(claim, late(policy), on(node)).await).await;
     }
-    rig.halt(replica).await;
+    fixture.halt(replica).await;
     // It has none for these.
-    rig.order("early", late("Delete"), on(SURVIVOR)).await;
-    rig.order("early-zone-gone", late("Delete"), on("b-1")).await;
-    let refused = rig.order("early-deleted", late("Retain"), on(SURVIVOR)).await;
-    let snapshot = rig.plane().save_etcd().unwrap();
+    fixture.order("early", late("Delete"), on(SURVIVOR)).await;
+    fixture.order("early-zone-gone", late("Delete"), on("b-1")).await;
+    let refused = fixture.order("early-deleted", late("Retain"), on(SURVIVOR)).await;
+    let snapshot = fixture.plane().save_etcd().unwrap();
 
     let out_of_reach = if service::IS_ZONAL { Fate::Unresolved } else { Fate::Bound };
     let expected = [
@@ -58,41 +58,41 @@ async fn storage_that_was_used_after_the_snapshot_is_adopted_or_kept() {
         ("early-zone-gone", out_of_reach),
         ("early-deleted", Fate::Unresolved),
     ];
-    rig.aws.release(Stage::Creating);
-    let replica = rig.run().await;
+    fixture.aws.release(Stage::Creating);
+    let replica = fixture.run().await;
     let mut used = Vec::new();
     for (claim, _) in expected {
-        used.push((claim, rig.storage_of(claim).await));
+        used.push((claim, fixture.storage_of(claim).await));
     }
     drop(replica);
 
-    rig.plane().restore_etcd(&snapshot).await.unwrap();
-    assert_eq!((rig.journal().await.len(), rig.list(Kind::VOLUME).await), (4, vec![]));
+    fixture.plane().restore_etcd(&snapshot).await.unwrap();
+    assert_eq!((fixture.journal().await.len(), fixture.list(Kind::VOLUME).await), (4, vec![]));
     for node in ["a-1", "b-1"] {
-        rig.remove(Kind::NODE, node).await;
+        fixture.remove(Kind::NODE, node).await;
     }
     for claim in ["node-changed", "early-zone-gone"] {
-        rig.patch(Kind::CLAIM, claim, on(SURVIVOR)).await;
+        fixture.patch(Kind::CLAIM, claim, on(SURVIVOR)).await;
     }
-    rig.refuse_volume(&refused).await;
-    let _replica = rig.run().await;
-    rig.event("early-deleted", "ProvisioningFailed", "cannot create persistentvolumes").await;
-    rig.remove(Kind::CLAIM, "early-deleted").await;
+    fixture.refuse_volume(&refused).await;
+    let _replica = fixture.run().await;
+    fixture.event("early-deleted", "ProvisioningFailed", "cannot create persistentvolumes").await;
+    fixture.remove(Kind::CLAIM, "early-deleted").await;
 
     let mut fates = Vec::new();
     for (claim, id) in &used {
-        fates.push((*claim, rig.fate(id).await));
+        fates.push((*claim, fixture.fate(id).await));
     }
     assert_eq!(fates, expected);
-    rig.event("early-deleted", "VolumeUnresolved", "").await;
+    fixture.event("early-deleted", "VolumeUnresolved", "").await;
     if service::IS_ZONAL {
-        rig.event("early-zone-gone", "StrayVolumeKept", "").await;
-        rig.event("zone-gone", "VolumeUnresolved", "").await;
+        fixture.event("early-zone-gone", "StrayVolumeKept", "").await;
+        fixture.event("zone-gone", "VolumeUnresolved", "").await;
         // As the scheduler would, if the claim had a pod.
-        rig.patch(Kind::CLAIM, "zone-gone", on(SURVIVOR)).await;
+        fixture.patch(Kind::CLAIM, "zone-gone", on(SURVIVOR)).await;
     }
-    rig.all_bound(expected.len() - 1).await;
+    fixture.all_bound(expected.len() - 1).await;
     let fresh = if service::IS_ZONAL { 2 } else { 0 };
-    assert_eq!(service::existing(&rig.aws).len(), used.len() + fresh);
-    assert_eq!(rig.aws.count(service::DELETE).calls, 0);
+    assert_eq!(service::existing(&fixture.aws).len(), used.len() + fresh);
+    assert_eq!(fixture.aws.count(service::DELETE).calls, 0);
 }

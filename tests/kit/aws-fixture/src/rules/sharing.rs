@@ -4,9 +4,9 @@ use aws_simulator::Fault;
 use serde_json::{Value, json};
 use testbed::{Kind, merged, until};
 
-use crate::{fixture::Rig, service};
+use crate::{fixture::Fixture, service};
 
-impl Rig {
+impl Fixture {
     /// Makes a PV and a claim by hand, and waits until they are Bound. Returns the PV's name.
     async fn share(&self, claim: &str, id: &str, policy: &str) -> String {
         let mut patch = json!({"spec": {"persistentVolumeReclaimPolicy": policy}});
@@ -33,98 +33,100 @@ impl Rig {
 
 #[tokio::test]
 async fn storage_outlives_a_released_pv_while_a_retained_one_is_bound_to_it() {
-    let rig = Rig::new().await;
-    let _replica = rig.run().await;
-    let id = service::seed(&rig.aws);
-    let first = rig.share("team-a", &id, "Delete").await;
-    let second = rig.share("team-b", &id, "Retain").await;
-    rig.delete(Kind::CLAIM, "team-a").await;
-    rig.goes_and_leaves(&first, &id, &second).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.run().await;
+    let id = service::seed(&fixture.aws);
+    let first = fixture.share("team-a", &id, "Delete").await;
+    let second = fixture.share("team-b", &id, "Retain").await;
+    fixture.delete(Kind::CLAIM, "team-a").await;
+    fixture.goes_and_leaves(&first, &id, &second).await;
 }
 
 #[tokio::test]
 async fn a_pv_of_another_provisioner_keeps_the_storage_too() {
-    let rig = Rig::new().await;
-    let id = service::seed(&rig.aws);
+    let fixture = Fixture::new().await;
+    let id = service::seed(&fixture.aws);
     let theirs = json!({"annotations": {"pv.kubernetes.io/provisioned-by": "example.com/other"}});
-    let other = rig.stock_pv("theirs", &id, json!({"metadata": theirs})).await;
-    let ours = rig.released_pv("ours", &id, json!({})).await;
-    let _replica = rig.run().await;
-    rig.goes_and_leaves(&ours, &id, &other).await;
+    let other = fixture.stock_pv("theirs", &id, json!({"metadata": theirs})).await;
+    let ours = fixture.released_pv("ours", &id, json!({})).await;
+    let _replica = fixture.run().await;
+    fixture.goes_and_leaves(&ours, &id, &other).await;
 }
 
 #[tokio::test]
 async fn so_does_a_pv_that_is_made_while_the_delete_is_throttled() {
-    let rig = Rig::new().await;
-    let _replica = rig.run().await;
-    let id = service::seed(&rig.aws);
-    let throttle = rig.aws.inject(service::DELETE, Fault::throttle());
-    let released = rig.released_pv("released", &id, json!({})).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.run().await;
+    let id = service::seed(&fixture.aws);
+    let throttle = fixture.aws.inject(service::DELETE, Fault::throttle());
+    let released = fixture.released_pv("released", &id, json!({})).await;
     until("the delete to queue", async || throttle.hits() > 0).await;
 
-    let late = rig.stock_pv("late", &id, json!({})).await;
+    let late = fixture.stock_pv("late", &id, json!({})).await;
     // While throttled, only the check after the limiter can end the call.
-    rig.event(&released, "StorageKept", &late).await;
+    fixture.event(&released, "StorageKept", &late).await;
     throttle.clear();
-    rig.gone(Kind::VOLUME, &released).await;
-    assert_eq!(rig.deletes_of(&id), throttle.hits());
+    fixture.gone(Kind::VOLUME, &released).await;
+    assert_eq!(fixture.deletes_of(&id), throttle.hits());
 }
 
 #[tokio::test]
 async fn if_all_pvs_say_delete_the_last_one_deletes_the_storage() {
-    let rig = Rig::new().await;
-    let _replica = rig.run().await;
-    let id = service::seed(&rig.aws);
-    let first = rig.share("team-a", &id, "Delete").await;
-    let last = rig.share("team-b", &id, "Delete").await;
-    rig.delete(Kind::CLAIM, "team-a").await;
-    rig.goes_and_leaves(&first, &id, &last).await;
+    let fixture = Fixture::new().await;
+    let _replica = fixture.run().await;
+    let id = service::seed(&fixture.aws);
+    let first = fixture.share("team-a", &id, "Delete").await;
+    let last = fixture.share("team-b", &id, "Delete").await;
+    fixture.delete(Kind::CLAIM, "team-a").await;
+    fixture.goes_and_leaves(&first, &id, &last).await;
 
-    rig.delete(Kind::CLAIM, "team-b").await;
-    rig.gone(Kind::VOLUME, &last).await;
-    rig.storage_gone(&id).await;
+    fixture.delete(Kind::CLAIM, "team-b").await;
+    fixture.gone(Kind::VOLUME, &last).await;
+    fixture.storage_gone(&id).await;
 }
 
 #[tokio::test]
 async fn pvs_that_are_released_together_do_not_leave_the_storage_to_each_other() {
-    let rig = Rig::new().await;
-    let ids = [(); 4].map(|()| service::seed(&rig.aws));
+    let fixture = Fixture::new().await;
+    let ids = [(); 4].map(|()| service::seed(&fixture.aws));
     let mut pvs = Vec::new();
     for id in &ids {
         for team in ["a", "b", "c"] {
-            pvs.push(rig.released_pv(&format!("{id}-{team}"), id, json!({})).await);
+            pvs.push(fixture.released_pv(&format!("{id}-{team}"), id, json!({})).await);
         }
     }
     for pv in &pvs {
-        rig.wait_for(Kind::VOLUME, pv, "Released", |pv| pv["status"]["phase"] == "Released").await;
+        fixture
+            .wait_for(Kind::VOLUME, pv, "Released", |pv| pv["status"]["phase"] == "Released")
+            .await;
     }
 
-    let _replica = rig.run().await;
+    let _replica = fixture.run().await;
     for pv in &pvs {
-        rig.gone(Kind::VOLUME, pv).await;
+        fixture.gone(Kind::VOLUME, pv).await;
     }
     for id in &ids {
-        assert!(rig.deletes_of(id) > 0, "every PV of {id} has gone, and none deleted it");
-        rig.storage_gone(id).await;
+        assert!(fixture.deletes_of(id) > 0, "every PV of {id} has gone, and none deleted it");
+        fixture.storage_gone(id).await;
     }
 }
 
 #[tokio::test]
 async fn a_deletion_costs_no_listing_of_pvs() {
-    let rig = Rig::new().await;
-    let mut command = rig.program(&super::QUICK);
+    let fixture = Fixture::new().await;
+    let mut command = fixture.program(&super::QUICK);
     let _replica =
-        rig.launch(command.arg("--kubeconfig").arg(rig.plane().audited_kubeconfig())).await;
+        fixture.launch(command.arg("--kubeconfig").arg(fixture.plane().audited_kubeconfig())).await;
     let requests = |verb: &str| {
         let is_it =
             |it: &&Value| it["verb"] == verb && it["objectRef"]["resource"] == "persistentvolumes";
-        rig.plane().audit_log().unwrap().iter().filter(is_it).count()
+        fixture.plane().audit_log().unwrap().iter().filter(is_it).count()
     };
     // One at a time, so that no two can share a listing.
     let delete_one = async || {
-        let id = service::seed(&rig.aws);
-        rig.gone(Kind::VOLUME, &rig.released_pv(&id, &id, json!({})).await).await;
-        assert_eq!(rig.deletes_of(&id), 1);
+        let id = service::seed(&fixture.aws);
+        fixture.gone(Kind::VOLUME, &fixture.released_pv(&id, &id, json!({})).await).await;
+        assert_eq!(fixture.deletes_of(&id), 1);
     };
     delete_one().await;
     let at_start = requests("list");

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use testbed::{Kind, Sandbox, merged, text, until};
 
 use super::{Fate, QUICK};
-use crate::{fixture::Rig, service};
+use crate::{fixture::Fixture, service};
 
-/// The fixture's text, in which names and UIDs give way to this cluster's.
-struct Fixture(String);
+/// The recording's text, in which names and UIDs give way to this cluster's.
+struct Recording(String);
 
-impl Fixture {
+impl Recording {
     fn part(&self, name: &str) -> Value {
         serde_json::from_str::<Value>(&self.0).unwrap()[name].take()
     }
@@ -39,45 +39,46 @@ impl Fixture {
 
 #[tokio::test]
 async fn the_journal_leases_and_pvs_of_the_first_release_are_carried_on() {
-    let rig = Rig::on(Sandbox::alone().await, service::config());
-    let system = rig.within("kube-system");
-    let mut fixture = Fixture(service::FIRST_RELEASE.into());
-    fixture.0 = fixture.0.replace(text(&fixture.part("namespace")), rig.name());
-    fixture.load("classes", Kind::CLASS, &rig).await;
-    fixture.load("claims", Kind::CLAIM, &rig).await;
-    fixture.load("volumes", Kind::VOLUME, &rig).await;
-    fixture.load("leases", Kind::LEASE, &system).await;
-    fixture.load("journal", Kind::CONFIG_MAP, &rig).await;
-    let storage = fixture.part("storage");
-    storage.as_object().unwrap().values().for_each(|it| service::seed_as(&rig.aws, it));
+    let fixture = Fixture::on(Sandbox::alone().await, service::config());
+    let system = fixture.within("kube-system");
+    let mut recording = Recording(service::FIRST_RELEASE.into());
+    recording.0 = recording.0.replace(text(&recording.part("namespace")), fixture.name());
+    recording.load("classes", Kind::CLASS, &fixture).await;
+    recording.load("claims", Kind::CLAIM, &fixture).await;
+    recording.load("volumes", Kind::VOLUME, &fixture).await;
+    recording.load("leases", Kind::LEASE, &system).await;
+    recording.load("journal", Kind::CONFIG_MAP, &fixture).await;
+    let storage = recording.part("storage");
+    storage.as_object().unwrap().values().for_each(|it| service::seed_as(&fixture.aws, it));
     let id = |claim: &str| text(&storage[claim][0]);
-    for lease in fixture.all("leases") {
+    for lease in recording.all("leases") {
         system.shorten_lease(text(&lease["metadata"]["name"])).await;
     }
-    let deleted = rig.bound("bound-delete").await;
-    let retained = rig.bound("bound-retain").await;
-    let unresolved = rig.unresolved_entry(id("unresolved")).await;
+    let deleted = fixture.bound("bound-delete").await;
+    let retained = fixture.bound("bound-retain").await;
+    let unresolved = fixture.unresolved_entry(id("unresolved")).await;
 
-    let replica = rig.launch(&mut service::program(&rig, &QUICK)).await;
+    let replica = fixture.launch(&mut service::program(&fixture, &QUICK)).await;
     for claim in ["waiting-with-id", "waiting-without-id"] {
-        assert_eq!(rig.storage_of(claim).await, id(claim), "{claim}");
+        assert_eq!(fixture.storage_of(claim).await, id(claim), "{claim}");
     }
     for claim in ["gone-with-id", "gone-without-id", "abandoning"] {
-        assert_eq!(rig.fate(id(claim)).await, Fate::Deleted, "{claim}");
+        assert_eq!(fixture.fate(id(claim)).await, Fate::Deleted, "{claim}");
     }
     for claim in ["bound-retain", "bound-delete"] {
-        rig.remove(Kind::CLAIM, claim).await;
+        fixture.remove(Kind::CLAIM, claim).await;
     }
-    rig.gone(Kind::VOLUME, text(&deleted["metadata"]["name"])).await;
-    rig.remove(Kind::VOLUME, text(&retained["metadata"]["name"])).await;
+    fixture.gone(Kind::VOLUME, text(&deleted["metadata"]["name"])).await;
+    fixture.remove(Kind::VOLUME, text(&retained["metadata"]["name"])).await;
 
-    until("the open entries to close", async || rig.journal().await.len() <= 1).await;
-    assert_eq!(rig.journal().await, [unresolved]);
+    until("the open entries to close", async || fixture.journal().await.len() <= 1).await;
+    assert_eq!(fixture.journal().await, [unresolved]);
     replica.metric_is("provisioner_journal_unresolved_entries", 1).await;
     let kept = ["bound-retain", "unresolved", "waiting-with-id", "waiting-without-id"].map(id);
-    until("the deletions to end", async || service::existing(&rig.aws).len() <= kept.len()).await;
-    assert_eq!(service::existing(&rig.aws), kept);
-    for lease in fixture.all("leases") {
+    until("the deletions to end", async || service::existing(&fixture.aws).len() <= kept.len())
+        .await;
+    assert_eq!(service::existing(&fixture.aws), kept);
+    for lease in recording.all("leases") {
         let is_taken =
             |now: &Value| now["spec"]["holderIdentity"] != lease["spec"]["holderIdentity"];
         system
