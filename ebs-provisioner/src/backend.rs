@@ -101,6 +101,7 @@ impl Provisioner for Ebs {
             .csi_driver(DRIVER)
             .csi_topology()
             .attachment()
+            .parallel_attachments()
             .block_mode()
             .snapshots()
             .clones()

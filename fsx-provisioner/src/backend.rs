@@ -73,6 +73,7 @@ impl Provisioner for Lustre {
             .node_labels()
             .expansion()
             .gated_cleanup()
+            .host_attribute("dnsname")
             .visibility_lag(lag)
     }
 

@@ -17,6 +17,11 @@ impl Backoff {
     pub fn delay(&self, earlier_failures: u32) -> Duration {
         jitter(self.start.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(self.max))
     }
+
+    /// For `backon`.
+    pub fn delays(self) -> impl Iterator<Item = Duration> {
+        (0..u32::MAX).map(move |earlier_failures| self.delay(earlier_failures))
+    }
 }
 
 /// Takes off up to a quarter, so that a cap stays a cap.

@@ -36,7 +36,8 @@ pub use volume::{ProvisionedVolume, Volume, VolumeSource};
 ///
 /// # What the framework guarantees
 ///
-/// - Methods run on the leader only, and one at a time for any one volume.
+/// - Methods run on the leader only, and one at a time for any one volume, unless the backend opts
+///   in to [parallel attachments](Capabilities::parallel_attachments).
 /// - A request is in the journal before [`provision`](Self::provision) first sees it. While
 ///   something may exist for it, every retry gets the same request, also after a restart.
 /// - A method may take an hour. Its panic or its endless wait touches no other volume.
@@ -45,6 +46,7 @@ pub use volume::{ProvisionedVolume, Volume, VolumeSource};
 ///
 /// - Every method is idempotent.
 /// - Any future may be dropped at an `await`: on losing the Lease, at shutdown, or on `--timeout`.
+///   A [`refresh`](Self::refresh) is also dropped when other work needs its volume.
 /// - No method blocks its thread. Use [`tokio::task::spawn_blocking`] for work that does.
 pub trait Provisioner: Send + Sync + 'static {
     /// Makes the storage for a claim, or finds what an earlier call made for the same request.

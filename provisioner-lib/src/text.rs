@@ -1,6 +1,9 @@
 //! Small string rules that several modules share.
 
-use std::error::Error;
+use std::{
+    error::Error,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+};
 
 /// An error and its chain of causes, each printed once even where a message repeats its cause.
 pub fn with_causes(error: &dyn Error) -> String {
@@ -27,6 +30,11 @@ pub fn random_suffix(length: usize) -> String {
 pub fn fnv1(text: &str) -> u32 {
     text.bytes()
         .fold(0x811c_9dc5, |hash: u32, byte| hash.wrapping_mul(0x0100_0193) ^ u32::from(byte))
+}
+
+/// For memory only: it may differ between releases.
+pub fn hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
 pub fn is_dns_label(name: &str) -> bool {

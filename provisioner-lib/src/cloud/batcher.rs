@@ -5,11 +5,15 @@ use std::{collections::HashMap, fmt, hash::Hash, sync::Arc, time::Duration};
 use futures::{FutureExt, future::BoxFuture};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Semaphore, mpsc, oneshot},
+    sync::{mpsc, oneshot},
     time::{Instant, sleep, timeout_at},
 };
 
-use super::{BatchError, CallError, Metrics, error::Verdict, later, metrics::Meter};
+use super::{BatchError, CallError, Metrics, clock::later, error::Verdict, metrics::Meter};
+use crate::{
+    trail::{self, Trail},
+    turns::Turnstile,
+};
 
 /// The pause before a throttled batch is sent again. A callback that wants better uses a limiter.
 const THROTTLE_PAUSE: Duration = Duration::from_secs(1);
@@ -56,7 +60,7 @@ impl BatcherOptions {
 
     /// The most calls in flight at once, over all keys: 1 by default, and at least 1.
     pub fn workers(mut self, workers: usize) -> Self {
-        self.workers = workers.clamp(1, Semaphore::MAX_PERMITS);
+        self.workers = workers.max(1);
         self
     }
 
@@ -100,7 +104,7 @@ pub struct Batcher<G, I, T, E>(Arc<Shared<G, I, T, E>>);
 struct Shared<G, I, T, E> {
     call: Box<Call<G, I, T, E>>,
     options: BatcherOptions,
-    workers: Semaphore,
+    workers: Turnstile,
     open: Mutex<HashMap<G, OpenBatch<I, T, E>>>,
 }
 
@@ -108,6 +112,8 @@ struct Shared<G, I, T, E> {
 struct OpenBatch<I, T, E> {
     requests: mpsc::UnboundedSender<Request<I, T, E>>,
     size: usize,
+    /// The batch takes its turns in the line of its first caller.
+    trail: Arc<Trail>,
 }
 
 impl<G, I, T, E> Batcher<G, I, T, E>
@@ -127,7 +133,7 @@ where
     {
         Self(Arc::new(Shared {
             call: Box::new(move |key, items| call(key, items).boxed()),
-            workers: Semaphore::new(options.workers),
+            workers: Turnstile::in_all(options.workers),
             options,
             open: Mutex::default(),
         }))
@@ -143,24 +149,28 @@ where
     pub async fn submit(&self, key: G, item: I) -> Result<T, CallError<E>> {
         let _waiting = self.0.options.meter.wait();
         let (caller, reply) = oneshot::channel();
-        self.enqueue(key, (item, caller));
+        let (batch, name) = (self.enqueue(key, (item, caller)), self.0.options.meter.name());
+        let _batched = trail::waiting_on(&batch, move || format!("in a batch for {name}"));
         reply.await.unwrap_or_else(|_| Err(CallError::stopped()))
     }
 
-    fn enqueue(&self, key: G, request: Request<I, T, E>) {
+    fn enqueue(&self, key: G, request: Request<I, T, E>) -> Arc<Trail> {
         let mut open = self.0.open.lock();
         let batch = open.remove(&key).filter(|batch| !batch.requests.is_closed());
         let mut batch = batch.unwrap_or_else(|| {
             let (requests, inbox) = mpsc::unbounded_channel();
-            tokio::spawn(self.0.clone().run_batch(key.clone(), inbox));
-            OpenBatch { requests, size: 0 }
+            let trail = Trail::new(trail::turn());
+            tokio::spawn(trail.follow(self.0.clone().run_batch(key.clone(), inbox)));
+            OpenBatch { requests, size: 0, trail }
         });
         // A request that cannot be sent is dropped, which tells its caller.
         _ = batch.requests.send(request);
         batch.size += 1;
+        let trail = batch.trail.clone();
         if batch.size < self.0.options.batch_size {
             open.insert(key, batch);
         }
+        trail
     }
 }
 
@@ -176,7 +186,7 @@ impl<G: Clone + Eq + Hash, I: Clone + Eq + Hash, T: Clone, E> Shared<G, I, T, E>
         while let Ok(Some(request)) = timeout_at(deadline(), inbox.recv()).await {
             requests.push(request);
         }
-        let _worker = self.workers.acquire().await;
+        let _worker = self.workers.enter(self.workers.ticket(trail::turn())).await;
         {
             let mut open = self.open.lock();
             // If our batch has filled, the one under this key is its successor.
@@ -202,7 +212,7 @@ impl<G: Clone + Eq + Hash, I: Clone + Eq + Hash, T: Clone, E> Shared<G, I, T, E>
                 })
                 .push(caller);
         }
-        let mut parts = vec![items];
+        let (mut parts, mut throttle) = (vec![items], None);
         while let Some(mut items) = parts.pop() {
             items.retain(|item| callers[item].iter().any(|caller| !caller.is_closed()));
             if items.is_empty() {
@@ -223,6 +233,7 @@ impl<G: Clone + Eq + Hash, I: Clone + Eq + Hash, T: Clone, E> Shared<G, I, T, E>
                 Verdict::Split(halves) => parts.extend(halves),
                 Verdict::Throttled => {
                     parts.push(items);
+                    throttle.get_or_insert_with(|| self.options.meter.throttled());
                     sleep(THROTTLE_PAUSE).await;
                 }
             }

@@ -1,9 +1,13 @@
 //! The metrics of the four helpers.
 
+use std::sync::Arc;
+
 use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry,
     core::Collector,
 };
+
+use crate::trail::{self, Delay};
 
 /// From a call that hardly waits to one at the back of an hour's queue.
 const SECONDS: &[f64] = &[0.01, 0.1, 0.5, 1., 2.5, 5., 15., 60., 180., 600., 1800., 3600.];
@@ -85,24 +89,35 @@ impl Metrics {
     }
 
     pub(super) fn meter(&self, helper: &'static str, name: &str) -> Meter {
-        Meter(Some((self.clone(), helper, name.to_owned())))
+        Meter(Some((self.clone(), helper, name.into())))
     }
 }
 
 /// One helper's view of the metrics. The default records nothing.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Meter(Option<(Metrics, &'static str, String)>);
+pub(super) struct Meter(Option<(Metrics, &'static str, Arc<str>)>);
 
 impl Meter {
+    /// What events call the helper's calls.
+    pub(super) fn name(&self) -> Arc<str> {
+        self.0.as_ref().map_or_else(|| "a cloud call".into(), |(.., name)| name.clone())
+    }
+
+    /// Tells the running job of a throttle, until the result is dropped.
+    pub(super) fn throttled(&self) -> trail::Waiting {
+        let name = self.name();
+        trail::waiting(move || (Delay::Trouble, format!("{name} is being throttled")))
+    }
+
     pub(super) fn call(&self, outcome: &str) {
         if let Some((metrics, helper, name)) = &self.0 {
-            metrics.calls.with_label_values(&[helper, name.as_str(), outcome]).inc();
+            metrics.calls.with_label_values(&[helper, &**name, outcome]).inc();
         }
     }
 
     pub(super) fn batch(&self, size: usize) {
         if let Some((metrics, helper, name)) = &self.0 {
-            let sizes = metrics.batch_size.with_label_values(&[helper, name.as_str()]);
+            let sizes = metrics.batch_size.with_label_values(&[helper, &**name]);
             sizes.observe(size as f64);
         }
     }
@@ -110,7 +125,7 @@ impl Meter {
     /// Counts a caller as waiting until the guard is dropped.
     pub(super) fn wait(&self) -> Option<Waiting> {
         let (metrics, helper, name) = self.0.as_ref()?;
-        let labels = [helper, name.as_str()];
+        let labels = [helper, &**name];
         let callers = metrics.waiting.with_label_values(&labels);
         callers.inc();
         Some(Waiting {
@@ -130,7 +145,7 @@ impl Meter {
 
     fn share_of(&self, gauges: fn(&Metrics) -> &GaugeVec) -> Share {
         let meter = self.0.as_ref();
-        let gauge = meter.map(|(metrics, _, name)| gauges(metrics).with_label_values(&[name]));
+        let gauge = meter.map(|(metrics, _, name)| gauges(metrics).with_label_values(&[&**name]));
         Share { gauge, value: 0. }
     }
 }

@@ -15,16 +15,13 @@
 //! futures may be dropped at any point. A callback that panics counts as one failed call.
 
 mod batcher;
+mod clock;
 mod error;
 mod inventory;
 mod limiter;
 mod metrics;
 mod timeout;
 mod waiter;
-
-use std::time::Duration;
-
-use tokio::time::Instant;
 
 pub use batcher::{Batcher, BatcherOptions};
 pub use error::{BatchError, CallError};
@@ -33,12 +30,3 @@ pub use limiter::{InvalidQuota, Limiter, Permit, Quota};
 pub use metrics::Metrics;
 pub use timeout::{TimedOut, timeout};
 pub use waiter::{Waiter, WaiterOptions, Watch};
-
-/// Tokio's timers are no finer, and a poller with no interval at all would never yield.
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
-
-/// Adds without overflow, since durations come from flags.
-fn later(instant: Instant, duration: Duration) -> Instant {
-    const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
-    instant + duration.min(THIRTY_YEARS)
-}

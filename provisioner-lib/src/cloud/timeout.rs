@@ -5,7 +5,7 @@ use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
-use super::later;
+use super::clock::later;
 
 tokio::task_local! {
     /// The clocks of all the timeouts around the running future.

@@ -5,12 +5,9 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ListMeta, ObjectMeta};
-use kube::{Resource, api::ListParams, runtime::watcher::Event};
-use serde::Deserialize;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::{Resource, runtime::watcher::Event};
 use tokio::sync::Notify;
-
-use super::{ApiError, Cluster, Object, path};
 
 /// Tells whoever runs the controller that the cluster went back in time.
 #[derive(Clone, Default)]
@@ -31,7 +28,7 @@ impl Rewinds {
 
 /// An object's `resourceVersion`, or 0 if that is no number.
 pub fn version(object: &ObjectMeta) -> u64 {
-    parse(object.resource_version.as_deref())
+    parse_version(object.resource_version.as_deref())
 }
 
 pub fn shown_version<K: Resource>(event: &Event<K>) -> u64 {
@@ -43,22 +40,6 @@ pub fn shown_version<K: Resource>(event: &Event<K>) -> u64 {
     }
 }
 
-fn parse(version: Option<&str>) -> u64 {
+pub fn parse_version(version: Option<&str>) -> u64 {
     version.and_then(|version| version.parse().ok()).unwrap_or(0)
-}
-
-impl Cluster {
-    /// The version that a kind is at now. Each kind may be in an etcd of its own.
-    pub(super) async fn current_version<K: Object>(
-        &self,
-        namespace: Option<&str>,
-    ) -> Result<u64, ApiError> {
-        #[derive(Deserialize)]
-        struct Page {
-            metadata: ListMeta,
-        }
-        let request = path::<K>(namespace).list_metadata(&ListParams::default().limit(1));
-        let page: Page = self.send::<K, _>("list", "", request).await?;
-        Ok(parse(page.metadata.resource_version.as_deref()))
-    }
 }

@@ -9,7 +9,10 @@ use kube::{
 };
 use tokio::time::{sleep, timeout};
 
-use super::{ApiError, Cluster, Object, PAGE_SIZE, shown_version};
+use super::{
+    client::{ApiError, Cluster, Object, PAGE_SIZE},
+    rewind::shown_version,
+};
 use crate::backoff::Backoff;
 
 /// A watch that a network fault has silenced is noticed only when it is due to end.

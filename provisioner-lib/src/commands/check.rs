@@ -24,8 +24,8 @@ use super::{
 };
 use crate::{
     Error, Options, ProvisionRequest,
+    cluster::Severity,
     cluster::{ApiError, Cluster},
-    events::Severity,
     provisioner::Offline,
     quantity,
 };

@@ -15,8 +15,9 @@ use super::{Inspector, Listing, Report, Storage, connect, name};
 use crate::{
     Error, Options,
     cluster::{Cluster, Lean},
-    controller::journal::{Location, Record},
-    election, keys,
+    election,
+    journal::{Location, Record},
+    keys,
     provisioner::storage_id,
     quantity,
 };

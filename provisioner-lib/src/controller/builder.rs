@@ -2,27 +2,18 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::EventSource;
 use kube::{Client, Config};
 use prometheus::Registry;
 
-use super::{
-    Context, Controller, RunError,
-    backend::{Backend, Erased},
-    gauges,
-    identity::Identity,
-    journal::{self, Location},
-    office::Office,
-    setup,
-    storage::Holders,
-};
+use super::{error::RunError, leases::RoleLease, run::Controller, setup};
 use crate::{
     Capabilities, Options, Provisioner, Role,
-    cluster::{self, Cluster},
+    cluster::{self, Cluster, Events},
     election::{self, Elector, JournalRecord},
-    events::Events,
-    metrics::{Metrics, Server},
+    journal::{self, Location},
+    metrics::{Metrics, Readings, Server},
+    runtime::{Backend, Erased, Identity, Installed, Reporter, RoleBuilder, Runtime, Watches},
     text,
 };
 
@@ -40,13 +31,20 @@ pub struct Builder {
     metrics_path: Option<String>,
 }
 
+impl Controller {
+    /// Begins a controller for the StorageClasses whose provisioner is `name`.
+    pub fn builder(name: impl Into<String>, provisioner: impl Provisioner) -> Builder {
+        Builder::new(name.into(), provisioner)
+    }
+}
+
 impl Builder {
-    pub(super) fn new(name: String, provisioner: impl Provisioner) -> Self {
+    fn new(name: String, provisioner: impl Provisioner) -> Self {
         let capabilities = provisioner.capabilities();
-        let (csi_driver, revision) =
-            (capabilities.csi_driver.clone(), capabilities.revision.clone());
+        let Capabilities { csi_driver, host_attribute, revision, .. } = capabilities.clone();
+        let additional_names = Vec::new();
         Self {
-            identity: Identity { name, csi_driver, revision, ..Identity::default() },
+            identity: Identity { name, additional_names, csi_driver, host_attribute, revision },
             capabilities,
             provisioner: Box::new(provisioner),
             options: Options::default(),
@@ -113,11 +111,7 @@ impl Builder {
     /// Checks the options, opens the metrics port, connects and checks its permissions.
     pub async fn build(mut self) -> Result<Controller, RunError> {
         self.settle_options().map_err(RunError::Options)?;
-        let roles = setup::roles(&self.options, &self.capabilities, &self.identity)
-            .map_err(RunError::Options)?;
-        self.identity.attach_finalizer = roles.contains(&Role::Attach).then(|| {
-            format!("external-attacher/{}", election::sidecar_lease_name(self.identity.driver()))
-        });
+        let roles = setup::roles(&self.options, &self.capabilities, &self.identity)?;
         let server = self.bind().await?;
         let metrics =
             Metrics::register(&self.registry, &self.identity.name).map_err(RunError::registry)?;
@@ -133,49 +127,51 @@ impl Builder {
             scope: self.options.journal_scope.clone().unwrap_or_else(|| self.identity.name.clone()),
         };
         let holder = format!("{}_{}", hostname(), text::random_suffix(12));
-        let elected = roles.iter().filter(|_| self.options.leader_election);
-        let leases: Vec<_> = elected
-            .map(|role| self.lease(*role, &home, &journal, &holder))
-            .collect::<Result<_, _>>()?;
         let cluster = Cluster::new(
             connect(config.clone())?,
             self.options.kube_api_concurrency.get(),
             self.options.kube_api_timeout,
         );
-        check_permissions(
-            &cluster,
-            &config,
-            setup::permissions(&roles, &self.capabilities, &journal.namespace, &leases),
-        )
-        .await?;
-        let offices = self.offices(&roles, leases, &cluster, config, &metrics)?;
-
         let source =
             EventSource { component: Some(format!("{}_{holder}", self.identity.name)), host: None };
         let (events, event_writers) =
             Events::start(&cluster, source, metrics.events_dropped.clone());
-        let driver = self.identity.driver();
-        let context = Arc::new(Context {
-            csi_identity: format!(
-                "{}-{}-{driver}",
-                Timestamp::now().as_millisecond(),
-                fastrand::u32(..10_000)
-            ),
+        let runtime = Arc::new(Runtime {
             backend: Backend::new(self.provisioner, self.options.timeout, metrics.clone()),
-            holders: Holders::new(cluster.clone()),
             identity: self.identity,
-            roles,
             options: self.options,
             capabilities: self.capabilities,
-            caches: Arc::default(),
-            leader: Default::default(),
-            journal_location: journal,
             cluster,
-            events,
-            metrics,
+            reporter: Reporter { events, metrics },
+            stores: Default::default(),
+            locks: Default::default(),
+            workers: Arc::default(),
         });
-        gauges::register(&self.registry, &context).map_err(RunError::registry)?;
-        Ok(Controller { context, offices, server, registry: self.registry, event_writers })
+
+        let (mut watches, for_leases) = (Watches::new(&runtime), lease_client(&config)?);
+        let (mut leases, mut needed, mut readers) = (Vec::new(), setup::permissions(), Vec::new());
+        for (role, install) in roles {
+            let mut installed = install(RoleBuilder::new(&runtime, &journal, &mut watches));
+            needed.append(&mut installed.permissions);
+            readers.append(&mut installed.readers);
+            let mut elector = None;
+            if runtime.options.leader_election {
+                let settings =
+                    lease_settings(&runtime.options, &installed, &home, &journal, &holder)?;
+                needed.extend(setup::lease_permissions(&settings));
+                elector = Some(new_elector(&runtime, role, settings, for_leases.clone()));
+            }
+            for gauges in
+                [&runtime.reporter.metrics.leader, &runtime.reporter.metrics.foreign_holder]
+            {
+                gauges.with_label_values(&[role.to_string()]);
+            }
+            leases.push(RoleLease { role, installed, elector });
+        }
+        check_permissions(&runtime.cluster, &config, needed).await?;
+        let (watches, readers, registry) = (Arc::new(watches), Arc::from(readers), self.registry);
+        Readings::register(&registry, Arc::downgrade(&readers)).map_err(RunError::registry)?;
+        Ok(Controller { runtime, watches, leases, readers, server, registry, event_writers })
     }
 
     fn settle_options(&mut self) -> Result<(), String> {
@@ -206,56 +202,55 @@ impl Builder {
         };
         Server::bind(address, *port).await.map(Some).map_err(refused)
     }
+}
 
-    fn lease(
-        &self,
-        role: Role,
-        home: &str,
-        journal: &Location,
-        holder: &str,
-    ) -> Result<election::Settings, RunError> {
-        let options = &self.options;
-        Ok(election::Settings {
-            namespace: options.leader_election_namespace.as_deref().unwrap_or(home).into(),
-            name: setup::lease_name(role, options, &self.identity).map_err(RunError::Options)?,
-            identity: holder.into(),
-            journal: JournalRecord {
-                namespace: journal.namespace.clone(),
-                scope: journal.scope.clone(),
-                format: journal::FORMAT,
-            },
-            keeps_journal: role == Role::Provision,
-            lease_duration: options.leader_election_lease_duration,
-            renew_deadline: options.leader_election_renew_deadline,
-            retry_period: options.leader_election_retry_period,
-        })
+fn lease_settings(
+    options: &Options,
+    role: &Installed,
+    home: &str,
+    journal: &Location,
+    holder: &str,
+) -> Result<election::Settings, RunError> {
+    let name = role.lease_name.clone();
+    if !text::is_dns_subdomain(&name) {
+        return Err(RunError::Options(format!(
+            "{name:?} cannot name a Lease; give another as --leader-election-lease-name"
+        )));
     }
+    Ok(election::Settings {
+        namespace: options.leader_election_namespace.as_deref().unwrap_or(home).into(),
+        name,
+        identity: holder.into(),
+        journal: JournalRecord {
+            namespace: journal.namespace.clone(),
+            scope: journal.scope.clone(),
+            format: journal::FORMAT,
+        },
+        keeps_journal: role.keeps_journal,
+        lease_duration: options.leader_election_lease_duration,
+        renew_deadline: options.leader_election_renew_deadline,
+        retry_period: options.leader_election_retry_period,
+    })
+}
 
-    fn offices(
-        &self,
-        roles: &[Role],
-        leases: Vec<election::Settings>,
-        cluster: &Cluster,
-        mut config: Config,
-        metrics: &Metrics,
-    ) -> Result<Vec<Office>, RunError> {
-        // kube's own retries would hide a failed renewal for minutes.
-        config.default_retry = false;
-        let client = connect(config)?;
-        // Leaves time to try again on another connection.
-        let timeout =
-            self.options.kube_api_timeout.min(self.options.leader_election_renew_deadline / 2);
-        let mut leases = leases.into_iter();
-        let office = |role: &Role| {
-            metrics.leader.with_label_values(&[role.to_string()]);
-            let foreign_holder = metrics.foreign_holder.with_label_values(&[role.to_string()]);
-            let elector = |lease| {
-                Elector::new(cluster.through(client.clone(), 1, timeout), lease, foreign_holder)
-            };
-            Office { role: *role, elector: leases.next().map(elector) }
-        };
-        Ok(roles.iter().map(office).collect())
-    }
+fn new_elector(
+    runtime: &Runtime,
+    role: Role,
+    lease: election::Settings,
+    client: Client,
+) -> Elector {
+    // Leaves time to try again on another connection.
+    let timeout = runtime.options.kube_api_timeout.min(lease.renew_deadline / 2);
+    let foreign_holder =
+        runtime.reporter.metrics.foreign_holder.with_label_values(&[role.to_string()]);
+    Elector::new(runtime.cluster.through(client, 1, timeout), lease, foreign_holder)
+}
+
+/// kube's own retries would hide a failed renewal for minutes.
+fn lease_client(config: &Config) -> Result<Client, RunError> {
+    let mut config = config.clone();
+    config.default_retry = false;
+    connect(config)
 }
 
 fn connect(config: Config) -> Result<Client, RunError> {

@@ -1,15 +1,15 @@
 //! The metric set, and the server that shows it.
 
+mod readings;
 mod server;
 pub mod status;
 
 use prometheus::{
-    Gauge, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
-    Registry,
-    core::{Collector, Desc},
-    proto::MetricFamily,
+    HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    core::Collector,
 };
 
+pub use readings::{Reader, Readings};
 pub use server::Server;
 
 /// The Go library's buckets, which end at 10 s, continued to an hour.
@@ -72,6 +72,7 @@ pub struct Metrics {
     pub leader: IntGaugeVec,
     pub foreign_holder: IntGaugeVec,
     pub events_dropped: IntCounter,
+    pub missed_wakeups: IntCounterVec,
 }
 
 impl Metrics {
@@ -92,7 +93,12 @@ impl Metrics {
             "provisioner_events_dropped_total",
             "Kubernetes events that could not be written.",
         );
+        let missed = Opts::new(
+            "provisioner_missed_wakeups_total",
+            "Work that only the periodic sweep found. Any is a fault in this program.",
+        );
         Ok(Self {
+            missed_wakeups: add(registry, IntCounterVec::new(missed, &["role"]))?,
             provision: Standard::register(
                 registry,
                 "controller_persistentvolumeclaim_provision",
@@ -158,29 +164,6 @@ impl Drop for Raised<'_> {
     fn drop(&mut self) {
         self.0.dec();
     }
-}
-
-/// Registers a gauge whose value is worked out at each scrape.
-pub fn register_sampled(
-    registry: &Registry,
-    name: &str,
-    help: &str,
-    sample: impl Fn() -> f64 + Send + Sync + 'static,
-) -> prometheus::Result<()> {
-    struct Sampled<F>(Gauge, F);
-
-    impl<F: Fn() -> f64 + Send + Sync> Collector for Sampled<F> {
-        fn desc(&self) -> Vec<&Desc> {
-            self.0.desc()
-        }
-
-        fn collect(&self) -> Vec<MetricFamily> {
-            self.0.set(self.1());
-            self.0.collect()
-        }
-    }
-
-    registry.register(Box::new(Sampled(Gauge::new(name, help)?, sample)))
 }
 
 #[cfg(target_os = "linux")]

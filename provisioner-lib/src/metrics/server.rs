@@ -15,6 +15,10 @@ use prometheus::{Registry, TextEncoder};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::status::Status;
+
+type ReadStatus = Box<dyn Fn() -> Status + Send + Sync>;
+
 /// A scraper or kubelet sends its whole request at once, and it is small.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_REQUEST_BYTES: usize = 16 * 1024;
@@ -45,6 +49,7 @@ struct Routes {
     metrics_path: String,
     registry: Registry,
     is_ready: Box<dyn Fn() -> bool + Send + Sync>,
+    status: Option<ReadStatus>,
 }
 
 impl Server {
@@ -67,8 +72,18 @@ impl Server {
         registry: Registry,
         is_ready: impl Fn() -> bool + Send + Sync + 'static,
     ) {
-        let metrics_path = metrics_path.into();
-        let routes = Arc::new(Routes { metrics_path, registry, is_ready: Box::new(is_ready) });
+        self.serve_with(metrics_path.into(), registry, is_ready, None).await;
+    }
+
+    pub(crate) async fn serve_with(
+        self,
+        metrics_path: String,
+        registry: Registry,
+        is_ready: impl Fn() -> bool + Send + Sync + 'static,
+        status: Option<ReadStatus>,
+    ) {
+        let routes =
+            Arc::new(Routes { metrics_path, registry, is_ready: Box::new(is_ready), status });
         let mut connections = VecDeque::<AbortOnDropHandle<()>>::new();
         loop {
             match self.listener.accept().await {
@@ -107,6 +122,7 @@ async fn answer(stream: TcpStream, routes: Arc<Routes>) {
 
 impl Routes {
     fn respond(&self, request: &Request<Incoming>) -> Response<Full<Bytes>> {
+        let mut content_type = "text/plain; version=0.0.4; charset=utf-8";
         let (status, body) = match request.uri().path() {
             _ if request.body().size_hint().lower() > MAX_REQUEST_BYTES as u64 => {
                 (StatusCode::PAYLOAD_TOO_LARGE, "request too large\n".into())
@@ -124,12 +140,15 @@ impl Routes {
                     Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, format!("{error}\n")),
                 }
             }
+            "/status" if let Some(status) = &self.status => {
+                content_type = "application/json";
+                (StatusCode::OK, format!("{}\n", serde_json::json!(status())))
+            }
             _ => (StatusCode::NOT_FOUND, "not found\n".into()),
         };
         let mut response = Response::new(Full::from(body));
         *response.status_mut() = status;
-        let text = HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8");
-        response.headers_mut().insert(header::CONTENT_TYPE, text);
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
         response
     }
 }

@@ -6,7 +6,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
 use super::{Checkpoint, Clearance, Error, Provenance, Verdict};
-use crate::events::Severity;
+use crate::cluster::Severity;
 
 pub(crate) trait Callbacks: Send + Sync {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>>;

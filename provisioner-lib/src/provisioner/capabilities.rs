@@ -19,6 +19,8 @@ pub struct Capabilities {
     pub(crate) clones: bool,
     pub(crate) attributes_classes: bool,
     pub(crate) attachment: bool,
+    pub(crate) parallel_attachments: bool,
+    pub(crate) host_attribute: Option<String>,
     pub(crate) expansion: bool,
     pub(crate) modification: bool,
     pub(crate) modifier_annotations: Vec<String>,
@@ -48,6 +50,8 @@ impl Default for Capabilities {
             clones: false,
             attributes_classes: false,
             attachment: false,
+            parallel_attachments: false,
+            host_attribute: None,
             expansion: false,
             modification: false,
             modifier_annotations: Vec::new(),
@@ -93,6 +97,20 @@ impl Capabilities {
     /// [`detach`](crate::Provisioner::detach).
     pub fn attachment(mut self) -> Self {
         self.attachment = true;
+        self
+    }
+
+    /// Lets a volume whose access modes allow many nodes be attached to and detached from different
+    /// nodes at the same time, so that one stuck node holds up no other.
+    pub fn parallel_attachments(mut self) -> Self {
+        self.parallel_attachments = true;
+        self
+    }
+
+    /// Names the CSI volume attribute that nodes mount by, if that is a host name whose first label
+    /// is the storage's id. A PV with that host then keeps the storage, whatever its handle.
+    pub fn host_attribute(mut self, key: impl Into<String>) -> Self {
+        self.host_attribute = Some(key.into());
         self
     }
 
@@ -187,9 +205,5 @@ impl Capabilities {
             Role::Attach => self.attachment,
             Role::Resize => self.expansion || self.modification,
         }
-    }
-
-    pub(crate) fn needs_csi_nodes(&self, roles: &[Role]) -> bool {
-        self.topology == TopologyKeys::FromCsiNode || roles.contains(&Role::Attach)
     }
 }

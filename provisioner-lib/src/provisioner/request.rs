@@ -15,7 +15,7 @@ use super::{
     Class, CsiSettings, Error, Provenance, RequestCallbacks, Secret, Verdict, callbacks::Offline,
 };
 use crate::{
-    events::{Severity, Subject},
+    cluster::{Severity, Subject},
     keys, quantity,
 };
 

@@ -8,7 +8,7 @@ use super::{
     AttributesClass, Callbacks, Class, Clearance, Error, Places, Secret, Topology, Whereabouts,
     callbacks::Offline,
 };
-use crate::events::Severity;
+use crate::cluster::Severity;
 
 /// Any source that a PV can have. Convert one of `k8s_openapi`'s, such as
 /// [`CSIPersistentVolumeSource`](core::CSIPersistentVolumeSource), with `into`.

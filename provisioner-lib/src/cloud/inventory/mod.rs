@@ -1,6 +1,6 @@
 //! Look-ups by name where the API can only list everything.
 
-mod ledger;
+mod contents;
 
 use std::{convert::Infallible, fmt, sync::Arc, time::Duration};
 
@@ -9,20 +9,14 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{CallError, Metrics, SHORTEST_INTERVAL, error::contain, metrics::Meter};
-use ledger::{Ledger, Moment};
+use super::{CallError, Metrics, clock::SHORTEST_INTERVAL, error::contain, metrics::Meter};
+use crate::trail::{self, Trail};
+pub use contents::Named;
+use contents::{Contents, Moment};
 
 /// The pause after a failed listing doubles between these. Look-ups may be waiting, so it stays short.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const SLOWEST_RETRY: Duration = Duration::from_secs(30);
-
-/// A resource that an [`Inventory`] can hold.
-pub trait Named: Clone {
-    /// What the server calls it. Unique.
-    fn id(&self) -> &str;
-    /// What it is looked up by. Several resources may have one name.
-    fn name(&self) -> &str;
-}
 
 /// The settings of an [`Inventory`].
 #[derive(Clone, Debug)]
@@ -108,10 +102,12 @@ struct Shared<V, E> {
     /// Held by the one poller.
     polling: Mutex<()>,
     options: InventoryOptions,
+    /// Of the polling.
+    trail: Arc<Trail>,
 }
 
 struct State<V, E> {
-    ledger: Ledger<V>,
+    contents: Contents<V>,
     /// When the running poller's last whole listing began.
     listed: Option<Moment>,
     /// Set once listings have failed too often in a row.
@@ -123,12 +119,13 @@ struct State<V, E> {
 impl<V: Named, E> Inventory<V, E> {
     /// An inventory that answers nothing until it is [run](Self::run).
     pub fn new(options: InventoryOptions) -> Self {
-        let ledger = Ledger::new(options.lag);
-        let state = State { ledger, listed: None, failure: None, demand: None };
+        let contents = Contents::new(options.lag);
+        let state = State { contents, listed: None, failure: None, demand: None };
         Self(Arc::new(Shared {
             state: watch::Sender::new(state),
             polling: Mutex::new(()),
             options,
+            trail: Arc::default(),
         }))
     }
 
@@ -141,7 +138,7 @@ impl<V: Named, E> Inventory<V, E> {
         L: FnMut() -> F,
         F: Future<Output = Result<Vec<V>, E>>,
     {
-        self.0.clone().poll(list)
+        self.0.trail.follow(self.0.clone().poll(list))
     }
 
     /// Every resource of this name, in the order of their ids.
@@ -152,9 +149,9 @@ impl<V: Named, E> Inventory<V, E> {
     /// # Errors
     /// If it has to wait and listings [keep failing](InventoryOptions::patience).
     pub async fn lookup(&self, name: &str) -> Result<Vec<V>, CallError<E>> {
-        let doubted = self.0.state.borrow().ledger.doubted(name);
-        let found = self.0.read(doubted, |ledger| ledger.named(name)).await?;
-        self.0.amend(|ledger| ledger.inherit_doubt(name));
+        let doubted = self.0.state.borrow().contents.doubted(name);
+        let found = self.0.read(doubted, |contents| contents.named(name)).await?;
+        self.0.amend(|contents| contents.inherit_doubt(name));
         Ok(found)
     }
 
@@ -163,7 +160,7 @@ impl<V: Named, E> Inventory<V, E> {
     /// # Errors
     /// If listings [keep failing](InventoryOptions::patience).
     pub async fn refresh(&self) -> Result<(), CallError<E>> {
-        let now = self.0.state.borrow().ledger.now();
+        let now = self.0.state.borrow().contents.now();
         self.0.read(Some(now), |_| ()).await
     }
 
@@ -174,20 +171,20 @@ impl<V: Named, E> Inventory<V, E> {
 
     /// Records a resource that was just created, or seen in a newer state.
     pub fn insert(&self, resource: V) {
-        self.0.amend(|ledger| ledger.record(resource.id().to_owned(), Some(resource)));
+        self.0.amend(|contents| contents.record(resource.id().to_owned(), Some(resource)));
     }
 
     /// Records that a resource is gone.
     pub fn remove(&self, id: &str) {
-        self.0.amend(|ledger| ledger.record(id.to_owned(), None));
+        self.0.amend(|contents| contents.record(id.to_owned(), None));
     }
 }
 
 impl<V: Named, E> Shared<V, E> {
-    /// Changes the ledger without waking those who wait for a listing.
-    fn amend(&self, change: impl FnOnce(&mut Ledger<V>)) {
+    /// Changes the contents without waking those who wait for a listing.
+    fn amend(&self, change: impl FnOnce(&mut Contents<V>)) {
         self.state.send_if_modified(|state| {
-            change(&mut state.ledger);
+            change(&mut state.contents);
             false
         });
     }
@@ -195,9 +192,13 @@ impl<V: Named, E> Shared<V, E> {
     async fn read<T>(
         &self,
         after: Option<Moment>,
-        read: impl FnOnce(&Ledger<V>) -> T,
+        read: impl FnOnce(&Contents<V>) -> T,
     ) -> Result<T, CallError<E>> {
         let _waiting = self.options.meter.wait();
+        let name = self.options.meter.name();
+        let _listing = trail::waiting_on(&self.trail, move || {
+            format!("the listing of {name} is not yet whole")
+        });
         if let Some(after) = after {
             self.state.send_if_modified(|state| {
                 let is_new = state.demand.is_none_or(|demand| after.is_after(demand));
@@ -215,7 +216,7 @@ impl<V: Named, E> Shared<V, E> {
         let state = state.map_err(|_| CallError::stopped())?;
         match &state.failure {
             Some(failure) if !ready(&state) => Err(failure.clone()),
-            _ => Ok(read(&state.ledger)),
+            _ => Ok(read(&state.contents)),
         }
     }
 
@@ -225,14 +226,14 @@ impl<V: Named, E> Shared<V, E> {
     {
         let _alone = self.polling.lock().await;
         let _run = Run(&self.state);
-        self.amend(Ledger::take_over);
+        self.amend(Contents::take_over);
         let mut resources = self.options.meter.resources();
         let mut changes = self.state.subscribe();
         loop {
             let (began, listing) = self.list_whole(&mut list).await;
             resources.set(listing.len() as f64);
             self.state.send_modify(|state| {
-                state.ledger.install(began, listing);
+                state.contents.install(began, listing);
                 state.listed = Some(began);
                 state.failure = None;
             });
@@ -248,8 +249,8 @@ impl<V: Named, E> Shared<V, E> {
         let mut pause = FIRST_RETRY;
         let mut patience = self.options.patience;
         loop {
-            self.amend(Ledger::begin_listing);
-            let began = self.state.borrow().ledger.now();
+            self.amend(Contents::begin_listing);
+            let began = self.state.borrow().contents.now();
             let failure = match contain(&mut *list).await {
                 Ok(Ok(listing)) => {
                     self.options.meter.call("ok");
@@ -302,7 +303,7 @@ impl<V: Named, E> Creation<V, E> {
 impl<V: Named, E> Drop for Creation<V, E> {
     fn drop(&mut self) {
         if let Some(name) = self.doubted.take() {
-            self.inventory.0.amend(|ledger| ledger.doubt(name));
+            self.inventory.0.amend(|contents| contents.doubt(name));
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{fmt, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Mutex as Turnstile, Notify},
+    sync::Notify,
     time::{Instant, timeout_at},
 };
 
@@ -16,7 +16,11 @@ use super::{
     metrics::{Meter, Share},
     timeout::StoppedClocks,
 };
-use pace::{Outcome, Pace, Ticket};
+use crate::{
+    trail::{self, Delay, LASTING},
+    turns::{Ticket, Turnstile},
+};
+use pace::{Admission, Outcome, Pace};
 pub use quota::{InvalidQuota, Quota};
 
 /// Paces calls at the rate that the server turns out to allow.
@@ -25,8 +29,9 @@ pub use quota::{InvalidQuota, Quota};
 /// So the limiter starts at the documented [`Quota`], slows down when a call is throttled, and
 /// speeds up while callers are queueing and calls get through. After a quiet spell it starts afresh.
 ///
-/// Callers are admitted in the order in which they came. While 20 calls of a burst are unanswered,
-/// the rest of it goes at twice the steady rate. Clones share one queue.
+/// Callers are admitted in the order in which they came. Under a controller that holds for each
+/// StorageClass: the classes take turns, and first attempts go ahead of retries. While 20 calls of a
+/// burst are unanswered, the rest of it goes at twice the steady rate. Clones share one queue.
 ///
 /// ```
 /// use provisioner_lib::cloud::{Limiter, Quota};
@@ -53,10 +58,8 @@ pub struct Limiter(Arc<Shared>);
 
 struct Shared {
     state: Mutex<State>,
-    /// New callers queue here for `front`. Retries skip it, and so keep their place.
-    line: Turnstile<()>,
-    /// Held by the one caller that is watching the bucket.
-    front: Turnstile<()>,
+    /// Lets in one caller at a time, to watch the bucket.
+    front: Turnstile,
     settled: Notify,
     meter: Meter,
 }
@@ -65,6 +68,8 @@ struct State {
     pace: Pace,
     queueing: usize,
     rate: Share,
+    /// Since when no call has been accepted, if one has been throttled.
+    throttled_since: Option<Instant>,
 }
 
 impl Limiter {
@@ -83,9 +88,8 @@ impl Limiter {
         rate.set(quota.rate);
         let pace = Pace::new(quota, Instant::now());
         Self(Arc::new(Shared {
-            state: Mutex::new(State { pace, queueing: 0, rate }),
-            line: Turnstile::new(()),
-            front: Turnstile::new(()),
+            state: Mutex::new(State { pace, queueing: 0, rate, throttled_since: None }),
+            front: Turnstile::in_all(1),
             settled: Notify::new(),
             meter,
         }))
@@ -95,7 +99,10 @@ impl Limiter {
     ///
     /// The clock of an enclosing [`timeout`](super::timeout()) stops meanwhile.
     pub async fn acquire(&self) -> Permit {
-        self.queue(Some(&self.0.line)).await
+        let ticket = self.0.front.ticket(trail::turn());
+        let (shared, own) = (self.0.clone(), ticket.clone());
+        let _waiting = trail::waiting(move || shared.explain(&own));
+        self.queue(ticket).await
     }
 
     /// The calls a second that are allowed at present.
@@ -103,20 +110,16 @@ impl Limiter {
         self.0.state.lock().pace.rate()
     }
 
-    async fn queue(&self, line: Option<&Turnstile<()>>) -> Permit {
+    async fn queue(&self, ticket: Ticket) -> Permit {
         let shared = &*self.0;
         let _guards = (Queueing::new(shared), StoppedClocks::new(), shared.meter.wait());
-        let _line = match line {
-            Some(line) => Some(line.lock().await),
-            None => None,
-        };
-        let _front = shared.front.lock().await;
+        let _front = shared.front.enter(ticket.clone()).await;
         loop {
             let settled = shared.settled.notified();
             match shared.update(|state| state.pace.admit(Instant::now())) {
-                Ok(ticket) => {
-                    let limiter = self.clone();
-                    return Permit { limiter, ticket, outcome: Outcome::Unknown };
+                Ok(admission) => {
+                    let (limiter, outcome) = (self.clone(), Outcome::Unknown);
+                    return Permit { limiter, ticket, admission, outcome, throttle: None };
                 }
                 Err(ready) => _ = timeout_at(ready, settled).await,
             }
@@ -131,6 +134,23 @@ impl Shared {
         let rate = state.pace.rate();
         state.rate.set(rate);
         output
+    }
+
+    fn explain(&self, ticket: &Ticket) -> (Delay, String) {
+        let (name, number) =
+            (self.meter.name(), self.front.position(ticket).map_or(1, |at| at.number));
+        let state = self.state.lock();
+        if state.throttled_since.is_some_and(|since| since.elapsed() >= LASTING) {
+            return (
+                Delay::Trouble,
+                format!("{name} is being throttled, and this call is number {number} in line"),
+            );
+        }
+        let seconds = (number as f64 / state.pace.rate()).ceil();
+        (
+            Delay::Paced,
+            format!("number {number} in line for {name}, about {seconds}s at the present rate"),
+        )
     }
 }
 
@@ -166,7 +186,10 @@ impl Drop for Queueing<'_> {
 pub struct Permit {
     limiter: Limiter,
     ticket: Ticket,
+    admission: Admission,
     outcome: Outcome,
+    /// Lasts from the first throttle of this call until its last attempt has ended.
+    throttle: Option<trail::Waiting>,
 }
 
 impl Permit {
@@ -180,11 +203,14 @@ impl Permit {
         self.outcome = Outcome::Throttled;
     }
 
-    /// The server throttled the call: waits for leave to repeat it, ahead of the queue.
-    pub async fn retry(self) -> Permit {
-        let limiter = self.limiter.clone();
+    /// The server throttled the call: waits for leave to repeat it, in its old place in the queue.
+    pub async fn retry(mut self) -> Permit {
+        let (limiter, ticket) = (self.limiter.clone(), self.ticket.clone());
+        let throttle = self.throttle.take().unwrap_or_else(|| limiter.0.meter.throttled());
         self.throttled();
-        limiter.queue(None).await
+        let mut permit = limiter.queue(ticket).await;
+        permit.throttle = Some(throttle);
+        permit
     }
 
     /// The call was not sent after all, so the next caller may have its turn.
@@ -196,7 +222,14 @@ impl Permit {
 impl Drop for Permit {
     fn drop(&mut self) {
         let shared = &self.limiter.0;
-        shared.update(|state| state.pace.settle(self.ticket, self.outcome, Instant::now()));
+        shared.update(|state| {
+            state.pace.settle(self.admission, self.outcome, Instant::now());
+            match self.outcome {
+                Outcome::Throttled => _ = state.throttled_since.get_or_insert_with(Instant::now),
+                Outcome::Accepted => state.throttled_since = None,
+                Outcome::Unsent | Outcome::Unknown => {}
+            }
+        });
         shared.settled.notify_waiters();
         shared.meter.call(match self.outcome {
             Outcome::Accepted => "ok",

@@ -46,7 +46,7 @@ pub(super) struct Pace {
 
 /// The circumstances in which a call was admitted.
 #[derive(Clone, Copy)]
-pub(super) struct Ticket {
+pub(super) struct Admission {
     backoffs: u64,
     saturated: bool,
 }
@@ -80,7 +80,7 @@ impl Pace {
     }
 
     /// Admits a call, or says when to ask again.
-    pub(super) fn admit(&mut self, now: Instant) -> Result<Ticket, Instant> {
+    pub(super) fn admit(&mut self, now: Instant) -> Result<Admission, Instant> {
         self.refill(now);
         if (now - self.last_strained).as_secs_f64() * self.quota.rate > MEMORY && !self.saturated {
             // What an earlier burst taught us may no longer be true.
@@ -97,24 +97,24 @@ impl Pace {
         if self.unanswered >= BURST_WINDOW && !self.saturated && now < paced {
             return Err(paced);
         }
-        let ticket = Ticket { backoffs: self.backoffs, saturated: self.saturated };
+        let admission = Admission { backoffs: self.backoffs, saturated: self.saturated };
         self.tokens -= 1.;
         self.unanswered += 1;
         self.last_admitted = now;
-        Ok(ticket)
+        Ok(admission)
     }
 
     pub(super) fn end_of_queue(&mut self) {
         self.saturated = false;
     }
 
-    pub(super) fn settle(&mut self, ticket: Ticket, outcome: Outcome, now: Instant) {
+    pub(super) fn settle(&mut self, admission: Admission, outcome: Outcome, now: Instant) {
         self.refill(now);
         self.unanswered -= 1;
         // A call admitted before the last backoff says nothing about the rate since.
-        let current = ticket.backoffs == self.backoffs;
+        let current = admission.backoffs == self.backoffs;
         match outcome {
-            Outcome::Accepted if current && ticket.saturated => self.probe(),
+            Outcome::Accepted if current && admission.saturated => self.probe(),
             Outcome::Throttled if current => self.back_off(now),
             Outcome::Unsent if current => self.add_tokens(1.),
             _ => {}

@@ -1,64 +1,18 @@
 //! Waiting for resources to reach a state.
 
-mod rota;
+mod poller;
+mod source;
 
 use std::{collections::HashMap, fmt, hash::Hash, slice, sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use tokio::time::{Instant, sleep_until};
 
-use super::{
-    BatchError, CallError, Metrics, SHORTEST_INTERVAL,
-    error::Verdict,
-    later,
-    metrics::{Meter, Waiting},
-};
-use rota::{Rota, Seat};
-
-/// What one describe says about one id.
-type Sighting<V, E> = Result<Option<Arc<V>>, CallError<E>>;
-type Reply<K, V, E> = Result<HashMap<K, V>, BatchError<K, E>>;
-type Describe<K, V, E> = dyn Fn(Vec<K>) -> BoxFuture<'static, Reply<K, V, E>> + Send + Sync;
-
-/// The settings of a [`Waiter`].
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct WaiterOptions {
-    interval: Duration,
-    batch_size: usize,
-    patience: u32,
-    meter: Meter,
-}
-
-impl WaiterOptions {
-    /// Describes begin `interval` apart.
-    pub fn new(interval: Duration) -> Self {
-        Self {
-            interval: interval.max(SHORTEST_INTERVAL),
-            batch_size: 100,
-            patience: 5,
-            meter: Meter::default(),
-        }
-    }
-
-    /// The most ids in one describe: 100 by default, and at least 1.
-    pub fn batch_size(mut self, ids: usize) -> Self {
-        self.batch_size = ids.max(1);
-        self
-    }
-
-    /// How many describes of an id must fail in a row to end a wait: 5 by default.
-    pub fn patience(mut self, failures: u32) -> Self {
-        self.patience = failures;
-        self
-    }
-
-    /// Reports to `metrics` under `name`.
-    pub fn metrics(mut self, metrics: &Metrics, name: &str) -> Self {
-        self.meter = metrics.meter("waiter", name);
-        self
-    }
-}
+use super::{BatchError, CallError, clock::later, error::Verdict, metrics::Waiting};
+use crate::trail::{self, Delay};
+use poller::{Poller, Subscription};
+pub use source::WaiterOptions;
+use source::{Sighting, Source};
 
 /// Wakes each caller when its resource, of id `K` and description `V`, meets its condition.
 ///
@@ -90,21 +44,7 @@ impl WaiterOptions {
 pub struct Waiter<K, V, E> {
     source: Arc<Source<K, V, E>>,
     /// Without one, every watch polls for itself.
-    rota: Option<Arc<Rota<K, V, E>>>,
-}
-
-struct Source<K, V, E> {
-    describe: Box<Describe<K, V, E>>,
-    options: WaiterOptions,
-}
-
-impl<K: Clone + Eq + Hash, V, E> Source<K, V, E> {
-    async fn describe(&self, ids: &[K]) -> Verdict<K, HashMap<K, V>, E> {
-        let verdict = Verdict::of(ids, &self.describe).await;
-        self.options.meter.batch(ids.len());
-        self.options.meter.call(verdict.label());
-        verdict
-    }
+    poller: Option<Arc<Poller<K, V, E>>>,
 }
 
 impl<K, V, E> Waiter<K, V, E>
@@ -127,7 +67,7 @@ where
     {
         let describe = Box::new(move |ids| describe(ids).boxed());
         let source = Arc::new(Source { describe, options });
-        Self { rota: Some(Arc::new(Rota::new(source.clone()))), source }
+        Self { poller: Some(Arc::new(Poller::new(source.clone()))), source }
     }
 
     /// A waiter whose callers each poll for themselves, once per interval, in their own task.
@@ -152,16 +92,22 @@ where
             }
             .boxed()
         });
-        Self { source: Arc::new(Source { describe, options }), rota: None }
+        Self { source: Arc::new(Source { describe, options }), poller: None }
     }
 
     /// Prepares to follow `id`. Polling starts when the watch is first awaited.
     pub fn watch(&self, id: K) -> Watch<K, V, E> {
+        let name = self.source.options.meter.name();
+        let what = move || format!("polling {name} until the storage is as it should be");
         Watch {
+            _polling: match &self.poller {
+                Some(poller) => trail::waiting_on(&poller.trail, what),
+                None => trail::waiting(move || (Delay::Ordinary, what())),
+            },
             waiter: self.clone(),
             id,
             due: Instant::now(),
-            seat: None,
+            subscription: None,
             _waiting: self.source.options.meter.wait(),
         }
     }
@@ -177,7 +123,7 @@ where
 
 impl<K, V, E> Clone for Waiter<K, V, E> {
     fn clone(&self) -> Self {
-        Self { source: self.source.clone(), rota: self.rota.clone() }
+        Self { source: self.source.clone(), poller: self.poller.clone() }
     }
 }
 
@@ -193,8 +139,9 @@ pub struct Watch<K: Eq + Hash, V, E> {
     waiter: Waiter<K, V, E>,
     id: K,
     due: Instant,
-    seat: Option<Seat<K, V, E>>,
+    subscription: Option<Subscription<K, V, E>>,
     _waiting: Option<Waiting>,
+    _polling: trail::Waiting,
 }
 
 impl<K, V, E> Watch<K, V, E>
@@ -206,7 +153,7 @@ where
     /// Says that a look is not worthwhile until `delay` from now.
     pub fn after(mut self, delay: Duration) -> Self {
         self.due = later(Instant::now(), delay);
-        self.seat = None;
+        self.subscription = None;
         self
     }
 
@@ -233,11 +180,12 @@ where
     /// # Errors
     /// If that one describe failed. The watch goes on.
     pub async fn next(&mut self) -> Result<Option<Arc<V>>, CallError<E>> {
-        let Some(rota) = &self.waiter.rota else {
+        let Some(poller) = &self.waiter.poller else {
             return self.poll_alone().await;
         };
-        let seat = self.seat.get_or_insert_with(|| rota.join(self.id.clone(), self.due));
-        seat.next().await
+        let subscription =
+            self.subscription.get_or_insert_with(|| poller.join(self.id.clone(), self.due));
+        subscription.next().await
     }
 
     async fn next_answer(&mut self) -> Sighting<V, E> {
@@ -251,11 +199,13 @@ where
     }
 
     async fn poll_alone(&mut self) -> Sighting<V, E> {
-        let source = &self.waiter.source;
+        let (source, mut throttle) = (&self.waiter.source, None);
         loop {
             sleep_until(self.due).await;
             self.due = later(Instant::now(), source.options.interval);
-            if let Verdict::Answer(answer) = source.describe(slice::from_ref(&self.id)).await {
+            if let Verdict::Answer(answer) =
+                source.describe(slice::from_ref(&self.id), &mut throttle).await
+            {
                 return answer.map(|mut found| found.remove(&self.id).map(Arc::new));
             }
         }

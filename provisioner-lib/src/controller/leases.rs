@@ -1,0 +1,127 @@
+//! Who does each role's work, and when.
+//!
+//! Each role has the Lease of the CSI sidecar that it replaces. Only the holder of the first
+//! role's Lease campaigns for the others, so one process does all the work and a volume has one
+//! operation at a time.
+
+use std::{future::pending, sync::Arc};
+
+use futures::future::{join_all, try_join, try_join_all};
+use tokio_util::sync::CancellationToken;
+
+use super::error::RunError;
+use crate::{
+    Role,
+    election::{Elector, Term},
+    metrics::Raised,
+    runtime::{Installed, Runtime, Tasks, Terms},
+};
+
+pub struct RoleLease {
+    pub role: Role,
+    pub installed: Installed,
+    /// `None` without an election.
+    pub elector: Option<Elector>,
+}
+
+/// Leads or stands by, term after term, until `stop` fires.
+pub async fn serve(
+    runtime: &Arc<Runtime>,
+    leases: &mut [RoleLease],
+    stop: &CancellationToken,
+) -> Result<(), RunError> {
+    let [first, others @ ..] = leases else { return Ok(()) };
+    loop {
+        let campaign = async {
+            let observe = async {
+                join_all(others.iter_mut().map(RoleLease::observe)).await;
+                pending().await
+            };
+            tokio::select! {
+                term = first.campaign() => term,
+                never = observe => never,
+            }
+        };
+        let Some(term) = stop.run_until_cancelled(campaign).await.transpose()? else {
+            return Ok(());
+        };
+        // Tasks on other threads outlive a dropped future by a moment, and must do nothing in it.
+        let guard = term.end_on_drop();
+        let mut tasks =
+            first.start(runtime, Terms { own: term.clone(), first: term.clone() }, stop);
+        let leading = runtime.clone();
+        tasks.chore(async move { leading.backend.while_leading().await });
+        let work = try_join(
+            async { Ok(tasks.finished().await?) },
+            try_join_all(others.iter_mut().map(|lease| lease.serve_beside(runtime, &term, stop))),
+        );
+        tokio::select! {
+            () = first.hold(runtime, &term) => {}
+            outcome = work => return outcome.map(drop),
+        }
+        drop(guard);
+        release(others).await;
+    }
+}
+
+pub async fn release(leases: &mut [RoleLease]) {
+    join_all(leases.iter_mut().filter_map(|lease| lease.elector.as_mut()).map(Elector::release))
+        .await;
+}
+
+impl RoleLease {
+    async fn campaign(&mut self) -> Result<Term, RunError> {
+        // A replica that cannot see the cluster must not keep the Lease from one that can.
+        for store in &self.installed.stores {
+            store.wait().await;
+        }
+        match &mut self.elector {
+            Some(elector) => elector
+                .campaign()
+                .await
+                .map_err(|error| RunError::JournalMismatch(error.to_string())),
+            None => Ok(Term::unelected()),
+        }
+    }
+
+    async fn observe(&mut self) {
+        if let Some(elector) = &mut self.elector {
+            elector.observe().await;
+        }
+    }
+
+    /// Returns once the Lease is lost.
+    async fn hold(&mut self, runtime: &Runtime, term: &Term) {
+        tracing::info!(role = %self.role, "leading");
+        let gauge = runtime.reporter.metrics.leader.with_label_values(&[self.role.to_string()]);
+        let _leading = Raised::new(&gauge);
+        match &mut self.elector {
+            Some(elector) => elector.hold(term).await,
+            None => pending().await,
+        }
+        tracing::warn!(role = %self.role, "lost the Lease; the role's work has stopped until it is ours again");
+    }
+
+    fn start(&self, runtime: &Arc<Runtime>, terms: Terms, stop: &CancellationToken) -> Tasks {
+        let mut tasks = Tasks::new(self.role, runtime.clone(), terms, stop.clone());
+        (self.installed.start)(&mut tasks);
+        tasks
+    }
+
+    /// Serves a further role, whenever its Lease can be had during the first role's term.
+    async fn serve_beside(
+        &mut self,
+        runtime: &Arc<Runtime>,
+        first: &Term,
+        stop: &CancellationToken,
+    ) -> Result<(), RunError> {
+        while let Some(own) = stop.run_until_cancelled(self.campaign()).await.transpose()? {
+            let tasks = self.start(runtime, Terms { own: own.clone(), first: first.clone() }, stop);
+            tokio::select! {
+                () = self.hold(runtime, &own) => {}
+                outcome = tasks.finished() => outcome?,
+            }
+        }
+        Ok(())
+    }
+}

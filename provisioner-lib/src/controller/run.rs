@@ -1,0 +1,103 @@
+//! The run loop.
+
+use std::{sync::Arc, time::Duration};
+
+use prometheus::Registry;
+use tokio::{task::JoinSet, time::timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    error::RunError,
+    leases::{self, RoleLease},
+};
+use crate::{
+    metrics::{Reader, Server},
+    runtime::{Runtime, Watches},
+};
+
+/// How long shutdown waits for queued events, after the Lease has been released.
+const EVENT_FLUSH: Duration = Duration::from_secs(2);
+
+/// Provisions and deletes volumes, and attaches and resizes them if it can, through
+/// a [`Provisioner`](crate::Provisioner).
+pub struct Controller {
+    pub(super) runtime: Arc<Runtime>,
+    pub(super) watches: Arc<Watches>,
+    pub(super) leases: Vec<RoleLease>,
+    pub(super) readers: Arc<[Reader]>,
+    pub(super) server: Option<Server>,
+    pub(super) registry: Registry,
+    pub(super) event_writers: JoinSet<()>,
+}
+
+impl Controller {
+    /// Works, or stands by, until `shutdown` completes. It then gives running operations
+    /// `--shutdown-timeout` to finish and releases the Lease.
+    ///
+    /// Losing the API server or the Lease is no error: it stops work until they are back.
+    /// Dropping this future stops everything at once, which is as safe as a crash.
+    pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
+        let Self { runtime, watches, mut leases, readers, server, registry, mut event_writers } =
+            self;
+        tracing::info!(
+            provisioner = runtime.identity.name,
+            version = env!("CARGO_PKG_VERSION"),
+            "starting"
+        );
+        let mut background = JoinSet::new();
+        if let Some(server) = server {
+            let (path, watches, runtime) =
+                (runtime.options.metrics_path.clone(), watches.clone(), runtime.clone());
+            let status = Box::new(move || runtime.workers.status(&runtime.identity.name));
+            background.spawn(server.serve_with(
+                path,
+                registry,
+                move || watches.are_loaded(),
+                Some(status),
+            ));
+        }
+
+        let stop = CancellationToken::new();
+        let outcome = tokio::select! {
+            outcome = watch_and_serve(&runtime, &watches, &mut leases, &stop) => outcome,
+            Some(_) = background.join_next() => Err(RunError::died("the metrics server")),
+            Some(_) = event_writers.join_next() => Err(RunError::died("a writer of events")),
+            never = async {
+                shutdown.await;
+                tracing::info!("shutting down");
+                stop.cancel();
+                std::future::pending().await
+            } => never,
+        };
+        leases::release(&mut leases).await;
+        background.shutdown().await;
+        drop((runtime, watches, leases, readers));
+        let _ = timeout(EVENT_FLUSH, event_writers.join_all()).await;
+        outcome
+    }
+}
+
+/// Starts over whenever etcd has been restored: nothing that was known of the cluster holds then.
+async fn watch_and_serve(
+    runtime: &Arc<Runtime>,
+    watches: &Arc<Watches>,
+    leases: &mut [RoleLease],
+    stop: &CancellationToken,
+) -> Result<(), RunError> {
+    loop {
+        let (mut watching, all, cluster) =
+            (JoinSet::new(), watches.clone(), runtime.cluster.clone());
+        watching.spawn(async move { all.run(&cluster).await });
+        tokio::select! {
+            biased;
+            () = runtime.cluster.rewinds.next() => {}
+            _ = watching.join_next() => return Err(RunError::died("the task that watches the cluster")),
+            outcome = leases::serve(runtime, leases, stop) => return outcome,
+        }
+        tracing::warn!(
+            "the cluster went back in time, as when etcd is restored; any term has ended, and all is listed afresh"
+        );
+        watching.shutdown().await;
+        watches.unload();
+    }
+}

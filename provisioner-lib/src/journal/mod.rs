@@ -1,0 +1,20 @@
+//! The record of provisions that have begun and have no PV yet, kept in ConfigMaps.
+//!
+//! A change takes effect in memory at once, and the [`writer`] makes the API server follow. So
+//! changes never fail, they only take longer to become durable, and all that arrive during one
+//! write share the next.
+
+mod commit;
+mod entries;
+mod entry;
+mod location;
+mod operator;
+#[cfg(test)]
+mod properties;
+mod segment;
+mod writer;
+
+pub use entries::{Journal, NotAdded};
+pub use entry::{Open, Record, Unresolved};
+pub use location::{Address, FORMAT, Location};
+pub use segment::Tenure;

@@ -1,0 +1,19 @@
+//! Provisioning: from a claim's hand-off until its PV exists, or nothing of it does.
+//!
+//! A run carries on with the claim's open journal entry, if it has one, and otherwise plans a
+//! request and journals it. From there [`life`] decides each step, and [`driver`] takes it.
+
+mod attempt;
+mod callbacks;
+mod cleanup;
+mod driver;
+mod facts;
+mod life;
+#[cfg(test)]
+mod model;
+mod plan;
+mod pv;
+mod reconciler;
+mod run;
+
+pub use reconciler::Create;

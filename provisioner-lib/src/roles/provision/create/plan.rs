@@ -1,0 +1,226 @@
+//! From a live claim to the request for its volume.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{
+    Node as NodeObject, PersistentVolumeClaim, PersistentVolumeClaimSpec,
+};
+
+use super::run::Provisioning;
+use crate::{
+    Class, Node, Topology, VolumeMode,
+    cluster::{Lean, Severity},
+    keys,
+    provisioner::{Intent, TopologyKeys, spread},
+    roles::provision::{
+        claim::Demand,
+        data_source::{Kind, Origin, Source},
+    },
+    runtime::{Dependency, Failure, Labels, Reason, expand_topologies},
+};
+
+impl Provisioning<'_> {
+    pub(super) async fn plan(
+        &mut self,
+        claim: &PersistentVolumeClaim,
+        demand: &Demand,
+    ) -> Result<Intent, Failure> {
+        let runtime = self.runtime;
+        let spec = claim.spec.clone().unwrap_or_default();
+        let class = self.class(demand).await?;
+        let source = match Origin::of(&claim.metadata, &spec) {
+            Origin::Empty => None,
+            Origin::Copy(source) => Some(source),
+            Origin::Populator(kind) => {
+                let message = format!("Leaving the claim to the volume populator for {kind}");
+                runtime.reporter.events.emit(
+                    &self.job.subject(),
+                    Severity::Normal,
+                    "Provisioning",
+                    &message,
+                );
+                return Err(Reason::NotMine.because(message));
+            }
+        };
+        self.describe(&class, demand.node.as_deref(), source.as_ref());
+
+        let mut intent = Intent::new(class, claim)?;
+        if let Some(feature) = self.unsupported(&intent, &spec, source.as_ref()) {
+            return Err(Reason::Unsupported
+                .because(format!("{} does not support {feature}", runtime.identity.name)));
+        }
+        if runtime.capabilities.claim_metadata {
+            intent.include_claim_metadata(claim);
+        }
+        (intent.node, intent.topologies) = match &demand.node {
+            Some(node) => self.place_on(node, &intent.class).await?,
+            None => (None, self.place_anywhere(&intent)?),
+        };
+        if let Some(name) = attributes_class_name(&spec) {
+            intent.attributes = Some(runtime.attributes_class(name).await?);
+        }
+        if let Some(source) = source {
+            intent.source = Some(source.resolve(runtime, &intent.claim).await?);
+        }
+        Ok(intent)
+    }
+
+    async fn class(&self, demand: &Demand) -> Result<Arc<Class>, Failure> {
+        let name = &demand.class;
+        self.job.depend_on(Dependency::Class(name.clone()));
+        match self.runtime.class(name).await? {
+            None => {
+                Err(Reason::Blocked.because(format!("the StorageClass {name:?} does not exist")))
+            }
+            // The claim's owner can write the hand-off annotation, so only the class counts.
+            Some(None) => Err(Reason::NotMine.because("the class names another provisioner")),
+            Some(Some(class)) if class.waits_for_consumer && demand.node.is_none() => {
+                Err(Reason::NotMine.because("no node is selected yet"))
+            }
+            Some(Some(class)) => Ok(class),
+        }
+    }
+
+    fn unsupported(
+        &self,
+        intent: &Intent,
+        spec: &PersistentVolumeClaimSpec,
+        source: Option<&Source>,
+    ) -> Option<&str> {
+        let able = &self.runtime.capabilities;
+        let kind = source.map(|source| source.kind);
+        let selects = spec.selector.as_ref().is_some_and(|selector| {
+            selector.match_labels.iter().flatten().count()
+                + selector.match_expressions.iter().flatten().count()
+                > 0
+        });
+        let needs = [
+            (selects, "claims with a selector"),
+            (
+                intent.claim.volume_mode == VolumeMode::Block && !able.block_mode,
+                "volumeMode: Block",
+            ),
+            (kind == Some(Kind::Claim) && !able.clones, "cloning a claim (dataSource)"),
+            (
+                kind == Some(Kind::Snapshot) && !able.snapshots,
+                "restoring a VolumeSnapshot (dataSource)",
+            ),
+            (
+                source.is_some_and(|source| source.namespace != intent.claim.namespace),
+                "a data source in another namespace",
+            ),
+            (
+                attributes_class_name(spec).is_some() && !able.attributes_classes,
+                "a VolumeAttributesClass",
+            ),
+        ];
+        needs.into_iter().find_map(|(is_lacking, feature)| is_lacking.then_some(feature))
+    }
+
+    /// The node's labels, or `None` once a live read agrees that it is gone.
+    pub(super) async fn node_labels(&self, name: &str) -> Result<Option<Labels>, Failure> {
+        self.job.depend_on(Dependency::Node(name.into()));
+        if let Some(labels) = self.runtime.stores.nodes.get(name) {
+            return Ok(Some(labels));
+        }
+        let node: Option<Lean<NodeObject>> = self.runtime.cluster.get(None, name).await?;
+        Ok(node.map(|node| Labels::new(&node.metadata.labels.unwrap_or_default())))
+    }
+
+    async fn place_on(
+        &self,
+        name: &str,
+        class: &Class,
+    ) -> Result<(Option<Node>, Vec<Topology>), Failure> {
+        let runtime = self.runtime;
+        let fault = |reason: Reason, problem: &str| {
+            reason.because(format!("the selected node {name} {problem}"))
+        };
+        let labels = self
+            .node_labels(name)
+            .await?
+            .ok_or_else(|| fault(Reason::Reschedule, "does not exist"))?;
+        let keys = match &runtime.capabilities.topology {
+            TopologyKeys::None => None,
+            TopologyKeys::Fixed(keys) => Some(keys.clone()),
+            TopologyKeys::FromCsiNode => {
+                Some(runtime.stores.csi_nodes.get(name).map(|driver| driver.topology_keys.clone()).filter(|keys| !keys.is_empty()).ok_or_else(|| {
+                    fault(
+                        Reason::Blocked,
+                        &format!(
+                            "has no topology from {} in its CSINode; is the node plugin running?",
+                            runtime.identity.driver()
+                        ),
+                    )
+                })?)
+            }
+        };
+        let topology = keys.map(|keys| {
+            labels
+                .topology(&keys)
+                .map_err(|key| fault(Reason::Blocked, &format!("has no label {key}")))
+        });
+        let topology = topology.transpose()?;
+        if !labels.fit(&class.allowed_topologies) {
+            return Err(fault(Reason::Blocked, "does not fit the class's allowedTopologies"));
+        }
+
+        let mut node = Node { name: name.into(), ..Node::default() };
+        if runtime.capabilities.node_labels {
+            node.labels = labels.to_map();
+        }
+        if runtime.capabilities.node_annotations {
+            let object: Option<Lean<NodeObject>> = runtime.cluster.get(None, name).await?;
+            node.annotations =
+                keys::own_annotations(object.and_then(|node| node.metadata.annotations));
+        }
+        Ok((Some(node), topology.into_iter().collect()))
+    }
+
+    fn place_anywhere(&self, intent: &Intent) -> Result<Vec<Topology>, Failure> {
+        if self.runtime.capabilities.topology == TopologyKeys::None {
+            return Ok(Vec::new());
+        }
+        let mut candidates = expand_topologies(&intent.class.allowed_topologies);
+        if candidates.is_empty() {
+            // Only a claim that found none waits on nodes; others would retry at each new node.
+            candidates = self.node_topologies().or_else(|_| {
+                self.job.depend_on(Dependency::AnyNode);
+                self.node_topologies()
+            })?;
+        }
+        Ok(spread(candidates, &intent.claim.name))
+    }
+
+    fn node_topologies(&self) -> Result<Vec<Topology>, Failure> {
+        let runtime = self.runtime;
+        let fault = |problem| {
+            Reason::Blocked.because(format!("{problem}, and the class has no allowedTopologies"))
+        };
+        let keys = match &runtime.capabilities.topology {
+            TopologyKeys::Fixed(keys) => keys.clone(),
+            _ => {
+                // The fewest keys are those that the most nodes have.
+                let registered = runtime.stores.csi_nodes.select(|_, driver| {
+                    Some(driver.clone()).filter(|driver| !driver.topology_keys.is_empty())
+                });
+                let keys = registered
+                    .into_iter()
+                    .min_by_key(|driver| driver.topology_keys.len())
+                    .map(|driver| driver.topology_keys.clone());
+                keys.ok_or_else(|| {
+                    fault(format!("no CSINode has a topology from {}", runtime.identity.driver()))
+                })?
+            }
+        };
+        let topologies = runtime.stores.nodes.select(|_, labels| labels.topology(&keys).ok());
+        if topologies.is_empty() {
+            return Err(fault(format!("no node has the labels {}", keys.join(", "))));
+        }
+        Ok(topologies)
+    }
+}
+
+fn attributes_class_name(spec: &PersistentVolumeClaimSpec) -> Option<&str> {
+    spec.volume_attributes_class_name.as_deref().filter(|name| !name.is_empty())
+}

@@ -1,0 +1,7 @@
+//! The end of a volume's life: the PV finalizer, and deletion.
+
+mod deletion;
+mod sharing;
+mod steps;
+
+pub use steps::Reclaim;

@@ -1,0 +1,228 @@
+//! Calls to the backend, each fenced off so that its panic or hang touches one volume alone.
+
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, time::Duration};
+
+use backon::Retryable;
+use futures::{FutureExt, future::BoxFuture};
+use tokio::time::Instant;
+
+use super::{
+    failure::{Failure, Reason},
+    gate::Pass,
+};
+use crate::{
+    Abandoned, Attachment, Error, Place, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
+    Resized, Secret, Volume,
+    backoff::Backoff,
+    cloud,
+    metrics::{Metrics, Raised},
+    trail::{self, Delay},
+};
+
+type Call<'a, T> = BoxFuture<'a, Result<T, Error>>;
+
+/// [`Provisioner`] as a trait object, so that the controller is compiled once. Each method is
+/// first called inside its future, where a panic is caught.
+pub trait Erased: Send + Sync {
+    fn provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Volume>;
+    fn delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, ()>;
+    fn abandon<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Abandoned>;
+    fn place<'a>(&'a self, secret: Option<&'a Secret>) -> Call<'a, Place>;
+    fn should_provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, bool>;
+    fn should_delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, bool>;
+    fn attach<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        attachment: &'a Attachment,
+    ) -> Call<'a, BTreeMap<String, String>>;
+    fn detach<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        attachment: &'a Attachment,
+    ) -> Call<'a, ()>;
+    fn resize<'a>(&'a self, volume: &'a ProvisionedVolume, resize: &'a Resize)
+    -> Call<'a, Resized>;
+    fn refresh<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, BTreeMap<String, String>>;
+    fn while_leading(&self) -> BoxFuture<'_, ()>;
+}
+
+impl<P: Provisioner> Erased for P {
+    fn provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Volume> {
+        Box::pin(async { Provisioner::provision(self, request).await })
+    }
+
+    fn delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, ()> {
+        Box::pin(async { Provisioner::delete(self, volume).await })
+    }
+
+    fn abandon<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Abandoned> {
+        Box::pin(async { Provisioner::abandon(self, request).await })
+    }
+
+    fn place<'a>(&'a self, secret: Option<&'a Secret>) -> Call<'a, Place> {
+        Box::pin(async move { Provisioner::place(self, secret).await })
+    }
+
+    fn should_provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, bool> {
+        Box::pin(async { Provisioner::should_provision(self, request).await })
+    }
+
+    fn should_delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, bool> {
+        Box::pin(async { Provisioner::should_delete(self, volume).await })
+    }
+
+    fn attach<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        attachment: &'a Attachment,
+    ) -> Call<'a, BTreeMap<String, String>> {
+        Box::pin(async { Provisioner::attach(self, volume, attachment).await })
+    }
+
+    fn detach<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        attachment: &'a Attachment,
+    ) -> Call<'a, ()> {
+        Box::pin(async { Provisioner::detach(self, volume, attachment).await })
+    }
+
+    fn resize<'a>(
+        &'a self,
+        volume: &'a ProvisionedVolume,
+        resize: &'a Resize,
+    ) -> Call<'a, Resized> {
+        Box::pin(async { Provisioner::resize(self, volume, resize).await })
+    }
+
+    fn refresh<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, BTreeMap<String, String>> {
+        Box::pin(async { Provisioner::refresh(self, volume).await })
+    }
+
+    fn while_leading(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async { Provisioner::while_leading(self).await })
+    }
+}
+
+pub struct Backend {
+    provisioner: Box<dyn Erased>,
+    /// Zero for none.
+    timeout: Duration,
+    metrics: Metrics,
+}
+
+impl Backend {
+    pub fn new(provisioner: Box<dyn Erased>, timeout: Duration, metrics: Metrics) -> Self {
+        for operation in ["provision", "delete"] {
+            metrics.in_flight.with_label_values(&[operation]);
+        }
+        Self { provisioner, timeout, metrics }
+    }
+
+    pub async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Failure> {
+        self.measure("provision", self.provisioner.provision(request)).await
+    }
+
+    pub async fn delete(&self, mut volume: ProvisionedVolume, pass: Pass) -> Result<(), Failure> {
+        tracing::debug!(ground = ?pass.ground(), storage = volume.storage_id(), "deleting");
+        volume.is_cleared = true;
+        self.measure("delete", self.provisioner.delete(&volume)).await
+    }
+
+    /// Only a gated backend, which asks about each thing that it finds, is called without a pass.
+    pub async fn abandon(
+        &self,
+        request: &ProvisionRequest,
+        pass: Option<Pass>,
+    ) -> Result<Abandoned, Failure> {
+        tracing::debug!(ground = ?pass.map(Pass::ground), "abandoning");
+        self.measure("abandon", self.provisioner.abandon(request)).await
+    }
+
+    pub async fn place(&self, secret: Option<&Secret>) -> Result<Place, Failure> {
+        self.fence("place", self.provisioner.place(secret)).await
+    }
+
+    pub async fn should_provision(&self, request: &ProvisionRequest) -> Result<bool, Failure> {
+        self.fence("should_provision", self.provisioner.should_provision(request)).await
+    }
+
+    pub async fn should_delete(&self, volume: &ProvisionedVolume) -> Result<bool, Failure> {
+        self.fence("should_delete", self.provisioner.should_delete(volume)).await
+    }
+
+    pub async fn attach(
+        &self,
+        volume: &ProvisionedVolume,
+        attachment: &Attachment,
+    ) -> Result<BTreeMap<String, String>, Failure> {
+        self.measure("attach", self.provisioner.attach(volume, attachment)).await
+    }
+
+    pub async fn detach(
+        &self,
+        volume: &ProvisionedVolume,
+        attachment: &Attachment,
+    ) -> Result<(), Failure> {
+        self.measure("detach", self.provisioner.detach(volume, attachment)).await
+    }
+
+    pub async fn resize(
+        &self,
+        volume: &ProvisionedVolume,
+        resize: &Resize,
+    ) -> Result<Resized, Failure> {
+        self.measure("resize", self.provisioner.resize(volume, resize)).await
+    }
+
+    pub async fn refresh(
+        &self,
+        volume: &ProvisionedVolume,
+    ) -> Result<BTreeMap<String, String>, Failure> {
+        self.measure("refresh", self.provisioner.refresh(volume)).await
+    }
+
+    pub async fn while_leading(&self) {
+        let work = || AssertUnwindSafe(self.provisioner.while_leading()).catch_unwind();
+        let report = |_: &_, _| {
+            tracing::error!("the backend's background work panicked, and will be started again");
+        };
+        _ = work.retry(Backoff::PLUMBING.delays()).notify(report).await;
+    }
+
+    async fn measure<T>(&self, operation: &'static str, call: Call<'_, T>) -> Result<T, Failure> {
+        let (in_flight, started) =
+            (self.metrics.in_flight.with_label_values(&[operation]), Instant::now());
+        let _counted = Raised::new(&in_flight);
+        trail::act();
+        tracing::debug!(operation, "calling the backend");
+        let answer = self.fence(operation, call).await?;
+        self.metrics
+            .call_duration
+            .with_label_values(&[operation])
+            .observe(started.elapsed().as_secs_f64());
+        Ok(answer)
+    }
+
+    async fn fence<T>(&self, method: &'static str, call: Call<'_, T>) -> Result<T, Failure> {
+        let _waiting = trail::waiting(move || {
+            (Delay::Ordinary, format!("the backend has yet to answer its {method} call"))
+        });
+        let call = AssertUnwindSafe(call).catch_unwind();
+        let outcome = if self.timeout.is_zero() {
+            call.await
+        } else {
+            let timed_out = |_| {
+                Reason::Timeout.because(format!(
+                    "the backend gave no answer in {:?} (--timeout)",
+                    self.timeout
+                ))
+            };
+            cloud::timeout(self.timeout, call).await.map_err(timed_out)?
+        };
+        // The payload could hold anything, so it goes no further than the panic hook.
+        Ok(outcome.map_err(|_| {
+            Reason::Panic.because("the backend panicked; see the provisioner's log")
+        })??)
+    }
+}
