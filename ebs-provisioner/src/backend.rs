@@ -9,15 +9,10 @@ use provisioner_lib::{
 };
 
 use crate::{
-    DRIVER, attach,
     ec2::{self, Ec2},
-    flags::{Flags, VolumeFlags},
-    provision::Provision,
-    pv, region,
-    removal::{self, Removal},
-    resize, retag,
-    spec::Spec,
-    tags,
+    flags::Flags,
+    ops::{self, Provision, Removal},
+    plan::{DRIVER, Spec, VolumeFlags, pv, retag, tags},
 };
 
 pub struct Ebs {
@@ -56,15 +51,15 @@ impl Provisioner for Ebs {
         let ec2 = self.ec2(request.secret()).await?;
         let volume = Provision { ec2: &ec2, request, spec: &spec }.run().await?;
         let described = pv::describe(&volume, &spec);
-        Ok(retag::with_record(described, &spec.tags, &volume.tags, &self.flags))
+        Ok(retag::with_record(described, &spec.order.tags, &volume.tags, &self.flags))
     }
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
         pv::volume_id(volume.pv()).map_err(Error::invalid)?;
         let ec2 = self.ec2(volume.secret()).await?;
-        match removal::delete(&ec2, &volume.clearance()?).await? {
+        match ops::delete(&ec2, &volume.clearance()?).await? {
             Removal::Removed => Ok(()),
-            Removal::NotFound => region::confirm_absence(&ec2, volume),
+            Removal::NotFound => ops::confirm_absence(&ec2, volume),
         }
     }
 
@@ -73,23 +68,23 @@ impl Provisioner for Ebs {
         volume: &ProvisionedVolume,
         to: &Attachment,
     ) -> Result<BTreeMap<String, String>, Error> {
-        attach::attach(&*self.ec2(volume.secret()).await?, volume, &to.node_id).await
+        ops::attach(&*self.ec2(volume.secret()).await?, volume, &to.node_id).await
     }
 
     async fn detach(&self, volume: &ProvisionedVolume, from: &Attachment) -> Result<(), Error> {
-        attach::detach(&*self.ec2(volume.secret()).await?, volume, &from.node_id).await
+        ops::detach(&*self.ec2(volume.secret()).await?, volume, &from.node_id).await
     }
 
     async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Error> {
-        removal::abandon(&*self.ec2(request.secret()).await?, request).await
+        ops::abandon(&*self.ec2(request.secret()).await?, request).await
     }
 
     async fn resize(&self, volume: &ProvisionedVolume, to: &Resize) -> Result<Resized, Error> {
-        resize::resize(&*self.ec2(volume.secret()).await?, volume, to, &self.flags).await
+        ops::resize(&*self.ec2(volume.secret()).await?, volume, to, &self.flags).await
     }
 
     async fn refresh(&self, volume: &ProvisionedVolume) -> Result<BTreeMap<String, String>, Error> {
-        retag::refresh(&*self.ec2(volume.secret()).await?, volume, &self.flags).await
+        ops::refresh(&*self.ec2(volume.secret()).await?, volume, &self.flags).await
     }
 
     async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {
@@ -106,7 +101,7 @@ impl Provisioner for Ebs {
             .clones()
             .expansion()
             .modification()
-            .modifier_annotations(resize::MODIFIER_ANNOTATIONS)
+            .modifier_annotations(ops::MODIFIER_ANNOTATIONS)
             .gated_cleanup()
             .visibility_lag(self.visibility_lag)
     }

@@ -1,6 +1,5 @@
 //! What `check` and `orphans` need to know of EBS.
 
-use aws_sdk_ec2::types::VolumeType;
 use provisioner_lib::{
     Error, ProvisionRequest,
     aws::{self, Accounts},
@@ -9,12 +8,10 @@ use provisioner_lib::{
 };
 
 use crate::{
-    DRIVER,
-    ec2::{self, Api, State, Volume},
+    ec2::{self, Api},
     flags::Flags,
-    in_tree,
-    spec::{GIB, Spec},
-    tags,
+    model::{GIB, Order, State, tags},
+    plan::{DRIVER, Spec, in_tree},
 };
 
 /// Volumes that the in-tree plugin made have only the second.
@@ -33,23 +30,23 @@ impl Inspector for Flags {
     fn preview(&self, request: &ProvisionRequest) -> Result<Vec<String>, Error> {
         let spec = Spec::new(request, &self.volumes)?;
         spec.report(request);
-        refusal(&spec).map_or(Ok(()), Err)?;
-        let wanted = &spec.parameters;
+        refusal(&spec.order).map_or(Ok(()), Err)?;
+        let wanted = &spec.order;
         let encryption = match (&wanted.kms_key, wanted.encrypted) {
             (Some(key), _) => format!("encrypted with {key}"),
             (None, true) => "encrypted with the account's default key".into(),
             (None, false) => "not encrypted, unless the account encrypts by default".into(),
         };
         let facts = [
-            Some(format!("a {} volume of {} GiB", wanted.volume_type(), spec.gib)),
-            spec.iops.map(|iops| format!("{iops} IOPS")),
+            Some(format!("a {} volume of {} GiB", wanted.volume_type, wanted.gib)),
+            wanted.iops.map(|iops| format!("{iops} IOPS")),
             wanted.throughput.map(|throughput| format!("{throughput} MiB/s")),
             Some(encryption),
             spec.fs_type.as_ref().map(|fs_type| format!("file system {fs_type}")),
         ];
         let attributes =
             spec.volume_attributes.iter().map(|(key, value)| format!("attribute {key}={value}"));
-        let tags = spec.tags.iter().map(|(key, value)| format!("tag {key}={value}"));
+        let tags = wanted.tags.iter().map(|(key, value)| format!("tag {key}={value}"));
         Ok(facts.into_iter().flatten().chain(attributes).chain(tags).collect())
     }
 
@@ -64,11 +61,10 @@ impl Inspector for Flags {
 
         let mut listing = Listing::default();
         let mut unlabelled = 0;
-        for described in api.volumes_tagged(&NAME_TAGS).await? {
-            let tags = || described.tags().iter().filter_map(|tag| tag.key().zip(tag.value()));
+        for volume in api.volumes_tagged(&NAME_TAGS).await? {
+            let tags = || volume.tags.iter();
             let owners: Vec<_> =
                 tags().filter_map(|(key, _)| key.strip_prefix(CLUSTER_TAG_PREFIX)).collect();
-            let volume = Volume::from(described.clone());
             if volume.state == State::Gone {
                 continue;
             }
@@ -94,16 +90,16 @@ impl Inspector for Flags {
 }
 
 /// The controller lets EC2 judge these. With no EC2 to ask, `check` knows its plainest rules.
-fn refusal(spec: &Spec) -> Option<String> {
-    let (kind, known) = (spec.parameters.volume_type(), VolumeType::values());
+fn refusal(order: &Order) -> Option<String> {
+    let (kind, known) = (order.volume_type.as_str(), ec2::VOLUME_TYPES);
     let (is_gp3, is_io) = (kind.starts_with("gp3"), kind.starts_with("io"));
     Some(if !known.contains(&kind) {
         format!("parameter type is {kind:?}, and the known types are {}", known.join(", "))
-    } else if is_io && spec.iops.is_none() {
+    } else if is_io && order.iops.is_none() {
         format!("EC2 refuses type {kind} without the parameter iops or iopsPerGB")
-    } else if !is_io && !is_gp3 && spec.iops.is_some() {
+    } else if !is_io && !is_gp3 && order.iops.is_some() {
         format!("EC2 refuses the parameters iops and iopsPerGB for type {kind}")
-    } else if !is_gp3 && spec.parameters.throughput.is_some() {
+    } else if !is_gp3 && order.throughput.is_some() {
         format!("EC2 refuses the parameter throughput for type {kind}")
     } else {
         return None;

@@ -1,37 +1,27 @@
 //! Provisions Amazon EBS volumes, in place of the stock CSI driver's controller or beside it.
 //!
-//! A request becomes a [`spec::Spec`] with no call to AWS. [`provision`] makes exactly one volume
-//! of it through [`ec2`], [`pv`] describes that to Kubernetes, and [`removal`] deletes it.
-//! In between, [`attach`] moves it from node to node.
+//! [`model`] is the bottom layer. On it stand [`plan`], which decides and calls nothing, and
+//! [`ec2`], which calls and decides nothing. [`ops`] uses both, and [`backend`] offers it to the
+//! framework.
 
-mod advice;
-mod attach;
 mod backend;
 mod ec2;
 mod flags;
-mod in_tree;
 mod inspect;
-mod parameters;
-mod placement;
-mod provision;
-mod pv;
-mod region;
-mod removal;
-mod resize;
-mod retag;
-mod spec;
-mod tags;
-mod template;
+mod model;
+mod ops;
+mod plan;
 
 use std::{error::Error, process::ExitCode};
 
 use clap::Parser;
 use provisioner_lib::{Controller, aws, prometheus::Registry, shutdown_signal};
 
-use crate::{backend::Ebs, flags::Flags};
-
-/// The stock driver's name. Its node plugin mounts our volumes, whatever we are called.
-const DRIVER: &str = "ebs.csi.aws.com";
+use crate::{
+    backend::Ebs,
+    flags::Flags,
+    plan::{DRIVER, in_tree},
+};
 
 // The work is nearly all waiting, and a thread for each of the node's cores would only take memory.
 #[tokio::main(flavor = "current_thread")]

@@ -10,10 +10,8 @@ use provisioner_lib::{
     cloud::{Waiter, WaiterOptions},
 };
 
-use super::{
-    Api, Instance,
-    calls::{Checked, literal},
-};
+use super::api::{Api, Checked, literal};
+use crate::model::Instance;
 
 /// The most types that DescribeInstanceTypes takes.
 const MAX_INSTANCE_TYPES: usize = 100;

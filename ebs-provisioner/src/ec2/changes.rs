@@ -1,32 +1,18 @@
 //! The calls that change a volume's size, performance or tags.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::SystemTime};
 
-use aws_sdk_ec2::types::{Filter, Tag};
+use aws_sdk_ec2::{
+    primitives::{DateTime, DateTimeFormat},
+    types::{Filter, Tag},
+};
 use provisioner_lib::{
     Error,
-    aws::{self, Tags, ec2::*},
+    aws::{self, ec2::*},
 };
 
-use super::{
-    Api, Modification, Settings,
-    calls::{Checked, literal},
-};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum TagChange {
-    Set(Tags),
-    /// Spares a tag whose value is another.
-    Remove(Tags),
-}
-
-impl TagChange {
-    /// The calls that have anything to do. Removal comes first, as it makes room.
-    pub fn steps(remove: Tags, set: Tags) -> Vec<Self> {
-        let remove = (!remove.is_empty()).then_some(Self::Remove(remove));
-        remove.into_iter().chain((!set.is_empty()).then_some(Self::Set(set))).collect()
-    }
-}
+use super::api::{Api, Checked, literal};
+use crate::model::{Modification, Settings, TagChange};
 
 impl Api {
     pub async fn modify<C: Future<Output = Result<(), Error>>>(
@@ -89,4 +75,11 @@ impl Api {
             }
         }
     }
+}
+
+/// The time that a refusal names for the next modification.
+pub fn time_in(message: &str) -> Option<SystemTime> {
+    let parse =
+        |word: &str| DateTime::from_str(word.trim_end_matches('.'), DateTimeFormat::DateTime).ok();
+    message.split_whitespace().find_map(parse)?.try_into().ok()
 }

@@ -1,0 +1,84 @@
+//! The SDK's client for one account. The calls themselves are in the files beside this one.
+
+use aws_sdk_ec2::{
+    Client,
+    operation::{
+        attach_volume::AttachVolumeError, copy_volumes::CopyVolumesError,
+        create_tags::CreateTagsError, create_volume::CreateVolumeError,
+        delete_tags::DeleteTagsError, delete_volume::DeleteVolumeError,
+        describe_availability_zones::DescribeAvailabilityZonesError,
+        describe_instance_types::DescribeInstanceTypesError,
+        describe_instances::DescribeInstancesError,
+        describe_volume_status::DescribeVolumeStatusError, describe_volumes::DescribeVolumesError,
+        describe_volumes_modifications::DescribeVolumesModificationsError,
+        detach_volume::DetachVolumeError, modify_volume::ModifyVolumeError,
+    },
+};
+use provisioner_lib::{
+    Error,
+    aws::{self, Account, Action, ec2::*, refresh_on_expiry},
+};
+
+/// All that we call. Only the stock driver's newer IAM policies allow the tag calls.
+pub const ACTIONS: &[Action] = &[
+    ATTACH_VOLUME,
+    COPY_VOLUMES,
+    CREATE_TAGS,
+    CREATE_VOLUME,
+    DELETE_TAGS,
+    DELETE_VOLUME,
+    DESCRIBE_AVAILABILITY_ZONES,
+    DESCRIBE_INSTANCES,
+    DESCRIBE_INSTANCE_TYPES,
+    DESCRIBE_VOLUMES,
+    DESCRIBE_VOLUMES_MODIFICATIONS,
+    DESCRIBE_VOLUME_STATUS,
+    DETACH_VOLUME,
+    MODIFY_VOLUME,
+];
+
+/// The outer error is from the last check before sending; the call has then had no effect.
+pub(super) type Checked<T> = Result<Result<T, aws::Error>, Error>;
+
+#[derive(Clone)]
+pub struct Api {
+    pub account: Account,
+    pub(super) client: Client,
+}
+
+impl Api {
+    pub fn new(account: Account, endpoint: Option<&str>) -> Self {
+        let mut config = aws_sdk_ec2::config::Builder::from(account.config())
+            .interceptor(refresh_on_expiry::<AttachVolumeError>())
+            .interceptor(refresh_on_expiry::<DetachVolumeError>())
+            .interceptor(refresh_on_expiry::<DescribeInstancesError>())
+            .interceptor(refresh_on_expiry::<DescribeInstanceTypesError>())
+            .interceptor(refresh_on_expiry::<DescribeVolumeStatusError>())
+            .interceptor(refresh_on_expiry::<CopyVolumesError>())
+            .interceptor(refresh_on_expiry::<CreateTagsError>())
+            .interceptor(refresh_on_expiry::<CreateVolumeError>())
+            .interceptor(refresh_on_expiry::<DeleteTagsError>())
+            .interceptor(refresh_on_expiry::<DescribeVolumesModificationsError>())
+            .interceptor(refresh_on_expiry::<ModifyVolumeError>())
+            .interceptor(refresh_on_expiry::<DeleteVolumeError>())
+            .interceptor(refresh_on_expiry::<DescribeAvailabilityZonesError>())
+            .interceptor(refresh_on_expiry::<DescribeVolumesError>());
+        if let Some(url) = endpoint.filter(|url| !url.is_empty()) {
+            config = config.endpoint_url(url);
+        }
+        Self { client: Client::from_conf(config.build()), account }
+    }
+}
+
+/// Keeps a filter's value from acting as a wildcard.
+pub(super) fn literal(value: &str) -> String {
+    value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn wildcards_are_escaped() {
+        assert_eq!(super::literal(r"vol-*?\"), r"vol-\*\?\\");
+    }
+}

@@ -1,0 +1,143 @@
+//! The calls that create, list and delete volumes.
+
+use aws_sdk_ec2::types::{self, Filter, ResourceType, Tag, TagSpecification, VolumeType};
+use provisioner_lib::{
+    Clearance, Error,
+    aws::{self, Tags, ec2::*},
+};
+
+use super::api::{Api, Checked, literal};
+use crate::model::{Order, Origin, Source, Volume};
+
+/// The most that EC2 gives in one page.
+const MAX_PAGE: i32 = 500;
+
+/// The volume types that the SDK knows.
+pub const VOLUME_TYPES: &[&str] = VolumeType::values();
+
+impl Api {
+    /// Sends the very fields that the stock driver would, so that either can replay the other's token.
+    pub async fn create<C: Future<Output = Result<(), Error>>>(
+        &self,
+        wanted: &Order,
+        origin: &Origin,
+        token: &str,
+        check: impl FnMut() -> C,
+    ) -> Checked<Volume> {
+        macro_rules! with_common_fields {
+            ($request:expr) => {
+                $request
+                    .client_token(token)
+                    .size(wanted.gib)
+                    .volume_type(wanted.volume_type.as_str().into())
+                    .set_iops(wanted.iops)
+                    .set_throughput(wanted.throughput)
+                    .multi_attach_enabled(wanted.multi_attach)
+                    .tag_specifications(tag_specification(&wanted.tags))
+            };
+        }
+        match origin {
+            Origin::Place(place) => {
+                let snapshot = match &wanted.source {
+                    Source::Snapshot(id) => Some(id),
+                    _ => None,
+                };
+                let send = || {
+                    with_common_fields!(self.client.create_volume())
+                        .set_availability_zone(place.zone.clone())
+                        .set_availability_zone_id(place.zone_id.clone())
+                        .set_outpost_arn(place.outpost_arn.clone())
+                        .encrypted(wanted.encrypted)
+                        .set_kms_key_id(wanted.kms_key.clone())
+                        .set_snapshot_id(snapshot.cloned())
+                        // One class serves blank volumes too, and EC2 takes a rate only for restores.
+                        .set_volume_initialization_rate(snapshot.and(wanted.initialization_rate))
+                        .send()
+                };
+                Ok(self.account.call_checked(CREATE_VOLUME, check, send).await?.map(Volume::from))
+            }
+            Origin::CopyOf(source) => {
+                // A copy inherits its source's encryption, so only a difference is sent.
+                let key =
+                    wanted.kms_key.as_ref().filter(|key| source.kms_key.as_ref() != Some(key));
+                let encrypt = key.is_some() || wanted.encrypted && !source.encrypted;
+                let send = || {
+                    with_common_fields!(self.client.copy_volumes())
+                        .source_volume_id(&source.id)
+                        .set_encrypted(encrypt.then_some(true))
+                        .set_kms_key_id(key.cloned())
+                        .send()
+                };
+                let reply = self.account.call_checked(COPY_VOLUMES, check, send).await?;
+                Ok(reply.map(|reply| {
+                    let copy = reply.volumes.unwrap_or_default().pop();
+                    copy.unwrap_or_else(|| types::Volume::builder().build()).into()
+                }))
+            }
+        }
+    }
+
+    pub async fn delete(&self, clearance: &Clearance) -> Checked<()> {
+        let send = || self.client.delete_volume().volume_id(clearance.storage_id()).send();
+        Ok(self.account.call_checked(DELETE_VOLUME, || clearance.confirm(), send).await?.map(drop))
+    }
+
+    pub async fn first_zone(&self) -> Result<Option<String>, aws::Error> {
+        let send = || self.client.describe_availability_zones().send();
+        let reply = self.account.call(DESCRIBE_AVAILABILITY_ZONES, send).await?;
+        Ok(reply.availability_zones.into_iter().flatten().find_map(|zone| zone.zone_name))
+    }
+
+    /// Goes by a filter, because in a list of ids one that is missing fails the whole call.
+    pub(super) async fn describe_volumes(
+        &self,
+        filter: &str,
+        values: &[String],
+    ) -> Result<Vec<Volume>, aws::Error> {
+        let values = values.iter().map(|value| literal(value)).collect();
+        let filter = Filter::builder().name(filter).set_values(Some(values)).build();
+        self.volumes_matching(filter, None).await
+    }
+
+    /// The account's volumes that have any of these tags.
+    pub async fn volumes_tagged(&self, keys: &[&str]) -> Result<Vec<Volume>, aws::Error> {
+        let keys = keys.iter().map(|key| literal(key)).collect();
+        self.volumes_matching(
+            Filter::builder().name("tag-key").set_values(Some(keys)).build(),
+            Some(MAX_PAGE),
+        )
+        .await
+    }
+
+    async fn volumes_matching(
+        &self,
+        filter: Filter,
+        page_size: Option<i32>,
+    ) -> Result<Vec<Volume>, aws::Error> {
+        let (mut volumes, mut page) = (Vec::new(), None);
+        loop {
+            let send = || {
+                self.client
+                    .describe_volumes()
+                    .filters(filter.clone())
+                    .set_max_results(page_size)
+                    .set_next_token(page.clone())
+                    .send()
+            };
+            let reply = self.account.call(DESCRIBE_VOLUMES, send).await?;
+            volumes.extend(reply.volumes.into_iter().flatten().map(Volume::from));
+            page = reply.next_token.filter(|token| !token.is_empty());
+            if page.is_none() {
+                return Ok(volumes);
+            }
+        }
+    }
+}
+
+fn tag_specification(tags: &Tags) -> TagSpecification {
+    let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
+    TagSpecification::builder()
+        .resource_type(ResourceType::Volume)
+        .set_tags(Some(tags.collect()))
+        .build()
+}

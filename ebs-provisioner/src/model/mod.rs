@@ -1,0 +1,20 @@
+//! EBS as plain values, with no SDK type.
+
+mod attachment;
+mod devices;
+mod id;
+mod modification;
+mod order;
+pub mod place;
+pub mod tags;
+mod volume;
+pub mod zone;
+
+pub use attachment::{Attachment, Instance, Phase};
+pub use devices::Devices;
+pub use id::is_id;
+pub use modification::{Modification, Progress, Settings};
+pub use order::{Order, Origin};
+pub use place::Place;
+pub use tags::TagChange;
+pub use volume::{GIB, Source, State, Volume};

@@ -1,0 +1,22 @@
+//! What classes, claims, PVs and flags call for. Nothing here calls AWS or waits.
+
+pub mod advice;
+mod driver;
+mod flags;
+mod goal;
+pub mod in_tree;
+pub mod node_local;
+mod parameters;
+pub mod pv;
+pub mod retag;
+mod spec;
+pub mod tags;
+mod template;
+mod tokens;
+mod user_tag;
+
+pub use driver::{DEVICE_PATH, DRIVER};
+pub use flags::VolumeFlags;
+pub use goal::Goal;
+pub use spec::{Spec, source};
+pub use tokens::tokens;

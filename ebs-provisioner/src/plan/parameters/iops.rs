@@ -1,0 +1,69 @@
+//! How many IOPS a volume of a given size gets.
+
+use super::reader::Reader;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Iops {
+    Total(i32),
+    PerGib(i32),
+}
+
+impl Iops {
+    pub(super) fn read(reader: &mut Reader) -> Result<Option<Self>, String> {
+        match (reader.number("iops")?, reader.number("iopsPerGB")?) {
+            (Some(_), Some(_)) => Err(reader.fault("iops", "and iopsPerGB are both set; keep one")),
+            (total, per_gib) => Ok(total.map(Self::Total).or(per_gib.map(Self::PerGib))),
+        }
+    }
+
+    pub fn asked(self, gib: i32) -> i64 {
+        match self {
+            Self::Total(iops) => iops.into(),
+            Self::PerGib(iops) => i64::from(iops) * i64::from(gib),
+        }
+    }
+
+    /// One class serves claims of every size, so stock classes rely on a figure that is too high
+    /// being lowered. Types that are not listed here are left to EC2.
+    pub fn within_limits(
+        self,
+        volume_type: &str,
+        gib: i32,
+        raise_low: bool,
+    ) -> Result<i32, String> {
+        let asked = self.asked(gib);
+        let (least, most, most_per_gib) = match volume_type {
+            "gp3" => (3_000, 80_000, 500),
+            "io1" => (100, 64_000, 50),
+            "io2" => (100, 256_000, 1_000),
+            _ => (0, i64::MAX, i64::MAX),
+        };
+        let iops = asked.min(most_per_gib.saturating_mul(gib.into()).clamp(least, most));
+        let iops = if raise_low { iops.max(least) } else { iops };
+        let overflow =
+            |_| format!("parameter iopsPerGB gives {asked} IOPS for {gib} GiB; lower it");
+        i32::try_from(iops).map_err(overflow)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Iops::*;
+
+    #[test]
+    fn iops_are_kept_within_what_the_type_and_size_allow() {
+        for (kind, asked, gib, raise, expected) in [
+            ("io1", PerGib(10), 20, false, 200),
+            ("io1", PerGib(10), 4, false, 40),
+            ("io1", PerGib(10), 4, true, 100),
+            ("io1", Total(1_000), 4, false, 200),
+            ("io2", PerGib(i32::MAX), 1_000, false, 256_000),
+            ("gp3", Total(16_000), 1, false, 3_000),
+            ("gp3", Total(16_000), 10, false, 5_000),
+            ("gp9", Total(900_000), 1, true, 900_000),
+        ] {
+            assert_eq!(asked.within_limits(kind, gib, raise), Ok(expected), "{kind} {asked:?}");
+        }
+        assert!(PerGib(i32::MAX).within_limits("gp9", 2, false).unwrap_err().contains("iopsPerGB"));
+    }
+}

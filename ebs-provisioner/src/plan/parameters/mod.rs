@@ -1,0 +1,175 @@
+//! The parameters of a StorageClass and of a VolumeAttributesClass. Nothing here calls AWS.
+
+mod format;
+mod iops;
+mod reader;
+
+use std::collections::BTreeMap;
+
+pub use format::Format;
+pub use iops::Iops;
+use reader::Reader;
+
+use super::user_tag::{UserTag, check_key};
+
+/// EC2's own default is gp2.
+const DEFAULT_TYPE: &str = "gp3";
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Parameters {
+    pub volume_type: Option<String>,
+    pub iops: Option<Iops>,
+    pub raise_low_iops: bool,
+    pub rescale_iops_on_resize: Option<bool>,
+    pub throughput: Option<i32>,
+    pub encrypted: bool,
+    pub kms_key: Option<String>,
+    pub initialization_rate: Option<i32>,
+    pub block_attach_until_initialized: bool,
+    pub format: Format,
+    /// Of two with one key, the later wins.
+    pub tags: Vec<UserTag>,
+}
+
+impl Parameters {
+    pub fn of_class(parameters: &BTreeMap<String, String>) -> Result<Self, String> {
+        let mut reader = Reader::new("StorageClass", parameters);
+        // The framework reads the first, and the second has no effect any more.
+        reader.ignore(["fsType", "blockExpress"]);
+        let kms_key = reader.text("kmsKeyId")?;
+        let parameters = Self {
+            volume_type: reader.word("type")?,
+            iops: Iops::read(&mut reader)?,
+            raise_low_iops: reader.is_on("allowAutoIOPSPerGBIncrease")?,
+            rescale_iops_on_resize: reader.switch("allowAutoIOPSIncreaseOnModify")?,
+            throughput: reader.number("throughput")?,
+            encrypted: reader.is_on("encrypted")? || kms_key.is_some(),
+            kms_key,
+            initialization_rate: reader.number("volumeInitializationRate")?,
+            block_attach_until_initialized: reader.is_on("blockAttachUntilInitialized")?,
+            format: Format::read(&mut reader)?,
+            tags: reader.tags()?,
+        };
+        reader.finish().map(|()| parameters)
+    }
+
+    /// Lets a VolumeAttributesClass override the StorageClass.
+    pub fn with_attributes(mut self, class: &BTreeMap<String, String>) -> Result<Self, String> {
+        let mut reader = Reader::new("VolumeAttributesClass", class);
+        self.volume_type = reader.word("type")?.or(reader.word("volumeType")?).or(self.volume_type);
+        self.iops = Iops::read(&mut reader)?.or(self.iops);
+        self.throughput = reader.number("throughput")?.or(self.throughput);
+        self.rescale_iops_on_resize =
+            reader.switch("allowAutoIOPSIncreaseOnModify")?.or(self.rescale_iops_on_resize);
+        for (_, key) in reader.family("tagDeletion_1") {
+            self.tags.retain(|tag| tag.key != key);
+        }
+        self.tags.extend(reader.tags()?);
+        reader.finish().map(|()| self)
+    }
+
+    /// The keys of the tags that a VolumeAttributesClass takes off a volume.
+    pub fn tag_deletions(class: &BTreeMap<String, String>) -> Result<Vec<String>, String> {
+        let mut reader = Reader::new("VolumeAttributesClass", class);
+        let keys = reader.family("tagDeletion_1").into_iter().filter(|(_, key)| !key.is_empty());
+        keys.map(|(parameter, key)| match check_key(key) {
+            Ok(()) => Ok(key.into()),
+            Err(problem) => Err(reader.fault(parameter, &format!("is refused: {problem}"))),
+        })
+        .collect()
+    }
+
+    pub fn iops_for(&self, gib: i32) -> Result<Option<i32>, String> {
+        let limited = |iops: Iops| iops.within_limits(self.volume_type(), gib, self.raise_low_iops);
+        self.iops.map(limited).transpose()
+    }
+
+    pub fn volume_type(&self) -> &str {
+        self.volume_type.as_deref().unwrap_or(DEFAULT_TYPE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::btree_map, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn map(pairs: &[(&str, &str)]) -> BTreeMap<String, String> {
+        pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
+    }
+
+    fn class(pairs: &[(&str, &str)]) -> Result<Parameters, String> {
+        Parameters::of_class(&map(pairs))
+    }
+
+    #[test]
+    fn values_mean_what_they_say() {
+        let typed = [("TYPE", " GP3 "), ("Encrypted ", "True"), ("iops", " 4000\n")];
+        assert_eq!(
+            class(&typed),
+            class(&[("type", "gp3"), ("encrypted", "true"), ("iops", "4000")])
+        );
+        assert!(class(&typed).unwrap().encrypted);
+        assert!(class(&[("encrypted", "false"), ("kmsKeyId", "alias/Key")]).unwrap().encrypted);
+        let unset = [("iops", "0"), ("kmsKeyId", ""), ("blockExpress", "true"), ("fstype", "xfs")];
+        assert_eq!(class(&unset), Ok(Parameters::default()));
+    }
+
+    #[test]
+    fn a_mistake_names_the_parameter_and_the_remedy() {
+        for (pairs, expected) in [
+            (&[("encrpyted", "true")][..], r#""encrpyted" is unknown; did you mean "encrypted"?"#),
+            (&[("tagSpec_1", "a=b")], r#"did you mean "tagSpecification_1"?"#),
+            (&[("colour", "red")], "the known ones are"),
+            (
+                &[("encrypted", "yes please")],
+                r#"encrypted is "yes please"; write "true" or "false""#,
+            ),
+            (&[("iops", "99999999999")], "write a whole number from 1 to 2147483647"),
+            (&[("throughput", "-1")], "throughput is \"-1\""),
+            (&[("iops", "1"), ("iopsPerGB", "1")], "keep one"),
+            (&[("type", "gp2"), ("Type", "gp3")], "keep one"),
+            (&[("blockSize", "4096 -F")], "letters and digits"),
+            (&[("ext4ClusterSize", "16384")], "ext4BigAlloc"),
+            (&[("tagSpecification_1", "team")], "tagSpecification_1"),
+        ] {
+            let message = class(pairs).unwrap_err();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn an_attributes_class_overrides_the_storage_class() {
+        let base = || class(&[("iopsPerGB", "50"), ("tagSpecification_1", "old=1")]).unwrap();
+        let attributes =
+            [("volumeType", "io1"), ("type", "io2"), ("iops", "500"), ("tagDeletion_1", "old")];
+        let merged = base().with_attributes(&map(&attributes));
+        assert_eq!(merged, class(&[("type", "io2"), ("iops", "500")]));
+        let refusal = base().with_attributes(&map(&[("encrypted", "true")])).unwrap_err();
+        assert!(refusal.contains("VolumeAttributesClass parameter \"encrypted\""), "{refusal}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_refusal_names_a_parameter(
+            pairs in btree_map("iops|IOPSperGB|encrypted|blockSize|tagSpecification.?|.{0,20}", ".{0,12}|[0-9]{1,12}", 0..4)
+        ) {
+            if let Err(message) = Parameters::of_class(&pairs) {
+                prop_assert!(message.starts_with("StorageClass parameter"), "{message}");
+            }
+        }
+
+        #[test]
+        fn so_does_that_of_an_attributes_class(
+            pairs in btree_map("iops|IOPSperGB|type|throughput|tagSpecification.?|tagDeletion.?|.{0,20}", ".{0,12}|-?[0-9]{1,12}|aws:.=.", 0..4)
+        ) {
+            let refusals = [Parameters::default().with_attributes(&pairs).err(), Parameters::tag_deletions(&pairs).err()];
+            for message in refusals.into_iter().flatten() {
+                prop_assert!(message.starts_with("VolumeAttributesClass parameter"), "{message}");
+            }
+        }
+    }
+}

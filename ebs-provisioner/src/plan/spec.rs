@@ -1,0 +1,173 @@
+//! The volume that a request asks for, worked out with no call to AWS.
+
+use std::collections::BTreeMap;
+
+use provisioner_lib::{Claim, DataSource, ProvisionRequest, VolumeMode};
+
+use super::{DRIVER, VolumeFlags, in_tree, parameters::Parameters, tags, template::Names};
+use crate::model::{
+    GIB, Order, Source, Volume, is_id,
+    place::{self, LEGACY_ZONE, Place, ZONE},
+};
+
+/// A volume attribute.
+pub const BLOCK_UNTIL_INITIALIZED: &str = "blockattachuntilinitialized";
+
+pub struct Spec {
+    pub order: Order,
+    /// A new volume goes to the first; one that exists may be in any.
+    pub places: Vec<Place>,
+
+    /// `None` for a block volume.
+    pub fs_type: Option<String>,
+    pub volume_attributes: BTreeMap<String, String>,
+    pub zone_key: &'static str,
+    pub is_in_tree: bool,
+
+    pub dropped_tags: Vec<String>,
+    pub iops_adjustment: Option<String>,
+}
+
+impl Spec {
+    pub fn new(request: &ProvisionRequest, flags: &VolumeFlags) -> Result<Self, String> {
+        let claim = request.claim();
+        let mut parameters = Parameters::of_class(&in_tree::parameters(request.class()))?;
+        let is_in_tree = request.class().provisioner == in_tree::PLUGIN;
+        if let Some(class) = request.attributes_class() {
+            // The API server would refuse the PV, once the volume had been made.
+            if is_in_tree {
+                return Err(format!(
+                    "volumeAttributesClassName does not work with a StorageClass of {}; use one of {DRIVER}",
+                    in_tree::PLUGIN
+                ));
+            }
+            parameters = parameters.with_attributes(&class.parameters)?;
+        }
+        let gib = size(claim)?;
+        let iops = parameters.iops_for(gib)?;
+        let asked = parameters.iops.map(|iops| iops.asked(gib));
+        let iops_adjustment = asked
+            .zip(iops)
+            .filter(|&(asked, iops)| asked != i64::from(iops))
+            .map(|(asked, iops)| {
+                format!(
+                    "A {} volume of {gib} GiB cannot have {asked} IOPS, so it gets {iops}",
+                    parameters.volume_type()
+                )
+            });
+
+        let fs_type = request.fs_type().unwrap_or(&flags.default_fstype).trim().to_lowercase();
+        let fs_type = (claim.volume_mode != VolumeMode::Block).then_some(fs_type);
+        let mut volume_attributes = parameters.format.attributes(fs_type.as_deref())?;
+        if parameters.block_attach_until_initialized {
+            volume_attributes.insert(BLOCK_UNTIL_INITIALIZED.into(), "true".into());
+        }
+
+        let names = Names {
+            claim: &claim.name,
+            namespace: &claim.namespace,
+            volume: request.volume_name(),
+        };
+        let (tags, dropped_tags) = tags::for_volume(names, &parameters, flags)?;
+        let (places, zone_key) = places(request)?;
+        let order = Order {
+            gib,
+            volume_type: parameters.volume_type().into(),
+            iops,
+            throughput: parameters.throughput,
+            multi_attach: is_shared(claim)?,
+            encrypted: parameters.encrypted,
+            kms_key: parameters.kms_key,
+            source: source(request)?,
+            initialization_rate: parameters.initialization_rate,
+            tags,
+        };
+        Ok(Self {
+            order,
+            places,
+            fs_type,
+            volume_attributes,
+            zone_key,
+            is_in_tree,
+            dropped_tags,
+            iops_adjustment,
+        })
+    }
+
+    /// Tells the claim where its volume will differ from what was asked.
+    pub fn report(&self, request: &ProvisionRequest) {
+        for problem in &self.dropped_tags {
+            request.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
+        }
+        if let Some(adjustment) = &self.iops_adjustment {
+            request.inform("IOPSAdjusted", adjustment);
+        }
+    }
+
+    /// Whether a volume that an earlier call made, perhaps another controller's, will do.
+    pub fn is_met_by(&self, volume: &Volume) -> bool {
+        let wanted = &self.order;
+        // EC2 reports a key's ARN, which says nothing of its aliases.
+        let has_key = |key: &String| {
+            key.contains("alias/") || volume.kms_key.as_ref().is_some_and(|arn| arn.ends_with(key))
+        };
+        place::allows(&self.places, volume)
+            && volume.source == wanted.source
+            && volume.volume_type == wanted.volume_type
+            && volume.multi_attach == wanted.multi_attach
+            && volume.gib >= wanted.gib
+            && volume.iops >= wanted.iops
+            && volume.throughput >= wanted.throughput
+            && volume.encrypted >= wanted.encrypted
+            && wanted.kms_key.as_ref().is_none_or(has_key)
+    }
+}
+
+pub fn source(request: &ProvisionRequest) -> Result<Source, String> {
+    match request.source() {
+        None => Ok(Source::Blank),
+        Some(DataSource::Snapshot { handle, .. }) => Ok(Source::Snapshot(handle.clone())),
+        Some(DataSource::Clone { handle, .. }) if !is_id("vol-", handle) => {
+            Err(format!("the handle of the PV to clone, {handle:?}, is not an EBS volume's id"))
+        }
+        Some(DataSource::Clone { handle, .. }) => Ok(Source::Volume(handle.clone())),
+        Some(other) => Err(format!("EBS cannot fill a volume from {other:?}")),
+    }
+}
+
+/// As with the stock controller, `resources.limits.storage` does not stop the rounding.
+fn size(claim: &Claim) -> Result<i32, String> {
+    let gib = claim.bytes.div_ceil(GIB).max(1);
+    let overflow =
+        |_| format!("no EBS volume holds {gib}Gi; lower the claim's resources.requests.storage");
+    i32::try_from(gib).map_err(overflow)
+}
+
+fn is_shared(claim: &Claim) -> Result<bool, &'static str> {
+    let has = |mode| claim.access_modes.iter().any(|asked| asked == mode);
+    match (has("ReadWriteMany"), claim.volume_mode) {
+        (true, VolumeMode::Block) => Ok(true),
+        (true, _) => Err(
+            "accessModes: ReadWriteMany needs volumeMode: Block and type io2, since nodes cannot share a file system on EBS; or use ReadWriteOnce",
+        ),
+        (false, _) if has("ReadOnlyMany") => {
+            Err("accessModes: EBS does not support ReadOnlyMany; use ReadWriteOnce")
+        }
+        (false, _) => Ok(false),
+    }
+}
+
+/// Where the volume may be, and the label by which its PV says where it is.
+fn places(request: &ProvisionRequest) -> Result<(Vec<Place>, &'static str), String> {
+    let places = Place::all(&in_tree::topologies(request)?);
+    let Some(node) = request.node() else { return Ok((places, ZONE)) };
+    if places.is_empty() {
+        return Err(format!(
+            "the CSINode {} lists neither {ZONE} nor {LEGACY_ZONE}; check the node plugin",
+            node.name
+        ));
+    }
+    // A label that the node plugin has not registered may be missing from the node.
+    let has = |key| request.topologies().iter().all(|topology| topology.contains_key(key));
+    Ok((places, if has(LEGACY_ZONE) && !has(ZONE) { LEGACY_ZONE } else { ZONE }))
+}

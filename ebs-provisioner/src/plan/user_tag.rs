@@ -1,0 +1,44 @@
+//! One tag as a user wrote it.
+
+use provisioner_lib::aws::Tags;
+
+use super::template::{Names, Template};
+use crate::model::tags::VOLUME_NAME;
+
+const RESERVED_KEYS: [&str; 2] = [VOLUME_NAME, "CSIVolumeSnapshotName"];
+const RESERVED_PREFIXES: [&str; 2] = ["kubernetes.io", "ebs.csi.aws.com/"];
+
+/// A tag from a class or a flag.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UserTag {
+    /// The parameter or flag, for messages.
+    pub origin: String,
+    pub key: String,
+    pub template: String,
+}
+
+impl UserTag {
+    /// Checks all that does not depend on a claim.
+    pub fn parse(&self) -> Result<Template, String> {
+        check_key(&self.key)?;
+        self.template.parse().map_err(|problem| self.bad_template(problem))
+    }
+
+    pub fn value(&self, names: Names) -> Result<String, String> {
+        let value = self.parse()?.render(names).map_err(|problem| self.bad_template(problem))?;
+        Tags::check_pair(&self.key, &value).map_err(|error| error.to_string())?;
+        Ok(value)
+    }
+
+    fn bad_template(&self, problem: String) -> String {
+        format!("mend the template of the tag {:?}: {problem}", self.key)
+    }
+}
+
+/// Refuses a key that is not the user's to set or remove.
+pub fn check_key(key: &str) -> Result<(), String> {
+    if RESERVED_KEYS.contains(&key) || RESERVED_PREFIXES.iter().any(|it| key.starts_with(it)) {
+        return Err(format!("the tag {key:?} is reserved for the driver; choose another key"));
+    }
+    Tags::check_pair(key, "").map_err(|error| error.to_string())
+}
