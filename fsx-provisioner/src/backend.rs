@@ -9,12 +9,9 @@ use provisioner_lib::{
 };
 
 use crate::{
-    DRIVER,
-    expand::Expansion,
     fsx::Fsx,
-    parameters::is_id,
-    provision::Provision,
-    remove::{Removal, remove},
+    ops::{Expansion, Provision, Removal, remove},
+    plan::{DRIVER, pv},
 };
 
 pub struct Lustre {
@@ -41,11 +38,11 @@ impl Provisioner for Lustre {
     }
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
-        let id = file_system_id(volume)?;
+        let id = pv::file_system_id(volume)?;
         let fsx = self.account(volume.secret()).await?;
         let announce = || volume.inform("DeletingFileSystem", &format!("Deleting {id}"));
         if remove(&fsx, &volume.clearance()?, announce).await? == Removal::NotFound {
-            region(volume).map_or(Ok(()), |region| fsx.api.account.check_region(region))?;
+            pv::region(volume).map_or(Ok(()), |region| fsx.api.account.check_region(region))?;
             volume.confirm_absence()?;
         }
         Ok(())
@@ -57,7 +54,7 @@ impl Provisioner for Lustre {
     }
 
     async fn resize(&self, volume: &ProvisionedVolume, resize: &Resize) -> Result<Resized, Error> {
-        let id = file_system_id(volume)?;
+        let id = pv::file_system_id(volume)?;
         let fsx = self.account(volume.secret()).await?;
         Expansion { fsx: &fsx, volume, id }.run(resize).await
     }
@@ -78,26 +75,5 @@ impl Provisioner for Lustre {
 
     async fn while_leading(&self) {
         match self.accounts.run_each(Fsx::keep_inventory).await {}
-    }
-}
-
-/// A malformed id must get no further: it would fail every describe that it shared.
-fn file_system_id(volume: &ProvisionedVolume) -> Result<&str, Error> {
-    let source = volume.pv().spec.as_ref().and_then(|spec| spec.csi.as_ref());
-    match source.filter(|csi| csi.driver == DRIVER).map(|csi| csi.volume_handle.as_str()) {
-        Some(id) if is_id("fs", id) => Ok(id),
-        Some(handle) => {
-            Err(Error::invalid(format!("the volumeHandle {handle:?} is not a file system's id")))
-        }
-        None => Err(Error::invalid(format!("the PV is not a volume of the CSI driver {DRIVER}"))),
-    }
-}
-
-/// From a DNS name such as `fs-1.fsx.us-east-1.amazonaws.com`.
-fn region(volume: &ProvisionedVolume) -> Option<&str> {
-    let attributes = volume.pv().spec.as_ref()?.csi.as_ref()?.volume_attributes.as_ref()?;
-    match attributes.get("dnsname")?.split('.').collect::<Vec<_>>()[..] {
-        [_, "fsx", region, "amazonaws", ..] => Some(region),
-        _ => None,
     }
 }

@@ -1,16 +1,16 @@
 //! The command line.
 
-use std::time::Duration;
-
-use clap::{Args, Parser};
+use clap::Parser;
 use provisioner_lib::{
     Options,
     aws::{self, Tags},
     commands::Command,
-    parse_interval,
 };
 
-use crate::{DRIVER, tags};
+use crate::{
+    fsx::Timing,
+    plan::{DRIVER, tags},
+};
 
 /// Provisions an Amazon FSx for Lustre file system for each claim, in place of the stock CSI
 /// driver's controller or, under another name, beside it.
@@ -43,21 +43,4 @@ pub struct Flags {
 
     #[command(flatten)]
     pub aws: aws::Args,
-}
-
-/// How often FSx is asked, and how far its answers may trail the truth.
-#[derive(Args, Clone, Copy)]
-#[command(about = None, long_about = None)]
-pub struct Timing {
-    /// Time between describes of the file systems that are being created, grown or deleted, 50 to a call
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = parse_interval, help_heading = "FSx")]
-    pub poll_interval: Duration,
-
-    /// Time between the leader's listings of the account's file systems
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = parse_interval, help_heading = "FSx")]
-    pub inventory_interval: Duration,
-
-    /// How long a file system that may be new must be missing before it counts as absent
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_interval, help_heading = "FSx")]
-    pub visibility_lag: Duration,
 }

@@ -11,12 +11,10 @@ use provisioner_lib::{
 };
 
 use crate::{
-    DRIVER,
-    capacity::GIB,
-    file_system::{FileSystem, State},
     flags::Flags,
     fsx::Api,
-    provision::order_anywhere,
+    model::{FileSystem, GIB, Order, State},
+    plan::{self, DRIVER},
 };
 
 impl Inspector for Flags {
@@ -28,17 +26,16 @@ impl Inspector for Flags {
         fn fact(name: &str, value: Option<impl Display>) -> Option<String> {
             value.map(|value| format!("{name} {value}"))
         }
-        let (order, class) = order_anywhere(request, &self.extra_tags.clone().unwrap_or_default())?;
+        let (order, network) = plan::order(request, &self.extra_tags.clone().unwrap_or_default())?;
+        let Order { gib, security_groups, tags, settings: class } = order;
         if !request.class().waits_for_consumer {
-            class.network.subnet_for(None)?;
+            network.subnet_for(None)?;
         }
         let tier = class.tier();
-        let gib = order.get_storage_capacity().unwrap_or_default();
-        let groups =
-            Some(class.network.security_groups.join(", ")).filter(|groups| !groups.is_empty());
+        let groups = Some(security_groups.join(", ")).filter(|groups| !groups.is_empty());
         let facts = [
             Some(format!("a {} file system of {gib} GiB on {}", tier.deployment, tier.storage)),
-            fact("subnet", Some(class.network.subnets().join(", "))),
+            fact("subnet", Some(network.subnets().join(", "))),
             fact("security groups", groups),
             fact("MB/s per TiB", class.throughput),
             fact("drive cache", class.drive_cache),
@@ -56,11 +53,7 @@ impl Inspector for Flags {
             fact("metadata IOPS", class.metadata_iops),
             fact("EFA", class.has_efa.then_some("on")),
         ];
-        let tags = order
-            .get_tags()
-            .iter()
-            .flatten()
-            .filter_map(|tag| Some(format!("tag {}={}", tag.key()?, tag.value()?)));
+        let tags = tags.iter().map(|(key, value)| format!("tag {key}={value}"));
         Ok(facts.into_iter().flatten().chain(tags).collect())
     }
 

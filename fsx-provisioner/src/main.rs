@@ -1,31 +1,23 @@
 //! Provisions Amazon FSx for Lustre file systems.
 //!
-//! [`parameters`], [`capacity`] and [`tags`] turn a class and a claim into a request, and call
-//! nothing. [`fsx`] makes one account's calls. [`provision`], [`expand`] and [`remove`] decide
-//! which to make, and [`backend`] offers them to the framework.
+//! [`model`] is the bottom layer. On it stand [`plan`], which decides and calls nothing, and
+//! [`fsx`], which calls and decides nothing. [`ops`] uses both, and [`backend`] offers it to the
+//! framework.
 
 mod backend;
-mod capacity;
-mod expand;
-mod file_system;
 mod flags;
 mod fsx;
-mod growth;
 mod inspect;
-mod parameters;
-mod provision;
-mod remove;
-mod tags;
+mod model;
+mod ops;
+mod plan;
 
 use std::{error::Error, process::ExitCode};
 
 use clap::Parser;
 use provisioner_lib::{Controller, aws, prometheus::Registry, shutdown_signal};
 
-use crate::{backend::Lustre, flags::Flags, fsx::Fsx};
-
-/// The stock CSI driver, whose node plugin mounts our volumes under any provisioner name.
-const DRIVER: &str = "fsx.csi.aws.com";
+use crate::{backend::Lustre, flags::Flags, fsx::Fsx, plan::DRIVER};
 
 // The work is nearly all waiting, and a thread for each of the node's cores would only take memory.
 #[tokio::main(flavor = "current_thread")]

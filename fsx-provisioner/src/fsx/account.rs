@@ -1,15 +1,15 @@
 //! One account's FSx: its client, and the two pollers through which all describes go.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{convert::Infallible, sync::Arc};
 
-use aws_sdk_fsx::Client;
 use provisioner_lib::{
     Error,
-    aws::{self, Account, Class, fsx::DESCRIBE_FILE_SYSTEMS},
-    cloud::{self, BatchError, Inventory, InventoryOptions, Waiter, WaiterOptions},
+    aws::{self, Account},
+    cloud::{self, Inventory, InventoryOptions, Waiter, WaiterOptions},
 };
 
-use crate::{file_system::FileSystem, flags::Timing};
+use super::{Api, Timing};
+use crate::model::FileSystem;
 
 /// The most that DescribeFileSystems takes.
 const IDS_PER_DESCRIBE: usize = 50;
@@ -72,48 +72,4 @@ impl Fsx {
 
 fn cannot_list(error: cloud::CallError<aws::Error>) -> Error {
     Error::retry(format!("cannot tell whether the claim already has a file system: {error}"))
-}
-
-pub struct Api {
-    pub account: Account,
-    pub client: Client,
-}
-
-impl Api {
-    pub fn new(account: Account) -> Self {
-        Self { client: Client::new(account.config()), account }
-    }
-
-    pub async fn list(self: Arc<Self>) -> Result<Vec<FileSystem>, aws::Error> {
-        let mut listing = self.describe(None).await.inspect_err(|error| {
-            tracing::warn!(%error, "cannot list the account's file systems");
-        })?;
-        listing.retain(FileSystem::is_for_a_claim);
-        Ok(listing)
-    }
-
-    async fn find(
-        self: Arc<Self>,
-        ids: Vec<String>,
-    ) -> Result<HashMap<String, FileSystem>, BatchError<String, aws::Error>> {
-        match self.describe(Some(&ids)).await {
-            Ok(found) => Ok(found.into_iter().map(|fs| (fs.id.clone(), fs)).collect()),
-            Err(error) if error.class() == Class::NotFound && ids.len() == 1 => Ok(HashMap::new()),
-            Err(error) => Err(error.blame(&ids)),
-        }
-    }
-
-    /// Every page, since even a describe by ids may come in several.
-    async fn describe(&self, ids: Option<&[String]>) -> Result<Vec<FileSystem>, aws::Error> {
-        let mut call = self.client.describe_file_systems().set_file_system_ids(ids.map(Into::into));
-        let mut found = Vec::new();
-        loop {
-            let page = self.account.call(DESCRIBE_FILE_SYSTEMS, || call.clone().send()).await?;
-            found.extend(page.file_systems.into_iter().flatten().filter_map(FileSystem::from_aws));
-            match page.next_token {
-                Some(token) if !token.is_empty() => call = call.next_token(token),
-                _ => return Ok(found),
-            }
-        }
-    }
 }

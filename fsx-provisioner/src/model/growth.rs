@@ -2,8 +2,6 @@
 
 use std::time::{Duration, SystemTime};
 
-use aws_sdk_fsx::types::{AdministrativeAction, AdministrativeActionType, Status};
-
 #[derive(Clone, Debug)]
 pub struct Growth {
     pub progress: Progress,
@@ -23,28 +21,6 @@ pub enum Progress {
 }
 
 impl Growth {
-    pub fn latest(actions: &[AdministrativeAction]) -> Option<Self> {
-        actions.iter().filter_map(Self::of).max_by_key(|growth| growth.requested)
-    }
-
-    fn of(action: &AdministrativeAction) -> Option<Self> {
-        let kind = action.administrative_action_type()?;
-        let target = action.target_file_system_values()?.storage_capacity()?;
-        let reason = action.failure_details().and_then(|details| details.message());
-        (*kind == AdministrativeActionType::FileSystemUpdate).then_some(Self {
-            progress: match action.status() {
-                Some(Status::UpdatedOptimizing | Status::Optimizing) => Progress::Rebalancing,
-                Some(Status::Completed) => Progress::Completed,
-                Some(Status::Failed | Status::Cancelled) => {
-                    Progress::Failed(reason.unwrap_or("AWS gives no reason").into())
-                }
-                _ => Progress::UnderWay,
-            },
-            target_gib: target.try_into().ok()?,
-            requested: action.request_time.and_then(|time| time.try_into().ok()),
-        })
-    }
-
     pub fn age(&self) -> Duration {
         self.requested.map_or(Duration::MAX, |time| time.elapsed().unwrap_or_default())
     }

@@ -1,14 +1,22 @@
 //! The sizes that FSx offers.
 
-use aws_sdk_fsx::types::{LustreDeploymentType, StorageType};
-
 pub const GIB: u64 = 1 << 30;
+
+// Deployment types.
+pub const PERSISTENT_1: &str = "PERSISTENT_1";
+pub const PERSISTENT_2: &str = "PERSISTENT_2";
+pub const SCRATCH_1: &str = "SCRATCH_1";
+pub const SCRATCH_2: &str = "SCRATCH_2";
+// Storage types.
+pub const HDD: &str = "HDD";
+pub const INTELLIGENT_TIERING: &str = "INTELLIGENT_TIERING";
+pub const SSD: &str = "SSD";
 
 /// What decides the sizes that a file system can have.
 #[derive(Clone, Debug)]
 pub struct Tier {
-    pub deployment: LustreDeploymentType,
-    pub storage: StorageType,
+    pub deployment: String,
+    pub storage: String,
     /// In MB/s for each TiB. Scratch file systems have none.
     pub throughput: Option<i32>,
     pub has_efa: bool,
@@ -32,14 +40,14 @@ impl Tier {
 
     /// A few small sizes, and the step of which all others are multiples.
     fn steps(&self) -> (&'static [u64], u64) {
-        match (&self.storage, self.throughput) {
-            (StorageType::Hdd, Some(12)) => (&[], 6000),
-            (StorageType::Hdd, _) => (&[], 1800),
+        match (self.storage.as_str(), self.throughput) {
+            (HDD, Some(12)) => (&[], 6000),
+            (HDD, _) => (&[], 1800),
             (_, Some(125)) if self.has_efa => (&[], 38_400),
             (_, Some(250)) if self.has_efa => (&[], 19_200),
             (_, Some(500)) if self.has_efa => (&[], 9600),
             (_, Some(1000)) if self.has_efa => (&[], 4800),
-            _ if self.deployment == LustreDeploymentType::Scratch1 => (&[1200, 2400], 3600),
+            _ if self.deployment == SCRATCH_1 => (&[1200, 2400], 3600),
             _ => (&[1200], 2400),
         }
     }

@@ -2,11 +2,8 @@
 
 use provisioner_lib::{Abandoned, Error, Verdict};
 
-use super::Provision;
-use crate::{
-    file_system::{FileSystem, State},
-    remove::Removal,
-};
+use super::{attempt::Provision, delete::Removal};
+use crate::model::{FileSystem, State};
 
 impl Provision<'_> {
     /// The request's file system is the one in its checkpoint or, if a reply was lost, the only

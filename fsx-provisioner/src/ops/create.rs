@@ -7,18 +7,14 @@ use std::time::Duration;
 
 use provisioner_lib::{
     Error,
-    aws::{self, Class, Tags, fsx::CREATE_FILE_SYSTEM},
+    aws::{self, Class, Tags},
 };
 use tokio::time::sleep;
 
-use super::{
-    Provision,
-    order::{Order, order},
-};
+use super::attempt::Provision;
 use crate::{
-    capacity::GIB,
-    file_system::{FileSystem, State},
-    fsx::Api,
+    model::{FileSystem, GIB, Order, State},
+    plan,
 };
 
 /// A file system that a create's reply dates further back than this was made by an earlier call.
@@ -29,7 +25,7 @@ impl Provision<'_> {
     pub(super) async fn obtain(&mut self, extra_tags: &Tags) -> Result<FileSystem, Error> {
         let (fs, verb) = match self.adopt().await? {
             Some(fs) => (fs, "Resuming the creation of"),
-            None => (self.create(order(self.request, extra_tags)?).await?, "Creating"),
+            None => (self.create(extra_tags).await?, "Creating"),
         };
         let message = format!("{verb} file system {}, which takes several minutes", fs.id);
         self.request.inform("CreatingFileSystem", &message);
@@ -68,14 +64,16 @@ impl Provision<'_> {
         Ok(Some(fs))
     }
 
-    async fn create(&mut self, order: Order) -> Result<FileSystem, Error> {
+    async fn create(&mut self, extra_tags: &Tags) -> Result<FileSystem, Error> {
+        let (order, network) = plan::order(self.request, extra_tags)?;
+        let subnet = network.subnet_for(self.request.node())?;
         let is_first_try = self.request.generation() == 0 && self.progress.failures == 0;
         let name = is_first_try.then(|| self.request.volume_name().to_owned());
         if let Some(token) = self.progress.token.clone().or(name) {
             if self.request.is_replay() && !std::mem::replace(&mut self.progress.resent, true) {
                 self.progress.save(self.request).await?;
             }
-            let mismatch = match self.send(&order, &token).await? {
+            let mismatch = match self.send(&order, subnet, &token).await? {
                 Err(error) if error.class() == Class::TokenMismatch => error,
                 outcome => return outcome.map_err(aws::Error::into_backend_error),
             };
@@ -87,7 +85,7 @@ impl Provision<'_> {
         let token = format!("{}-{:016x}", self.request.volume_name(), fastrand::u64(..));
         self.progress.token = Some(token.clone());
         self.progress.save(self.request).await?;
-        self.send(&order, &token).await?.map_err(|error| match error.class() {
+        self.send(&order, subnet, &token).await?.map_err(|error| match error.class() {
             Class::TokenMismatch => Error::invalid(error),
             _ => error.into_backend_error(),
         })
@@ -112,11 +110,10 @@ impl Provision<'_> {
     async fn send(
         &self,
         order: &Order,
+        subnet: &str,
         token: &str,
     ) -> Result<Result<FileSystem, aws::Error>, Error> {
-        let Api { account, client } = &*self.fsx.api;
         let name = self.request.volume_name();
-        let send = || order.clone().client_request_token(token).send_with(client);
         // The wait in the limiter may have outlasted the token, or the claim.
         let check = || async {
             if let Some(fs) = self.fsx.tagged(name).await?.first() {
@@ -125,9 +122,8 @@ impl Provision<'_> {
             self.request.confirm().await
         };
         let creation = self.fsx.inventory.creating(name);
-        match account.call_checked(CREATE_FILE_SYSTEM, check, send).await {
-            Ok(Ok(reply)) => {
-                let fs = reply.file_system.and_then(FileSystem::from_aws);
+        match self.fsx.api.create(order, subnet, token, check).await {
+            Ok(Ok(fs)) => {
                 let fs =
                     fs.ok_or_else(|| Error::unknown("CreateFileSystem named no file system"))?;
                 creation.created(fs.clone());

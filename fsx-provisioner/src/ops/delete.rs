@@ -1,14 +1,11 @@
 //! Deleting a file system, and seeing that it is gone.
 
-use provisioner_lib::{
-    Clearance, Error,
-    aws::{Class, fsx::DELETE_FILE_SYSTEM},
-};
+use provisioner_lib::{Clearance, Error, aws::Class};
 use tokio::time::Instant;
 
 use crate::{
-    file_system::{FileSystem, State},
-    fsx::{Api, Fsx},
+    fsx::Fsx,
+    model::{FileSystem, State},
 };
 
 #[derive(PartialEq)]
@@ -37,13 +34,11 @@ pub async fn remove(
 /// FSx may refuse a file system that is CREATING or already DELETING, with the code that it gives
 /// any bad request. So the state decides what a refusal means.
 async fn begin(fsx: &Fsx, clearance: &Clearance) -> Result<Removal, Error> {
-    let (id, confirm) = (clearance.storage_id(), || clearance.confirm());
-    let Api { account, client } = &*fsx.api;
-    let send = || client.delete_file_system().file_system_id(id).send();
+    let id = clearance.storage_id();
     let mut was_at_rest = false;
     loop {
-        let refusal = match account.call_checked(DELETE_FILE_SYSTEM, &confirm, send).await? {
-            Ok(_) => return Ok(Removal::Removed),
+        let refusal = match fsx.api.delete(clearance).await? {
+            Ok(()) => return Ok(Removal::Removed),
             Err(error) if error.class() == Class::NotFound => return Ok(Removal::NotFound),
             Err(error) if error.class() == Class::Invalid => error,
             Err(error) => return Err(error.into_backend_error()),

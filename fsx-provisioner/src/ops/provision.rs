@@ -1,33 +1,19 @@
 //! A request's way to a volume: obtain a file system, record it, and follow it to its end.
 
-mod abandon;
-mod create;
-mod order;
-mod progress;
-
-use provisioner_lib::{
-    Clearance, Error, ErrorKind, Provenance, ProvisionRequest, Verdict, Volume, aws::Tags,
-};
+use provisioner_lib::{Error, ErrorKind, Verdict, Volume, aws::Tags};
 use tokio::time::Instant;
 
+use super::{attempt::Provision, progress::Progress};
 use crate::{
-    file_system::{FileSystem, State},
-    fsx::{Fsx, Watch},
-    remove::{Removal, remove},
+    fsx::Watch,
+    model::{FileSystem, State},
+    plan::pv,
 };
-pub use order::order_anywhere;
-use progress::Progress;
 
 /// How many file systems a request may lose. Each takes minutes, and is billed meanwhile.
 const TRIES: u32 = 3;
 /// Of AWS's reason for a failure, this much fits an event and a checkpoint in any script.
 const REASON_CHARS: usize = 600;
-
-pub struct Provision<'a> {
-    fsx: &'a Fsx,
-    request: &'a ProvisionRequest,
-    progress: Progress,
-}
 
 /// How a creation ends.
 enum Fate {
@@ -36,11 +22,7 @@ enum Fate {
     Deleted,
 }
 
-impl<'a> Provision<'a> {
-    pub fn new(fsx: &'a Fsx, request: &'a ProvisionRequest) -> Self {
-        Self { fsx, request, progress: Progress::of(request) }
-    }
-
+impl Provision<'_> {
     /// Makes one try.
     ///
     /// The count of failures lives in the request's journal entry, which an
@@ -103,7 +85,7 @@ impl<'a> Provision<'a> {
             self.vouch(fs);
             (last_seen, is_deleting) = (Instant::now(), fs.state == State::Deleting);
             let trouble = match &fs.state {
-                State::Available => match fs.volume() {
+                State::Available => match pv::describe(fs) {
                     Some(volume) => return Some(Fate::Ready(volume)),
                     None => Some("has no DNS name".to_owned()),
                 },
@@ -121,27 +103,6 @@ impl<'a> Provision<'a> {
             None
         };
         Ok(watch.until(fate).await?)
-    }
-
-    /// Only for a fresh description, which the inventory's are not.
-    fn vouch(&self, fs: &FileSystem) {
-        if matches!(fs.state, State::Creating | State::Failed) {
-            self.request.vouch(&fs.id, Provenance::NeverUsable);
-        } else if fs.created.is_some_and(|time| self.request.predates(time)) {
-            self.request.vouch(&fs.id, Provenance::Made);
-        }
-    }
-
-    async fn remove(&self, clearance: &Clearance) -> Result<Removal, Error> {
-        let message = format!("Deleting {}", clearance.storage_id());
-        remove(self.fsx, clearance, || self.request.inform("DeletingFileSystem", &message)).await
-    }
-
-    async fn while_wanted<T>(&self, wait: impl Future<Output = T>) -> Result<T, Error> {
-        tokio::select! {
-            outcome = wait => Ok(outcome),
-            () = self.request.withdrawn() => Err(Error::unknown("the claim has been withdrawn")),
-        }
     }
 
     fn kept_open(&self, error: Error) -> Error {

@@ -5,18 +5,15 @@
 
 use std::time::Duration;
 
-use aws_sdk_fsx::types::LustreDeploymentType;
 use provisioner_lib::{
     Error, ProvisionedVolume, Resize, ResizeProgress, Resized,
-    aws::{self, Class, fsx::UPDATE_FILE_SYSTEM},
+    aws::{self, Class},
     cloud::CallError,
 };
 
 use crate::{
-    capacity::GIB,
-    file_system::{FileSystem, State},
-    fsx::{Api, Fsx},
-    growth::{Growth, Progress},
+    fsx::Fsx,
+    model::{FileSystem, GIB, Growth, Progress, State, tier::SCRATCH_1},
 };
 
 /// Describes that one wait may take. A deletion may be queueing.
@@ -50,10 +47,7 @@ impl Expansion<'_> {
         let gib = self.next_size(&fs, bytes).map_err(Error::invalid)?;
         self.check_turn(&fs, gib, resize.may_resend)?;
 
-        let Api { account, client } = &*self.fsx.api;
-        let send =
-            || client.update_file_system().file_system_id(self.id).storage_capacity(gib).send();
-        let sent = account.call_checked(UPDATE_FILE_SYSTEM, || self.volume.confirm(), send).await?;
+        let sent = self.fsx.api.grow(self.id, gib, || self.volume.confirm()).await?;
         sent.map_err(|error| self.refusal(error, &fs))?;
         if u64::from(gib.unsigned_abs()) > bytes.div_ceil(GIB) {
             let message =
@@ -92,7 +86,7 @@ impl Expansion<'_> {
             None => {
                 Err(format!("{id} is not a Lustre file system with a capacity that can be set"))
             }
-            Some(tier) if tier.deployment == LustreDeploymentType::Scratch1 => Err(format!(
+            Some(tier) if tier.deployment == SCRATCH_1 => Err(format!(
                 "{id} is of deploymentType SCRATCH_1, which FSx cannot grow; copy its data to a larger claim"
             )),
             Some(tier) => tier.round_up(bytes, None),

@@ -2,8 +2,7 @@
 
 use provisioner_lib::aws::Tags;
 
-/// Holds the PV's name, as with the stock driver. A claim's file system is found by it.
-pub const VOLUME_NAME: &str = "CSIVolumeName";
+use crate::model::VOLUME_NAME;
 
 /// Reads `--extra-tags` or `extraTags`. FSx allows fewer characters than EC2 does.
 pub fn parse(list: &str) -> Result<Tags, String> {

@@ -1,44 +1,26 @@
 //! A StorageClass's parameters, read once and without calling anything.
 
-mod network;
-mod reader;
-mod rules;
-#[cfg(test)]
-mod tests;
-
 use std::collections::BTreeMap;
 
-use aws_sdk_fsx::types::{
-    AutoImportPolicyType, DataCompressionType, DriveCacheType, LustreDeploymentType,
-    MetadataConfigurationMode, StorageType,
-};
 use provisioner_lib::aws::Tags;
 
-use crate::{capacity::Tier, tags};
-use network::Network;
-use reader::Reader;
+use super::{
+    network::Network,
+    reader::Reader,
+    rules::{self, is_time_of_day},
+};
+use crate::{
+    model::{Settings, tier::*},
+    plan::tags,
+};
 
-/// What a class asks for. Whatever is `None` is left out of the request, for AWS to choose.
+const AUTO_IMPORT_POLICIES: [&str; 4] = ["NEW", "NEW_CHANGED", "NEW_CHANGED_DELETED", "NONE"];
+
+/// What a class asks for.
 #[derive(Clone, Debug)]
 pub struct Parameters {
     pub network: Network,
-    pub deployment: Option<LustreDeploymentType>,
-    pub storage: Option<StorageType>,
-    pub drive_cache: Option<DriveCacheType>,
-    pub throughput: Option<i32>,
-    pub kms_key: Option<String>,
-    pub import_path: Option<String>,
-    pub export_path: Option<String>,
-    pub auto_import: Option<AutoImportPolicyType>,
-    pub backup_retention_days: Option<i32>,
-    pub backup_time: Option<String>,
-    pub copies_tags_to_backups: bool,
-    pub compression: Option<DataCompressionType>,
-    pub maintenance_time: Option<String>,
-    pub version: Option<String>,
-    pub metadata_mode: Option<MetadataConfigurationMode>,
-    pub metadata_iops: Option<i32>,
-    pub has_efa: bool,
+    pub settings: Settings,
     pub tags: Tags,
 }
 
@@ -59,62 +41,46 @@ impl Parameters {
         // A value that could not be read would break rules that the class keeps.
         if problems.is_empty() {
             warnings.extend(parameters.drop_idle_values());
-            problems = rules::broken(&parameters);
+            problems = rules::broken(&parameters.network, &parameters.settings);
         }
         let parameters =
             if problems.is_empty() { Ok(parameters) } else { Err(problems.join("; ")) };
         Reading { parameters, warnings }
     }
 
-    pub fn tier(&self) -> Tier {
-        Tier {
-            deployment: self.deployment.clone().unwrap_or(LustreDeploymentType::Scratch1),
-            storage: self.storage.clone().unwrap_or(StorageType::Ssd),
-            throughput: self.throughput,
-            has_efa: self.has_efa,
-        }
-    }
-
     fn read_values(reader: &mut Reader) -> Self {
-        Self {
-            network: Network::read(reader),
-            deployment: reader.choice("deploymentType", LustreDeploymentType::values()),
-            storage: reader.choice("storageType", StorageType::values()),
-            drive_cache: reader.choice("driveCacheType", DriveCacheType::values()),
+        let network = Network::read(reader);
+        let settings = Settings {
+            deployment: reader
+                .choice("deploymentType", &[PERSISTENT_1, PERSISTENT_2, SCRATCH_1, SCRATCH_2]),
+            storage: reader.choice("storageType", &[HDD, INTELLIGENT_TIERING, SSD]),
+            drive_cache: reader.choice("driveCacheType", &["NONE", "READ"]),
             throughput: reader.number("perUnitStorageThroughput"),
             kms_key: reader.text("kmsKeyId"),
             import_path: reader.read("s3ImportPath", s3_path),
             export_path: reader.read("s3ExportPath", s3_path),
-            auto_import: reader.choice("autoImportPolicy", AutoImportPolicyType::values()),
+            auto_import: reader.choice("autoImportPolicy", &AUTO_IMPORT_POLICIES),
             backup_retention_days: reader.number("automaticBackupRetentionDays"),
             backup_time: reader.text("dailyAutomaticBackupStartTime"),
             copies_tags_to_backups: reader.flag("copyTagsToBackups"),
-            compression: reader.choice("dataCompressionType", DataCompressionType::values()),
+            compression: reader.choice("dataCompressionType", &["LZ4", "NONE"]),
             maintenance_time: reader.read("weeklyMaintenanceStartTime", time_of_week),
             version: reader.text("fileSystemTypeVersion"),
             metadata_mode: reader
-                .choice("metadataConfigurationMode", MetadataConfigurationMode::values()),
+                .choice("metadataConfigurationMode", &["AUTOMATIC", "USER_PROVISIONED"]),
             metadata_iops: reader.number("metadataIops"),
             has_efa: reader.flag("efaEnabled"),
-            tags: reader.read("extraTags", tags::parse).unwrap_or_default(),
-        }
+        };
+        Self { network, settings, tags: reader.read("extraTags", tags::parse).unwrap_or_default() }
     }
 
     /// The stock driver drops these too, so a class that has them must go on working.
     fn drop_idle_values(&mut self) -> Option<String> {
-        self.backup_time.take_if(|_| self.backup_retention_days.is_none());
-        let iops = self.metadata_iops.take_if(|_| self.metadata_mode.is_none());
+        let settings = &mut self.settings;
+        settings.backup_time.take_if(|_| settings.backup_retention_days.is_none());
+        let iops = settings.metadata_iops.take_if(|_| settings.metadata_mode.is_none());
         iops.map(|_| "metadataIops is ignored without a metadataConfigurationMode".into())
     }
-}
-
-/// Whether `text` has the form of an AWS id, such as `fs-0123456789abcdef0`.
-pub fn is_id(prefix: &str, text: &str) -> bool {
-    let digits = text.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('-'));
-    digits.is_some_and(|digits| {
-        (8..=17).contains(&digits.len())
-            && digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
-    })
 }
 
 fn s3_path(path: &str) -> Result<String, String> {
@@ -135,12 +101,4 @@ fn time_of_week(text: &str) -> Result<String, String> {
         }
         _ => Err(format!("{text:?} is not of the form d:HH:MM, where d is 1 (Monday) to 7")),
     }
-}
-
-fn is_time_of_day(time: &str) -> bool {
-    let is_below = |part: &str, limit| {
-        part.len() == 2 && part.bytes().all(|digit| digit.is_ascii_digit()) && part < limit
-    };
-    time.split_once(':')
-        .is_some_and(|(hour, minute)| is_below(hour, "24") && is_below(minute, "60"))
 }

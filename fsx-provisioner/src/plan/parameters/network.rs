@@ -93,7 +93,7 @@ fn security_groups(list: &str) -> Result<Vec<String>, String> {
 
 fn id(prefix: &str, text: &str) -> Result<String, String> {
     let id = text.to_ascii_lowercase();
-    if super::is_id(prefix, &id) {
+    if crate::model::is_id(prefix, &id) {
         Ok(id)
     } else {
         Err(format!("{text:?} is not an id such as {prefix}-0123456789abcdef0"))

@@ -50,15 +50,11 @@ impl<'a> Reader<'a> {
     }
 
     /// One of `choices`, in any letter case.
-    pub fn choice<T: From<&'static str>>(
-        &mut self,
-        key: &'static str,
-        choices: &[&'static str],
-    ) -> Option<T> {
+    pub fn choice(&mut self, key: &'static str, choices: &[&'static str]) -> Option<&'static str> {
         self.read(key, |value| {
             let choice = choices.iter().find(|choice| choice.eq_ignore_ascii_case(value));
             let unknown = || format!("{value:?} is not one of {}", choices.join(", "));
-            choice.map(|choice| T::from(choice)).ok_or_else(unknown)
+            choice.copied().ok_or_else(unknown)
         })
     }
 

@@ -1,19 +1,14 @@
 //! The combinations that AWS forbids, in the class's own words. AWS judges whatever passes.
 
-use aws_sdk_fsx::types::{
-    AutoImportPolicyType, DriveCacheType, LustreDeploymentType as Deployment,
-    MetadataConfigurationMode as MetadataMode, StorageType,
-};
-
-use super::Parameters;
-use crate::capacity::Tier;
+use super::network::Network;
+use crate::model::{Settings, tier::*};
 
 const MAX_RETENTION_DAYS: i32 = 90;
 
 /// Every rule that the parameters break.
-pub fn broken(parameters: &Parameters) -> Vec<String> {
-    let mut rules = Rules { class: parameters, tier: parameters.tier(), broken: Vec::new() };
-    rules.require(parameters.network.has_subnet(), "subnetId is required");
+pub fn broken(network: &Network, class: &Settings) -> Vec<String> {
+    let mut rules = Rules { class, tier: class.tier(), broken: Vec::new() };
+    rules.require(network.has_subnet(), "subnetId is required");
     rules.storage();
     rules.throughput();
     rules.s3();
@@ -23,7 +18,7 @@ pub fn broken(parameters: &Parameters) -> Vec<String> {
 }
 
 struct Rules<'a> {
-    class: &'a Parameters,
+    class: &'a Settings,
     tier: Tier,
     broken: Vec<String>,
 }
@@ -31,13 +26,13 @@ struct Rules<'a> {
 impl Rules<'_> {
     fn storage(&mut self) {
         self.require(
-            self.tier.storage != StorageType::IntelligentTiering,
+            self.tier.storage != INTELLIGENT_TIERING,
             "storageType INTELLIGENT_TIERING is not supported: it needs settings that no parameter \
              gives",
         );
-        if self.tier.storage == StorageType::Hdd {
+        if self.tier.storage == HDD {
             self.require(
-                self.tier.deployment == Deployment::Persistent1,
+                self.tier.deployment == PERSISTENT_1,
                 "storageType HDD needs deploymentType PERSISTENT_1",
             );
             self.require(
@@ -46,7 +41,7 @@ impl Rules<'_> {
             );
         } else {
             self.require(
-                self.class.drive_cache != Some(DriveCacheType::Read),
+                self.class.drive_cache != Some("READ"),
                 "driveCacheType needs storageType HDD",
             );
         }
@@ -54,10 +49,10 @@ impl Rules<'_> {
 
     fn throughput(&mut self) {
         let Tier { deployment, storage, throughput, .. } = self.tier.clone();
-        let offered: &[i32] = match (&deployment, &storage) {
-            (Deployment::Persistent1, StorageType::Ssd) => &[50, 100, 200],
-            (Deployment::Persistent1, StorageType::Hdd) => &[12, 40],
-            (Deployment::Persistent2, StorageType::Ssd) => &[125, 250, 500, 1000],
+        let offered: &[i32] = match (deployment.as_str(), storage.as_str()) {
+            (PERSISTENT_1, SSD) => &[50, 100, 200],
+            (PERSISTENT_1, HDD) => &[12, 40],
+            (PERSISTENT_2, SSD) => &[125, 250, 500, 1000],
             _ => return self.persistent_only(throughput.is_some(), "perUnitStorageThroughput"),
         };
         self.require(
@@ -73,12 +68,12 @@ impl Rules<'_> {
         let Some(import) = &class.import_path else {
             self.require(class.export_path.is_none(), "s3ExportPath needs an s3ImportPath");
             return self.require(
-                matches!(class.auto_import, None | Some(AutoImportPolicyType::None)),
+                matches!(class.auto_import, None | Some("NONE")),
                 "autoImportPolicy needs an s3ImportPath",
             );
         };
         self.require(
-            self.tier.deployment != Deployment::Persistent2,
+            self.tier.deployment != PERSISTENT_2,
             "s3ImportPath does not work with deploymentType PERSISTENT_2",
         );
         self.require(
@@ -100,14 +95,14 @@ impl Rules<'_> {
             &format!("automaticBackupRetentionDays must be at most {MAX_RETENTION_DAYS}"),
         );
         self.require(
-            self.class.backup_time.as_deref().is_none_or(super::is_time_of_day),
+            self.class.backup_time.as_deref().is_none_or(is_time_of_day),
             "dailyAutomaticBackupStartTime must be of the form HH:MM",
         );
     }
 
     fn metadata(&mut self) {
-        let Parameters { metadata_mode, metadata_iops, version, .. } = self.class;
-        let is_persistent_2 = self.tier.deployment == Deployment::Persistent2;
+        let Settings { metadata_mode, metadata_iops, version, .. } = self.class;
+        let is_persistent_2 = self.tier.deployment == PERSISTENT_2;
         self.require(
             !is_persistent_2 || version.as_deref() != Some("2.10"),
             "fileSystemTypeVersion 2.10 does not work with deploymentType PERSISTENT_2",
@@ -124,7 +119,7 @@ impl Rules<'_> {
             !matches!(version.as_deref(), Some("2.10" | "2.12")),
             "metadataConfigurationMode needs fileSystemTypeVersion 2.15",
         );
-        if *mode == MetadataMode::Automatic {
+        if *mode == "AUTOMATIC" {
             return self.require(
                 metadata_iops.is_none(),
                 "metadataIops needs metadataConfigurationMode USER_PROVISIONED",
@@ -139,8 +134,7 @@ impl Rules<'_> {
     }
 
     fn persistent_only(&mut self, is_set: bool, key: &str) {
-        let is_scratch =
-            matches!(self.tier.deployment, Deployment::Scratch1 | Deployment::Scratch2);
+        let is_scratch = matches!(self.tier.deployment.as_str(), SCRATCH_1 | SCRATCH_2);
         self.require(
             !(is_set && is_scratch),
             &format!("{key} needs deploymentType PERSISTENT_1 or PERSISTENT_2"),
@@ -154,4 +148,12 @@ impl Rules<'_> {
 
 fn bucket(path: &str) -> Option<&str> {
     path.split('/').nth(2)
+}
+
+pub fn is_time_of_day(time: &str) -> bool {
+    let is_below = |part: &str, limit| {
+        part.len() == 2 && part.bytes().all(|digit| digit.is_ascii_digit()) && part < limit
+    };
+    time.split_once(':')
+        .is_some_and(|(hour, minute)| is_below(hour, "24") && is_below(minute, "60"))
 }

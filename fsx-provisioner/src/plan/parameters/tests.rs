@@ -1,6 +1,6 @@
 use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::*;
+use super::class::{Parameters, Reading};
 
 /// Reads `key=value;key=value`, with a subnet unless the line has its own.
 fn read(line: &str) -> Reading {
@@ -76,7 +76,7 @@ fn what_the_stock_driver_drops_is_dropped() {
         "dailyAutomaticBackupStartTime=never;automaticBackupRetentionDays=0;metadataIops=7;\
          perUnitStorageThroughput=0;kmsKeyId=;extraTags=",
     );
-    let parameters = reading.parameters.unwrap();
+    let parameters = reading.parameters.unwrap().settings;
     assert_eq!((parameters.backup_time, parameters.kms_key), (None, None));
     assert_eq!((parameters.metadata_iops, parameters.throughput), (None, None));
     assert_eq!(reading.warnings, ["metadataIops is ignored without a metadataConfigurationMode"]);

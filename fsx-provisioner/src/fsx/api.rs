@@ -1,0 +1,95 @@
+//! FSx's actions, each through its limiter.
+
+use std::{collections::HashMap, sync::Arc};
+
+use aws_sdk_fsx::Client;
+use provisioner_lib::{
+    Clearance, Error,
+    aws::{self, Account, Class, fsx::*},
+    cloud::BatchError,
+};
+
+use super::{replies, request};
+use crate::model::{FileSystem, Order};
+
+/// The outer error is from the last check before sending; the call has then had no effect.
+type Checked<T> = Result<Result<T, aws::Error>, Error>;
+
+pub struct Api {
+    pub account: Account,
+    client: Client,
+}
+
+impl Api {
+    pub fn new(account: Account) -> Self {
+        Self { client: Client::new(account.config()), account }
+    }
+
+    /// Returns the file system that the reply names.
+    pub async fn create<C: Future<Output = Result<(), Error>>>(
+        &self,
+        order: &Order,
+        subnet: &str,
+        token: &str,
+        check: impl FnMut() -> C,
+    ) -> Checked<Option<FileSystem>> {
+        let request = || request::create(order).subnet_ids(subnet).client_request_token(token);
+        let send = || request().send_with(&self.client);
+        let reply = self.account.call_checked(CREATE_FILE_SYSTEM, check, send).await?;
+        Ok(reply.map(|reply| reply.file_system.and_then(replies::file_system)))
+    }
+
+    pub async fn grow<C: Future<Output = Result<(), Error>>>(
+        &self,
+        id: &str,
+        gib: i32,
+        check: impl FnMut() -> C,
+    ) -> Checked<()> {
+        let send =
+            || self.client.update_file_system().file_system_id(id).storage_capacity(gib).send();
+        Ok(self.account.call_checked(UPDATE_FILE_SYSTEM, check, send).await?.map(drop))
+    }
+
+    pub async fn delete(&self, clearance: &Clearance) -> Checked<()> {
+        let send =
+            || self.client.delete_file_system().file_system_id(clearance.storage_id()).send();
+        Ok(self
+            .account
+            .call_checked(DELETE_FILE_SYSTEM, || clearance.confirm(), send)
+            .await?
+            .map(drop))
+    }
+
+    pub async fn list(self: Arc<Self>) -> Result<Vec<FileSystem>, aws::Error> {
+        let mut listing = self.describe(None).await.inspect_err(|error| {
+            tracing::warn!(%error, "cannot list the account's file systems");
+        })?;
+        listing.retain(FileSystem::is_for_a_claim);
+        Ok(listing)
+    }
+
+    pub(super) async fn find(
+        self: Arc<Self>,
+        ids: Vec<String>,
+    ) -> Result<HashMap<String, FileSystem>, BatchError<String, aws::Error>> {
+        match self.describe(Some(&ids)).await {
+            Ok(found) => Ok(found.into_iter().map(|fs| (fs.id.clone(), fs)).collect()),
+            Err(error) if error.class() == Class::NotFound && ids.len() == 1 => Ok(HashMap::new()),
+            Err(error) => Err(error.blame(&ids)),
+        }
+    }
+
+    /// Every page, since even a describe by ids may come in several.
+    async fn describe(&self, ids: Option<&[String]>) -> Result<Vec<FileSystem>, aws::Error> {
+        let mut call = self.client.describe_file_systems().set_file_system_ids(ids.map(Into::into));
+        let mut found = Vec::new();
+        loop {
+            let page = self.account.call(DESCRIBE_FILE_SYSTEMS, || call.clone().send()).await?;
+            found.extend(page.file_systems.into_iter().flatten().filter_map(replies::file_system));
+            match page.next_token {
+                Some(token) if !token.is_empty() => call = call.next_token(token),
+                _ => return Ok(found),
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! From the SDK's replies to the model.
+
+use aws_sdk_fsx::types::{
+    self, AdministrativeAction, AdministrativeActionType, FileSystemLifecycle, FileSystemType,
+    Status,
+};
+
+use crate::model::{
+    FileSystem, Growth, Progress, State, Tier, VOLUME_NAME,
+    tier::{SCRATCH_1, SSD},
+};
+
+/// AWS's model makes every field optional. One without an id is of no use.
+pub fn file_system(described: types::FileSystem) -> Option<FileSystem> {
+    let is_lustre = described.file_system_type == Some(FileSystemType::Lustre);
+    let name_tag = described.tags().iter().find(|tag| tag.key() == Some(VOLUME_NAME));
+    Some(FileSystem {
+        volume_name: name_tag.and_then(|tag| tag.value.clone()).filter(|_| is_lustre),
+        tier: described.lustre_configuration().map(|lustre| Tier {
+            deployment: lustre.deployment_type().map_or(SCRATCH_1, |it| it.as_str()).into(),
+            storage: described.storage_type().map_or(SSD, |it| it.as_str()).into(),
+            throughput: lustre.per_unit_storage_throughput,
+            has_efa: lustre.efa_enabled == Some(true),
+        }),
+        growth: described
+            .administrative_actions()
+            .iter()
+            .filter_map(growth)
+            .max_by_key(|it| it.requested),
+        id: described.file_system_id?,
+        state: match described.lifecycle {
+            Some(FileSystemLifecycle::Available) => State::Available,
+            Some(FileSystemLifecycle::Updating) => State::Updating,
+            Some(FileSystemLifecycle::Creating) => State::Creating,
+            Some(FileSystemLifecycle::Failed) => State::Failed,
+            Some(FileSystemLifecycle::Deleting) => State::Deleting,
+            Some(other) => State::Troubled(other.as_str().into()),
+            None => State::Troubled("in no state".into()),
+        },
+        failure: described.failure_details.and_then(|details| details.message),
+        gib: described.storage_capacity.and_then(|gib| gib.try_into().ok()),
+        created: described.creation_time.and_then(|time| time.try_into().ok()),
+        dns_name: described.dns_name.filter(|name| !name.is_empty()),
+        mount_name: described.lustre_configuration.and_then(|lustre| lustre.mount_name),
+    })
+}
+
+fn growth(action: &AdministrativeAction) -> Option<Growth> {
+    let kind = action.administrative_action_type()?;
+    let target = action.target_file_system_values()?.storage_capacity()?;
+    let reason = action.failure_details().and_then(|details| details.message());
+    (*kind == AdministrativeActionType::FileSystemUpdate).then_some(Growth {
+        progress: match action.status() {
+            Some(Status::UpdatedOptimizing | Status::Optimizing) => Progress::Rebalancing,
+            Some(Status::Completed) => Progress::Completed,
+            Some(Status::Failed | Status::Cancelled) => {
+                Progress::Failed(reason.unwrap_or("AWS gives no reason").into())
+            }
+            _ => Progress::UnderWay,
+        },
+        target_gib: target.try_into().ok()?,
+        requested: action.request_time.and_then(|time| time.try_into().ok()),
+    })
+}

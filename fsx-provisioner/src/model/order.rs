@@ -1,0 +1,46 @@
+//! What a create call asks for.
+
+use provisioner_lib::aws::Tags;
+
+use super::tier::{SCRATCH_1, SSD, Tier};
+
+/// All but the subnet, which may depend on the node, and the token.
+pub struct Order {
+    pub gib: i32,
+    pub security_groups: Vec<String>,
+    pub tags: Tags,
+    pub settings: Settings,
+}
+
+/// Whatever is `None` is left out of the request, for AWS to choose.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub deployment: Option<&'static str>,
+    pub storage: Option<&'static str>,
+    pub drive_cache: Option<&'static str>,
+    pub throughput: Option<i32>,
+    pub kms_key: Option<String>,
+    pub import_path: Option<String>,
+    pub export_path: Option<String>,
+    pub auto_import: Option<&'static str>,
+    pub backup_retention_days: Option<i32>,
+    pub backup_time: Option<String>,
+    pub copies_tags_to_backups: bool,
+    pub compression: Option<&'static str>,
+    pub maintenance_time: Option<String>,
+    pub version: Option<String>,
+    pub metadata_mode: Option<&'static str>,
+    pub metadata_iops: Option<i32>,
+    pub has_efa: bool,
+}
+
+impl Settings {
+    pub fn tier(&self) -> Tier {
+        Tier {
+            deployment: self.deployment.unwrap_or(SCRATCH_1).into(),
+            storage: self.storage.unwrap_or(SSD).into(),
+            throughput: self.throughput,
+            has_efa: self.has_efa,
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The operations on a file system: each carries out a plan through FSx.
+
+mod abandon;
+mod attempt;
+mod create;
+mod delete;
+mod progress;
+mod provision;
+mod resize;
+
+pub use attempt::Provision;
+pub use delete::{Removal, remove};
+pub use resize::Expansion;
