@@ -16,7 +16,7 @@ async fn credentials_that_expire_under_a_running_waiter_are_replaced() {
             ("pod", fixture.aws.pod_identity_env()),
         ] {
             let mut replica = fixture
-                .launch(fixture.command(env).args(["--provisioner-name", fixture.name()]))
+                .launch(fixture.command_with(env).args(["--provisioner-name", fixture.name()]))
                 .await;
             fixture.aws.hold(Stage::Creating);
             fixture.created_for(&fixture.ask_plainly(claim).await).await;

@@ -15,7 +15,7 @@ impl Fixture {
 
     /// Starts the program under the stock name, with all its roles.
     pub async fn start_as_stock(&self, flags: &[&str]) -> Replica {
-        self.launch(self.command(self.aws.env()).args(flags)).await
+        self.launch(self.stock_command(&[]).args(flags)).await
     }
 
     pub async fn crash_as_stock(&self, mut replica: Replica) {

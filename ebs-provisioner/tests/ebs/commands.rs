@@ -10,7 +10,7 @@ use crate::fixture::*;
 
 /// The exit status, and all that was printed.
 fn run(fixture: &Fixture, arguments: &[&str], input: &str) -> (i32, String) {
-    let mut command = fixture.command(fixture.aws.env());
+    let mut command = fixture.stock_command(&[]);
     command.args(arguments).env("KUBECONFIG", fixture.plane().kubeconfig());
     let mut child = command
         .stdin(Stdio::piped())

@@ -2,10 +2,13 @@
 
 use std::{ops::Deref, process::Command};
 
+use aws_fixture::{AwsFixture, Service};
 use aws_sdk_ec2::config::{BehaviorVersion, Credentials, Region};
-use aws_simulator::{Account, Action, Config, REGION, Simulator, Volume, VolumeState};
+use aws_simulator::{Account, Action, Config, REGION, Volume, VolumeState};
 use serde_json::{Value, json};
-use testbed::{Kind, Replica, Sandbox, eventually, merged, until};
+use testbed::{Kind, Sandbox, eventually, merged, until};
+
+use crate::service::Ebs;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_ebs-provisioner");
 pub const DRIVER: &str = "ebs.csi.aws.com";
@@ -14,11 +17,11 @@ pub const FAILED: &str = "ProvisioningFailed";
 
 /// Simulated seconds in a real one. [`SCALED_FLAGS`] go with it.
 const SCALE: f64 = 10.0;
-const SCALED_FLAGS: [&str; 3] =
+pub const SCALED_FLAGS: [&str; 3] =
     ["--poll-interval=100ms", "--retry-interval-max=1s", "--visibility-lag=2s"];
 
 /// What the stock driver's policies allow of the simulator's actions, less tagging after creation.
-const STOCK_POLICY: &[Action] = &[
+pub const STOCK_POLICY: &[Action] = &[
     Action::AttachVolume,
     Action::CopyVolumes,
     Action::CreateVolume,
@@ -45,10 +48,7 @@ pub async fn both_ways(test: impl AsyncFn(Fixture)) {
     tokio::join!(off, on);
 }
 
-pub struct Fixture {
-    sandbox: Sandbox,
-    pub aws: Simulator,
-}
+pub struct Fixture(pub AwsFixture<Ebs>);
 
 impl Fixture {
     pub async fn new() -> Self {
@@ -60,24 +60,14 @@ impl Fixture {
     }
 
     pub fn on(sandbox: Sandbox, config: Config) -> Self {
-        let aws = Simulator::start(config).unwrap();
-        aws.allow_only(STOCK_POLICY);
-        Self { sandbox, aws }
+        Self(AwsFixture::on(sandbox, config))
     }
 
-    /// The program under its default name.
-    pub fn command(&self, env: Vec<(&'static str, String)>) -> Command {
-        let mut command = Command::new(PROGRAM);
-        Account::isolate(&mut command, env).args(SCALED_FLAGS);
+    /// The program under its default name, with other credentials.
+    pub fn command_with(&self, env: Vec<(&'static str, String)>) -> Command {
+        let mut command = Ebs::program(&[]);
+        Account::isolate(&mut command, env);
         command
-    }
-
-    /// Starts it under the sandbox's name, as it runs beside the stock controller.
-    pub async fn start(&self, flags: &[&str]) -> Replica {
-        self.launch(
-            self.command(self.aws.env()).args(["--provisioner-name", self.name()]).args(flags),
-        )
-        .await
     }
 
     /// An EC2 client of the test's own.
@@ -90,11 +80,6 @@ impl Fixture {
             .endpoint_url(endpoint)
             .credentials_provider(keys);
         aws_sdk_ec2::Client::from_conf(config.build())
-    }
-
-    pub async fn crash(&self, mut replica: Replica) {
-        replica.kill();
-        self.within("kube-system").shorten_lease(self.name()).await;
     }
 
     /// Makes a claim and a class for it alone, and returns the name that its PV will have.
@@ -165,10 +150,10 @@ impl Fixture {
 }
 
 impl Deref for Fixture {
-    type Target = Sandbox;
+    type Target = AwsFixture<Ebs>;
 
-    fn deref(&self) -> &Sandbox {
-        &self.sandbox
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 

@@ -4,6 +4,7 @@
 
 #[allow(dead_code, reason = "shared with the other EBS tests")]
 mod fixture;
+mod service;
 mod tagging;
 
 use aws_simulator::{Action, Fault, Request, Simulator, Switch, Volume};
@@ -83,7 +84,7 @@ async fn five_thousand_volumes_take_a_few_calls() {
         fixture.remove(Kind::VOLUME, &fixture.unique(id)).await;
     }
     let survivors = fixture.aws.volumes();
-    fixture.aws = Simulator::start(config().with(Switch::NotFoundOmitsIds)).unwrap();
+    fixture.0.aws = Simulator::start(config().with(Switch::NotFoundOmitsIds)).unwrap();
     let others = survivors.into_iter().enumerate().filter(|(index, _)| index % 2_000 != 100);
     others.for_each(|(_, volume)| drop(fixture.aws.add_volume(volume)));
     // Two calls for each of the nine halvings of 500.

@@ -128,10 +128,10 @@ async fn the_life_cycle_runs_against_moto() {
     })
     .await;
     let ec2 = fixture.client(&endpoint);
-    life_cycle(fixture.clone(), ec2.clone(), fixture.command(env.clone())).await;
+    life_cycle(fixture.clone(), ec2.clone(), fixture.command_with(env.clone())).await;
 
     let _replica = fixture
-        .launch(fixture.command(env).args([
+        .launch(fixture.command_with(env).args([
             "--provisioner-name",
             fixture.name(),
             "--leader-election=false",

@@ -85,7 +85,7 @@ async fn a_detach_waits_while_the_credentials_are_another_accounts() {
     fixture.crash_as_stock(replica).await;
 
     let other = fixture.aws.account("222222222222");
-    let replica = fixture.launch(&mut fixture.command(other.env())).await;
+    let replica = fixture.launch(&mut fixture.command_with(other.env())).await;
     fixture.delete(Kind::ATTACHMENT, &attachment).await;
     tokio::select! {
         () = fixture.warns_of(&attachment, "VolumeDetachFailed", [DEFAULT_ACCOUNT, other.id()]) => {}

@@ -8,8 +8,6 @@ mod burst;
 mod classes;
 mod cleanup;
 mod commands;
-#[path = "../../../tests/kit/aws-fixture/src/rules/mod.rs"]
-mod common;
 mod conformance;
 mod faults;
 mod fixture;
@@ -25,3 +23,7 @@ mod sources;
 mod tagging;
 mod takeover;
 mod zones;
+
+mod shared {
+    aws_fixture::shared_rules!(crate::service::Ebs);
+}

@@ -12,8 +12,7 @@ async fn it_takes_the_stock_controllers_place_with_the_same_lease_pv_tags_and_to
     let fixture = Fixture::on(Sandbox::alone().await, config());
     let system = fixture.within("kube-system");
     system.take_lease("ebs-csi-aws-com", "stock", 3600).await;
-    let replica =
-        fixture.launch(fixture.command(fixture.aws.env()).arg("--k8s-tag-cluster-id=prod")).await;
+    let replica = fixture.launch(fixture.stock_command(&[]).arg("--k8s-tag-cluster-id=prod")).await;
     fixture.node("node", json!({ZONE: "us-east-1b"})).await;
     fixture.csi_node("node", DRIVER, "i-1", &[ZONE]).await;
     fixture.class("gp3", DRIVER, json!({})).await;
@@ -59,11 +58,8 @@ async fn it_takes_the_stock_controllers_place_with_the_same_lease_pv_tags_and_to
 async fn help_shows_the_defaults_and_a_bad_flag_is_named() {
     let fixture = Fixture::new().await;
     let run = |flag: &str| {
-        let output = fixture
-            .command(fixture.aws.env())
-            .args(["--kubeconfig=/dev/null", flag])
-            .output()
-            .unwrap();
+        let output =
+            fixture.stock_command(&[]).args(["--kubeconfig=/dev/null", flag]).output().unwrap();
         (
             output.status.success(),
             String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),

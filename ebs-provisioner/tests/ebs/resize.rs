@@ -22,7 +22,7 @@ async fn resizer(fixture: &Fixture) -> Replica {
         system.shorten_lease(lease).await;
     }
     let flags = ["--controllers=resize", "--sync-tags", "--extra-tags=kept=flag,team=flag"];
-    fixture.launch(fixture.command(fixture.aws.env()).args(flags)).await
+    fixture.launch(fixture.stock_command(&[]).args(flags)).await
 }
 
 fn gp3() -> Volume {

@@ -1,63 +1,71 @@
-//! EBS, as the tests in `common` need it.
+//! EBS, as the shared fixture needs it.
 
 use std::{process::Command, time::Duration};
 
-use aws_simulator::{Account, Action, Volume};
+use aws_fixture::Service;
+use aws_simulator::{Account, Action, Config, Volume};
 use serde_json::{Value, json};
 
-pub use crate::fixture::config;
-use crate::fixture::{DRIVER, Fixture, ZONE, confined_to};
+use crate::fixture::{DRIVER, PROGRAM, SCALED_FLAGS, STOCK_POLICY, ZONE, config, confined_to};
 
-pub const CREATE: Action = Action::CreateVolume;
-pub const DELETE: Action = Action::DeleteVolume;
-pub const IS_ZONAL: bool = true;
-pub const TOPOLOGY_KEYS: &[&str] = &[ZONE];
-pub const FIRST_RELEASE: &str = include_str!("first-release.json");
+pub struct Ebs;
 
-/// The program under its default name.
-pub fn program(fixture: &Fixture, flags: &[&str]) -> Command {
-    let mut command = fixture.command(fixture.aws.env());
-    command.args(flags);
-    command
-}
+impl Service for Ebs {
+    const DRIVER: &str = DRIVER;
+    const POLICY: &[Action] = STOCK_POLICY;
+    const CREATE: Action = Action::CreateVolume;
+    const DELETE: Action = Action::DeleteVolume;
+    const IS_ZONAL: bool = true;
+    const TOPOLOGY_KEYS: &[&str] = &[ZONE];
+    const FIRST_RELEASE: &str = include_str!("first-release.json");
 
-/// The least that a class needs.
-pub fn class() -> Value {
-    confined_to(ZONE, "us-east-1a")
-}
+    fn config() -> Config {
+        config()
+    }
 
-/// A PV's spec as the stock driver writes it, with the zone that gives its region away.
-pub fn stock_spec(id: &str) -> Value {
-    let zone = json!({"key": ZONE, "operator": "In", "values": ["us-east-1a"]});
-    json!({
-        "csi": {"driver": DRIVER, "volumeHandle": id},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}},
-    })
-}
+    fn program(flags: &[&str]) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command.args(SCALED_FLAGS).args(flags);
+        command
+    }
 
-pub fn existing(account: &Account) -> Vec<String> {
-    account.volumes().into_iter().map(|volume| volume.id).collect()
-}
+    fn class() -> Value {
+        confined_to(ZONE, "us-east-1a")
+    }
 
-pub fn ever_made_for(account: &Account, pv: &str) -> Vec<String> {
-    let all = account.volumes_ever().into_iter();
-    all.filter(|volume| volume.tag("CSIVolumeName") == Some(pv)).map(|volume| volume.id).collect()
-}
+    fn stock_spec(id: &str) -> Value {
+        let zone = json!({"key": ZONE, "operator": "In", "values": ["us-east-1a"]});
+        json!({
+            "csi": {"driver": DRIVER, "volumeHandle": id},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [zone]}]}},
+        })
+    }
 
-pub fn seed(account: &Account) -> String {
-    account.add_volume(Volume::default())
-}
+    fn existing(account: &Account) -> Vec<String> {
+        account.volumes().into_iter().map(|volume| volume.id).collect()
+    }
 
-/// Seeds what a recording describes.
-pub fn seed_as(account: &Account, storage: &Value) {
-    let (id, tags, create_time) = serde_json::from_value(storage.clone()).unwrap();
-    account.add_volume(Volume { id, tags, create_time, ..Volume::default() });
-}
+    fn ever_made_for(account: &Account, pv: &str) -> Vec<String> {
+        let all = account.volumes_ever().into_iter();
+        all.filter(|volume| volume.tag("CSIVolumeName") == Some(pv))
+            .map(|volume| volume.id)
+            .collect()
+    }
 
-pub fn remove(account: &Account, id: &str) {
-    account.remove_volume(id);
-}
+    fn seed(account: &Account) -> String {
+        account.add_volume(Volume::default())
+    }
 
-pub fn show_from(account: &Account, id: &str, time: Duration) {
-    account.change_volume(id, |volume| volume.visible_at = time);
+    fn seed_as(account: &Account, storage: &Value) {
+        let (id, tags, create_time) = serde_json::from_value(storage.clone()).unwrap();
+        account.add_volume(Volume { id, tags, create_time, ..Volume::default() });
+    }
+
+    fn remove(account: &Account, id: &str) {
+        account.remove_volume(id);
+    }
+
+    fn show_from(account: &Account, id: &str, time: Duration) {
+        account.change_volume(id, |volume| volume.visible_at = time);
+    }
 }

@@ -42,7 +42,7 @@ async fn three_tries_are_all_even_across_a_restart_until_the_class_changes() {
             assert_eq!(fixture.calls(Action::CreateFileSystem), 3);
             assert_eq!(fixture.aws.file_systems(), []);
             if restarts {
-                fixture.kill(replica).await;
+                fixture.crash(replica).await;
                 replica = fixture.start(&EAGER).await;
             }
         }

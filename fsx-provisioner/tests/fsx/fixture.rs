@@ -1,11 +1,14 @@
 //! One test's namespace and AWS account.
 
-use std::{ops::Deref, process::Command};
+use std::ops::Deref;
 
-use aws_simulator::{Account, Action, Config, FileSystem, Lifecycle, Simulator};
+use aws_fixture::AwsFixture;
+use aws_simulator::{Action, Config, FileSystem, Lifecycle};
 use futures::future::join_all;
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, Sandbox, eventually, merged, until};
+
+use crate::service::Fsx;
 
 pub const PROGRAM: &str = env!("CARGO_BIN_EXE_fsx-provisioner");
 pub const DRIVER: &str = "fsx.csi.aws.com";
@@ -19,10 +22,6 @@ pub const STOCK_POLICY: [Action; 4] = [
     Action::UpdateFileSystem,
 ];
 
-/// No listing is due within a test, so each one that it counts was demanded.
-const DEFAULT_FLAGS: [&str; 3] =
-    ["--poll-interval=100ms", "--inventory-interval=1h", "--aws-attempt-timeout=5m"];
-
 /// A creation takes 0.6 s, and that is how long a token may last.
 pub fn quick() -> Config {
     Config::scaled(500.0)
@@ -33,11 +32,8 @@ pub async fn both_ways(test: impl AsyncFn(Fixture)) {
     join_all(quick().both_ways().map(async |config| test(Fixture::with(config).await).await)).await;
 }
 
-/// Its provisioner, class and Lease are all named after its sandbox.
-pub struct Fixture {
-    sandbox: Sandbox,
-    pub aws: Simulator,
-}
+/// Its default class is named after its sandbox.
+pub struct Fixture(AwsFixture<Fsx>);
 
 impl Fixture {
     pub async fn new() -> Self {
@@ -49,35 +45,7 @@ impl Fixture {
     }
 
     pub fn on(sandbox: Sandbox, config: Config) -> Self {
-        let aws = Simulator::start(config).unwrap();
-        aws.allow_only(&STOCK_POLICY);
-        Self { sandbox, aws }
-    }
-
-    /// Under the default name. `flags` replace the fixture's own.
-    pub fn stock_command(&self, flags: &[&str]) -> Command {
-        let name = |flag: &&str| flag.split('=').next().map(str::to_owned);
-        let is_free = |own: &&str| !flags.iter().any(|flag| name(flag) == name(own));
-        let mut command = Command::new(PROGRAM);
-        command.args(DEFAULT_FLAGS.into_iter().filter(is_free)).args(flags);
-        Account::isolate(&mut command, self.aws.env());
-        command
-    }
-
-    pub fn command(&self, flags: &[&str]) -> Command {
-        let mut command = self.stock_command(flags);
-        command.args(["--provisioner-name", self.name()]);
-        command
-    }
-
-    pub async fn start(&self, flags: &[&str]) -> Replica {
-        self.launch(&mut self.command(flags)).await
-    }
-
-    /// `kill -9`, and no wait for the Lease.
-    pub async fn kill(&self, mut replica: Replica) {
-        replica.kill();
-        self.within("kube-system").shorten_lease(self.name()).await;
+        Self(AwsFixture::on(sandbox, config))
     }
 
     /// Creates a class, with a subnet and a security group unless `patch` removes them.
@@ -193,10 +161,10 @@ impl Fixture {
 }
 
 impl Deref for Fixture {
-    type Target = Sandbox;
+    type Target = AwsFixture<Fsx>;
 
-    fn deref(&self) -> &Sandbox {
-        &self.sandbox
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
 }
 

@@ -4,8 +4,6 @@ mod basics;
 mod calls;
 mod classes;
 mod commands;
-#[path = "../../../tests/kit/aws-fixture/src/rules/mod.rs"]
-mod common;
 mod conformance;
 mod expansion;
 mod failures;
@@ -15,3 +13,7 @@ mod keeping;
 mod removal;
 mod restarts;
 mod service;
+
+mod shared {
+    aws_fixture::shared_rules!(crate::service::Fsx);
+}

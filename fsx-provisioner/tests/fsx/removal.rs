@@ -18,7 +18,7 @@ async fn a_pv_stays_until_its_file_system_is_gone_even_across_a_restart() {
         fixture.delete(Kind::CLAIM, "data").await;
         fixture.event(&volume, "DeletingFileSystem", &id).await;
         fixture.polled(&id).await;
-        fixture.kill(replica).await;
+        fixture.crash(replica).await;
         let _replica = fixture.start(&[]).await;
         fixture.polled(&id).await;
         assert_eq!(
@@ -87,7 +87,7 @@ async fn so_does_one_whose_create_was_never_answered() {
     let replica = fixture.start(&[]).await;
     fixture.plain_claim().await;
     until("a create", async || silence.hits() == 1).await;
-    fixture.kill(replica).await;
+    fixture.crash(replica).await;
     fixture.remove(Kind::CLAIM, "data").await;
     let _replica = fixture.start(&[]).await;
     fixture.journal_emptied().await;

@@ -18,7 +18,7 @@ async fn a_kill_before_or_after_the_reply_to_a_create_makes_no_second() {
         let silence = fixture.aws.inject(Action::CreateFileSystem, Fault::hold_reply().times(1));
         let unanswered = fixture.ask("unanswered").await;
         until("a create", async || silence.hits() == 1).await;
-        fixture.kill(replica).await;
+        fixture.crash(replica).await;
         fixture.aws.advance(Duration::from_hours(1));
         fixture.aws.release(Stage::Creating);
 
@@ -55,12 +55,12 @@ async fn a_token_that_was_used_with_other_tags_is_not_swapped_for_a_new_one() {
     let replica = fixture.start(&["--extra-tags=release=old"]).await;
     let volume = fixture.plain_claim().await;
     until("a create", async || silence.hits() == 1).await;
-    fixture.kill(replica).await;
+    fixture.crash(replica).await;
 
     let replica = fixture.start(&["--extra-tags=release=new"]).await;
     fixture.event("data", "ProvisioningFailed", "in case an earlier call made something").await;
     // Spares the test that wait.
-    fixture.kill(replica).await;
+    fixture.crash(replica).await;
     fixture.aws.advance(Duration::from_hours(1));
     let _replica = fixture.start(&[]).await;
     fixture.binds_once(&volume).await;

@@ -1,59 +1,74 @@
-//! FSx, as the tests in `common` need it.
+//! FSx, as the shared fixture needs it.
 
 use std::{process::Command, time::Duration};
 
-use aws_simulator::{Account, Action, FileSystem, REGION};
+use aws_fixture::Service;
+use aws_simulator::{Account, Action, Config, FileSystem, REGION};
 use serde_json::{Value, json};
 
-pub use crate::fixture::quick as config;
-use crate::fixture::{DRIVER, Fixture, GROUP, SUBNET};
+use crate::fixture::{DRIVER, GROUP, PROGRAM, STOCK_POLICY, SUBNET, quick};
 
-pub const CREATE: Action = Action::CreateFileSystem;
-pub const DELETE: Action = Action::DeleteFileSystem;
-pub const IS_ZONAL: bool = false;
-pub const TOPOLOGY_KEYS: &[&str] = &[];
-pub const FIRST_RELEASE: &str = include_str!("first-release.json");
+/// No listing is due within a test, so each one that it counts was demanded. A test's own
+/// flags replace these.
+const DEFAULT_FLAGS: [&str; 3] =
+    ["--poll-interval=100ms", "--inventory-interval=1h", "--aws-attempt-timeout=5m"];
 
-/// The program under its default name.
-pub fn program(fixture: &Fixture, flags: &[&str]) -> Command {
-    fixture.stock_command(flags)
-}
+pub struct Fsx;
 
-/// The least that a class needs.
-pub fn class() -> Value {
-    json!({"parameters": {"subnetId": SUBNET, "securityGroupIds": GROUP}})
-}
+impl Service for Fsx {
+    const DRIVER: &str = DRIVER;
+    const POLICY: &[Action] = &STOCK_POLICY;
+    const CREATE: Action = Action::CreateFileSystem;
+    const DELETE: Action = Action::DeleteFileSystem;
+    const IS_ZONAL: bool = false;
+    const TOPOLOGY_KEYS: &[&str] = &[];
+    const FIRST_RELEASE: &str = include_str!("first-release.json");
 
-/// A PV's spec as the stock driver writes it, with the DNS name that gives its region away.
-pub fn stock_spec(id: &str) -> Value {
-    let attributes =
-        json!({"dnsname": format!("{id}.fsx.{REGION}.amazonaws.com"), "mountname": "fsx"});
-    json!({"csi": {"driver": DRIVER, "volumeHandle": id, "volumeAttributes": attributes}})
-}
+    fn config() -> Config {
+        quick()
+    }
 
-pub fn existing(account: &Account) -> Vec<String> {
-    account.file_systems().into_iter().map(|fs| fs.id).collect()
-}
+    fn program(flags: &[&str]) -> Command {
+        let name = |flag: &&str| flag.split('=').next().map(str::to_owned);
+        let is_free = |own: &&str| !flags.iter().any(|flag| name(flag) == name(own));
+        let mut command = Command::new(PROGRAM);
+        command.args(DEFAULT_FLAGS.into_iter().filter(is_free)).args(flags);
+        command
+    }
 
-pub fn ever_made_for(account: &Account, pv: &str) -> Vec<String> {
-    let all = account.file_systems_ever().into_iter();
-    all.filter(|fs| fs.tag("CSIVolumeName") == Some(pv)).map(|fs| fs.id).collect()
-}
+    fn class() -> Value {
+        json!({"parameters": {"subnetId": SUBNET, "securityGroupIds": GROUP}})
+    }
 
-pub fn seed(account: &Account) -> String {
-    account.add_file_system(FileSystem::default())
-}
+    fn stock_spec(id: &str) -> Value {
+        let attributes =
+            json!({"dnsname": format!("{id}.fsx.{REGION}.amazonaws.com"), "mountname": "fsx"});
+        json!({"csi": {"driver": DRIVER, "volumeHandle": id, "volumeAttributes": attributes}})
+    }
 
-/// Seeds what a recording describes.
-pub fn seed_as(account: &Account, storage: &Value) {
-    let (id, tags, creation_time) = serde_json::from_value(storage.clone()).unwrap();
-    account.add_file_system(FileSystem { id, tags, creation_time, ..FileSystem::default() });
-}
+    fn existing(account: &Account) -> Vec<String> {
+        account.file_systems().into_iter().map(|fs| fs.id).collect()
+    }
 
-pub fn remove(account: &Account, id: &str) {
-    account.remove_file_system(id);
-}
+    fn ever_made_for(account: &Account, pv: &str) -> Vec<String> {
+        let all = account.file_systems_ever().into_iter();
+        all.filter(|fs| fs.tag("CSIVolumeName") == Some(pv)).map(|fs| fs.id).collect()
+    }
 
-pub fn show_from(account: &Account, id: &str, time: Duration) {
-    account.change_file_system(id, |fs| fs.visible_at = time);
+    fn seed(account: &Account) -> String {
+        account.add_file_system(FileSystem::default())
+    }
+
+    fn seed_as(account: &Account, storage: &Value) {
+        let (id, tags, creation_time) = serde_json::from_value(storage.clone()).unwrap();
+        account.add_file_system(FileSystem { id, tags, creation_time, ..FileSystem::default() });
+    }
+
+    fn remove(account: &Account, id: &str) {
+        account.remove_file_system(id);
+    }
+
+    fn show_from(account: &Account, id: &str, time: Duration) {
+        account.change_file_system(id, |fs| fs.visible_at = time);
+    }
 }

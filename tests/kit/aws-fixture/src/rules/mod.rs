@@ -1,5 +1,4 @@
-//! Rules that hold for both AWS provisioners. Each suite compiles this, with its own `fixture` and
-//! `service`.
+//! Rules that hold for both AWS provisioners.
 
 mod lag;
 mod places;
@@ -7,13 +6,54 @@ mod restores;
 mod sharing;
 mod upgrade;
 
-use std::process::Command;
-
 use aws_simulator::Fault;
-use serde_json::{Value, json};
+use serde_json::Value;
 use testbed::{Kind, Replica, eventually, merged, text, until};
 
-use crate::{fixture::Fixture, service};
+use crate::{AwsFixture, Service};
+
+/// Exports each rule and makes a test of it. One that is not listed is reported as dead code.
+macro_rules! rules {
+    ($($module:ident: $($rule:ident),+;)+) => {
+        $(pub use $module::{$($rule),+};)+
+
+        /// Defines a test of each shared rule for a [`Service`].
+        #[macro_export]
+        macro_rules! shared_rules {
+            ($service:ty) => {$($(
+                #[tokio::test]
+                async fn $rule() {
+                    $crate::rules::$rule::<$service>().await;
+                }
+            )+)+};
+        }
+    };
+}
+
+rules! {
+    lag:
+        storage_that_shows_late_is_removed_within_20_seconds_of_showing;
+    places:
+        work_waits_while_the_credentials_are_another_accounts,
+        work_waits_while_the_region_is_another,
+        work_waits_while_the_class_secret_is_another_accounts,
+        entries_and_pvs_record_where_they_were_made,
+        without_sts_claims_bind_and_are_deleted_and_only_the_region_is_recorded,
+        a_pv_that_records_no_place_waits_for_the_region_that_it_shows,
+        a_pv_that_records_no_place_says_so_if_its_storage_is_not_found,
+        a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it;
+    restores:
+        storage_that_was_used_after_the_snapshot_is_adopted_or_kept;
+    sharing:
+        storage_outlives_a_released_pv_while_a_retained_one_is_bound_to_it,
+        a_pv_of_another_provisioner_keeps_the_storage_too,
+        so_does_a_pv_that_is_made_while_the_delete_is_throttled,
+        if_all_pvs_say_delete_the_last_one_deletes_the_storage,
+        pvs_that_are_released_together_do_not_leave_the_storage_to_each_other,
+        a_deletion_costs_no_listing_of_pvs;
+    upgrade:
+        the_journal_leases_and_pvs_of_the_first_release_are_carried_on;
+}
 
 const QUICK: [&str; 2] = ["--visibility-lag=2s", "--retry-interval-max=200ms"];
 
@@ -25,41 +65,28 @@ enum Fate {
     Deleted,
 }
 
-impl Fixture {
-    /// The program under the sandbox's name.
-    fn program(&self, flags: &[&str]) -> Command {
-        let mut command = service::program(self, flags);
-        command.args(["--provisioner-name", self.name()]);
-        command
-    }
-
+impl<S: Service> AwsFixture<S> {
     async fn run(&self) -> Replica {
-        self.launch(&mut self.program(&QUICK)).await
-    }
-
-    /// `kill -9`, and no wait for the Lease.
-    async fn halt(&self, replica: Replica) {
-        drop(replica);
-        self.within("kube-system").shorten_lease(self.name()).await;
+        self.start(&QUICK).await
     }
 
     /// Makes a claim and a class for it alone, and returns the name that its PV will have.
     async fn order(&self, name: &str, class: Value, claim: Value) -> String {
         let class_name = format!("{}-{name}", self.name());
-        self.class(&class_name, self.name(), merged(service::class(), class)).await;
+        self.class(&class_name, self.name(), merged(S::class(), class)).await;
         self.claim(name, &class_name, claim).await
     }
 
     /// Like [`order`](Self::order), but the create is never answered, so the entry gets no storage
     /// id. Returns that id.
     async fn order_unanswered(&self, name: &str, class: Value, claim: Value) -> String {
-        self.aws.inject(service::CREATE, Fault::hold_reply().times(1));
+        self.aws.inject(S::CREATE, Fault::hold_reply().times(1));
         self.made_for(&self.order(name, class, claim).await).await
     }
 
     /// Waits until there has been storage for a PV, and returns the first.
     async fn made_for(&self, pv: &str) -> String {
-        let first = async || service::ever_made_for(&self.aws, pv).into_iter().next();
+        let first = async || S::ever_made_for(&self.aws, pv).into_iter().next();
         eventually(&format!("storage for {pv}"), first).await
     }
 
@@ -76,38 +103,8 @@ impl Fixture {
         text(&self.bound(claim).await["spec"]["csi"]["volumeHandle"]).into()
     }
 
-    /// Makes a PV as the stock controller would have, and returns its name.
-    pub async fn stock_pv(&self, suffix: &str, id: &str, patch: Value) -> String {
-        let name = format!("{}-{suffix}", self.name());
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}});
-        let pv = json!({
-            "metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": self.name()}},
-            "spec": merged(spec, service::stock_spec(id)),
-        });
-        self.create(Kind::VOLUME, &name, merged(pv, patch)).await;
-        name
-    }
-
-    /// The same, under policy Delete and for a claim that has gone.
-    pub async fn released_pv(&self, suffix: &str, id: &str, mut patch: Value) -> String {
-        let claim = json!({"namespace": self.name(), "name": "gone", "uid": "1"});
-        let spec = json!({"claimRef": claim, "persistentVolumeReclaimPolicy": "Delete"});
-        for (field, value) in spec.as_object().unwrap() {
-            // Merging would drop the patch's nulls.
-            if patch["spec"].get(field).is_none() {
-                patch["spec"][field] = value.clone();
-            }
-        }
-        self.stock_pv(suffix, id, patch).await
-    }
-
-    /// How many calls have asked for this storage to be deleted.
-    pub fn deletes_of(&self, id: &str) -> usize {
-        self.aws.requests(service::DELETE).iter().filter(|call| call.params.mentions(id)).count()
-    }
-
     async fn storage_gone(&self, id: &str) {
-        let is_gone = async || service::existing(&self.aws).iter().all(|other| other != id);
+        let is_gone = async || S::existing(&self.aws).iter().all(|other| other != id);
         until(&format!("{id} to go"), is_gone).await;
     }
 

@@ -5,29 +5,23 @@ use serde_json::{Value, json};
 use testbed::{Kind, Replica, text, until};
 
 use super::QUICK;
-use crate::{fixture::Fixture, service};
+use crate::{AwsFixture, Service};
 
 const PLACE: &str = "provisioner-lib/place";
 const OTHER_ACCOUNT: &str = "222222222222";
 const OTHER_REGION: &str = "eu-west-1";
 
-impl Fixture {
+impl<S: Service> AwsFixture<S> {
     async fn run_in(&self, account: &Account, region: &str) -> Replica {
-        let mut command = self.program(&QUICK);
+        let mut command = self.command(&QUICK);
         self.launch(Account::isolate(&mut command, account.env()).args(["--aws-region", region]))
             .await
-    }
-
-    /// Waits for a Warning that names both places.
-    pub async fn warns_of(&self, object: &str, reason: &str, [made, pointed]: [&str; 2]) {
-        let event = self.event(object, reason, pointed).await;
-        assert!(event["type"] == "Warning" && text(&event["message"]).contains(made), "{event}");
     }
 }
 
 /// A simulator has one region, so a second stands for the same account in another.
-fn other_region() -> Simulator {
-    Simulator::start(service::config()).unwrap()
+fn other_region<S: Service>() -> Simulator {
+    Simulator::start(S::config()).unwrap()
 }
 
 fn recorded_place(pv: &Value) -> Value {
@@ -36,14 +30,14 @@ fn recorded_place(pv: &Value) -> Value {
     stamp["place"].clone()
 }
 
-fn changes(account: &Account) -> usize {
-    account.count(service::CREATE).calls + account.count(service::DELETE).calls
+fn changes<S: Service>(account: &Account) -> usize {
+    account.count(S::CREATE).calls + account.count(S::DELETE).calls
 }
 
 /// Leaves a deletion, a provision and a clean-up to a replica that `misdirect` starts, and then to
 /// one that `redirect` starts.
-async fn work_waits(
-    fixture: &Fixture,
+async fn work_waits<S: Service>(
+    fixture: &AwsFixture<S>,
     class: Value,
     (elsewhere, places): (&Account, [&str; 2]),
     misdirect: impl AsyncFnOnce() -> Replica,
@@ -55,7 +49,7 @@ async fn work_waits(
     fixture.journal_emptied().await;
     let waiting = fixture.order_unanswered("waiting", class.clone(), json!({})).await;
     let unwanted = fixture.order_unanswered("unwanted", class, json!({})).await;
-    fixture.halt(replica).await;
+    fixture.crash(replica).await;
     for claim in ["released", "unwanted"] {
         fixture.remove(Kind::CLAIM, claim).await;
     }
@@ -65,14 +59,18 @@ async fn work_waits(
     until("a dozen tries to clean up", async || {
         let has_pv = fixture.get(Kind::VOLUME, &pv).await.is_some();
         let open = fixture.journal().await.iter().filter(|entry| entry["state"] == "open").count();
-        assert_eq!((has_pv, open, changes(elsewhere)), (true, 2, 0), "PV, open entries, calls");
+        assert_eq!(
+            (has_pv, open, changes::<S>(elsewhere)),
+            (true, 2, 0),
+            "PV, open entries, calls"
+        );
         replica.log().matches("ProvisioningCleanupFailed").count() >= 12
     })
     .await;
     fixture.warns_of(&pv, "VolumeFailedDelete", places).await;
     fixture.warns_of("waiting", "ProvisioningFailed", places).await;
     fixture.warns_of("unwanted", "ProvisioningCleanupFailed", places).await;
-    fixture.halt(replica).await;
+    fixture.crash(replica).await;
 
     let _replica = redirect().await;
     assert_eq!(fixture.storage_of("waiting").await, waiting);
@@ -80,29 +78,26 @@ async fn work_waits(
     fixture.storage_gone(&released).await;
     fixture.storage_gone(&unwanted).await;
     fixture.journal_emptied().await;
-    assert_eq!((service::existing(&fixture.aws), changes(elsewhere)), (vec![waiting], 0));
+    assert_eq!((S::existing(&fixture.aws), changes::<S>(elsewhere)), (vec![waiting], 0));
 }
 
-#[tokio::test]
-async fn work_waits_while_the_credentials_are_another_accounts() {
-    let fixture = Fixture::new().await;
+pub async fn work_waits_while_the_credentials_are_another_accounts<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     let other = fixture.aws.account(OTHER_ACCOUNT);
     let misdirect = async || fixture.run_in(&other, REGION).await;
     let elsewhere = (&other, [DEFAULT_ACCOUNT, OTHER_ACCOUNT]);
     work_waits(&fixture, json!({}), elsewhere, misdirect, async || fixture.run().await).await;
 }
 
-#[tokio::test]
-async fn work_waits_while_the_region_is_another() {
-    let (fixture, other) = (Fixture::new().await, other_region());
+pub async fn work_waits_while_the_region_is_another<S: Service>() {
+    let (fixture, other) = (AwsFixture::<S>::new().await, other_region::<S>());
     let misdirect = async || fixture.run_in(&other, OTHER_REGION).await;
     let elsewhere = (&*other, [REGION, OTHER_REGION]);
     work_waits(&fixture, json!({}), elsewhere, misdirect, async || fixture.run().await).await;
 }
 
-#[tokio::test]
-async fn work_waits_while_the_class_secret_is_another_accounts() {
-    let fixture = Fixture::new().await;
+pub async fn work_waits_while_the_class_secret_is_another_accounts<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     let other = fixture.aws.account(OTHER_ACCOUNT);
     let keys = |of: &Account| json!({"stringData": {"accessKeyId": of.access_key(), "secretAccessKey": of.secret_key()}});
     fixture.create(Kind::SECRET, "keys", keys(&fixture.aws)).await;
@@ -120,9 +115,8 @@ async fn work_waits_while_the_class_secret_is_another_accounts() {
         .await;
 }
 
-#[tokio::test]
-async fn entries_and_pvs_record_where_they_were_made() {
-    let fixture = Fixture::new().await;
+pub async fn entries_and_pvs_record_where_they_were_made<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     let _replica = fixture.run().await;
     fixture.order_unanswered("data", json!({}), json!({})).await;
     let place = json!({"account": DEFAULT_ACCOUNT, "region": REGION});
@@ -131,9 +125,8 @@ async fn entries_and_pvs_record_where_they_were_made() {
     assert_eq!(recorded_place(&fixture.bound("data").await), place);
 }
 
-#[tokio::test]
-async fn without_sts_claims_bind_and_are_deleted_and_only_the_region_is_recorded() {
-    let fixture = Fixture::new().await;
+pub async fn without_sts_claims_bind_and_are_deleted_and_only_the_region_is_recorded<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     fixture.aws.inject(Action::GetCallerIdentity, Fault::lose_request());
     let _replica = fixture.run().await;
     let name = fixture.order("data", json!({}), json!({})).await;
@@ -144,29 +137,27 @@ async fn without_sts_claims_bind_and_are_deleted_and_only_the_region_is_recorded
     assert_eq!(recorded_place(&pv), json!({"account": null, "region": REGION}));
 }
 
-#[tokio::test]
-async fn a_pv_that_records_no_place_waits_for_the_region_that_it_shows() {
-    let (fixture, other) = (Fixture::new().await, other_region());
-    let id = service::seed(&fixture.aws);
+pub async fn a_pv_that_records_no_place_waits_for_the_region_that_it_shows<S: Service>() {
+    let (fixture, other) = (AwsFixture::<S>::new().await, other_region::<S>());
+    let id = S::seed(&fixture.aws);
     let pv = fixture.released_pv("stock", &id, json!({})).await;
     let replica = fixture.run_in(&other, OTHER_REGION).await;
     tokio::select! {
         () = fixture.warns_of(&pv, "VolumeFailedDelete", [REGION, OTHER_REGION]) => {}
         () = fixture.gone(Kind::VOLUME, &pv) => panic!("the PV has gone, and {id} has not"),
     }
-    fixture.halt(replica).await;
+    fixture.crash(replica).await;
 
     let _replica = fixture.run().await;
     fixture.gone(Kind::VOLUME, &pv).await;
     fixture.storage_gone(&id).await;
 }
 
-#[tokio::test]
-async fn a_pv_that_records_no_place_says_so_if_its_storage_is_not_found() {
-    let fixture = Fixture::new().await;
+pub async fn a_pv_that_records_no_place_says_so_if_its_storage_is_not_found<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     let _replica = fixture.run().await;
-    let [missing, present] = [(); 2].map(|()| service::seed(&fixture.aws));
-    service::remove(&fixture.aws, &missing);
+    let [missing, present] = [(); 2].map(|()| S::seed(&fixture.aws));
+    S::remove(&fixture.aws, &missing);
     let present = fixture.released_pv("present", &present, json!({})).await;
     fixture.gone(Kind::VOLUME, &present).await;
     let missing = fixture.released_pv("missing", &missing, json!({})).await;
@@ -176,15 +167,14 @@ async fn a_pv_that_records_no_place_says_so_if_its_storage_is_not_found() {
     assert!(fixture.events(&present).await.iter().all(|event| event["type"] == "Normal"));
 }
 
-#[tokio::test]
-async fn a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it() {
-    let fixture = Fixture::new().await;
+pub async fn a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     let closed = fixture.aws.account(OTHER_ACCOUNT);
     let replica = fixture.run_in(&closed, REGION).await;
     let pv = fixture.order("data", json!({}), json!({})).await;
     fixture.bound("data").await;
     fixture.journal_emptied().await;
-    fixture.halt(replica).await;
+    fixture.crash(replica).await;
 
     let _replica = fixture.run().await;
     fixture.remove_claims().await;
@@ -196,5 +186,5 @@ async fn a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it() {
         .patch(Kind::VOLUME, &pv, json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}}))
         .await;
     fixture.remove(Kind::VOLUME, &pv).await;
-    assert_eq!((changes(&fixture.aws), service::existing(&closed).len()), (0, 1));
+    assert_eq!((changes::<S>(&fixture.aws), S::existing(&closed).len()), (0, 1));
 }

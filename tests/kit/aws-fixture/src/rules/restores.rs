@@ -5,10 +5,7 @@ use serde_json::{Value, json};
 use testbed::{Kind, Sandbox};
 
 use super::Fate;
-use crate::{
-    fixture::{DRIVER, Fixture},
-    service,
-};
+use crate::{AwsFixture, Service};
 
 /// The only node that is left after the restore.
 const SURVIVOR: &str = "a-2";
@@ -21,13 +18,12 @@ fn on(node: &str) -> Value {
     json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": node}}})
 }
 
-#[tokio::test]
-async fn storage_that_was_used_after_the_snapshot_is_adopted_or_kept() {
-    let fixture = Fixture::on(Sandbox::alone().await, service::config());
+pub async fn storage_that_was_used_after_the_snapshot_is_adopted_or_kept<S: Service>() {
+    let fixture = AwsFixture::<S>::on(Sandbox::alone().await, S::config());
     for node in ["a-1", SURVIVOR, "b-1"] {
         let zone = format!("us-east-1{}", &node[..1]);
         fixture.node(node, json!({"topology.kubernetes.io/zone": zone})).await;
-        fixture.csi_node(node, DRIVER, "i-1", service::TOPOLOGY_KEYS).await;
+        fixture.csi_node(node, S::DRIVER, "i-1", S::TOPOLOGY_KEYS).await;
     }
 
     // The snapshot has open entries for these, the first with no storage id.
@@ -41,14 +37,14 @@ async fn storage_that_was_used_after_the_snapshot_is_adopted_or_kept() {
     ] {
         fixture.journaled(&fixture.order(claim, late(policy), on(node)).await).await;
     }
-    fixture.halt(replica).await;
+    fixture.crash(replica).await;
     // It has none for these.
     fixture.order("early", late("Delete"), on(SURVIVOR)).await;
     fixture.order("early-zone-gone", late("Delete"), on("b-1")).await;
     let refused = fixture.order("early-deleted", late("Retain"), on(SURVIVOR)).await;
     let snapshot = fixture.plane().save_etcd().unwrap();
 
-    let out_of_reach = if service::IS_ZONAL { Fate::Unresolved } else { Fate::Bound };
+    let out_of_reach = if S::IS_ZONAL { Fate::Unresolved } else { Fate::Bound };
     let expected = [
         ("unanswered", Fate::Bound),
         ("node-gone", Fate::Bound),
@@ -85,14 +81,14 @@ async fn storage_that_was_used_after_the_snapshot_is_adopted_or_kept() {
     }
     assert_eq!(fates, expected);
     fixture.event("early-deleted", "VolumeUnresolved", "").await;
-    if service::IS_ZONAL {
+    if S::IS_ZONAL {
         fixture.event("early-zone-gone", "StrayVolumeKept", "").await;
         fixture.event("zone-gone", "VolumeUnresolved", "").await;
         // As the scheduler would, if the claim had a pod.
         fixture.patch(Kind::CLAIM, "zone-gone", on(SURVIVOR)).await;
     }
     fixture.all_bound(expected.len() - 1).await;
-    let fresh = if service::IS_ZONAL { 2 } else { 0 };
-    assert_eq!(service::existing(&fixture.aws).len(), used.len() + fresh);
-    assert_eq!(fixture.aws.count(service::DELETE).calls, 0);
+    let fresh = if S::IS_ZONAL { 2 } else { 0 };
+    assert_eq!(S::existing(&fixture.aws).len(), used.len() + fresh);
+    assert_eq!(fixture.aws.count(S::DELETE).calls, 0);
 }

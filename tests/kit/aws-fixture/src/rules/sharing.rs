@@ -4,13 +4,13 @@ use aws_simulator::Fault;
 use serde_json::{Value, json};
 use testbed::{Kind, merged, until};
 
-use crate::{fixture::Fixture, service};
+use crate::{AwsFixture, Service};
 
-impl Fixture {
+impl<S: Service> AwsFixture<S> {
     /// Makes a PV and a claim by hand, and waits until they are Bound. Returns the PV's name.
     async fn share(&self, claim: &str, id: &str, policy: &str) -> String {
         let mut patch = json!({"spec": {"persistentVolumeReclaimPolicy": policy}});
-        if !service::IS_ZONAL {
+        if !S::IS_ZONAL {
             // Each team has a subdirectory of the file system.
             let attributes = json!({"mountname": format!("fsx/{claim}")});
             patch = merged(patch, json!({"spec": {"csi": {"volumeAttributes": attributes}}}));
@@ -22,30 +22,21 @@ impl Fixture {
         self.bound(claim).await;
         pv
     }
-
-    /// Waits until a PV has gone, having left its storage to another.
-    pub async fn goes_and_leaves(&self, pv: &str, id: &str, other: &str) {
-        self.gone(Kind::VOLUME, pv).await;
-        assert_eq!(self.deletes_of(id), 0, "{id} was deleted under {other}");
-        assert_eq!(self.event(pv, "StorageKept", other).await["type"], "Normal");
-    }
 }
 
-#[tokio::test]
-async fn storage_outlives_a_released_pv_while_a_retained_one_is_bound_to_it() {
-    let fixture = Fixture::new().await;
+pub async fn storage_outlives_a_released_pv_while_a_retained_one_is_bound_to_it<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     let _replica = fixture.run().await;
-    let id = service::seed(&fixture.aws);
+    let id = S::seed(&fixture.aws);
     let first = fixture.share("team-a", &id, "Delete").await;
     let second = fixture.share("team-b", &id, "Retain").await;
     fixture.delete(Kind::CLAIM, "team-a").await;
     fixture.goes_and_leaves(&first, &id, &second).await;
 }
 
-#[tokio::test]
-async fn a_pv_of_another_provisioner_keeps_the_storage_too() {
-    let fixture = Fixture::new().await;
-    let id = service::seed(&fixture.aws);
+pub async fn a_pv_of_another_provisioner_keeps_the_storage_too<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let id = S::seed(&fixture.aws);
     let theirs = json!({"annotations": {"pv.kubernetes.io/provisioned-by": "example.com/other"}});
     let other = fixture.stock_pv("theirs", &id, json!({"metadata": theirs})).await;
     let ours = fixture.released_pv("ours", &id, json!({})).await;
@@ -53,12 +44,11 @@ async fn a_pv_of_another_provisioner_keeps_the_storage_too() {
     fixture.goes_and_leaves(&ours, &id, &other).await;
 }
 
-#[tokio::test]
-async fn so_does_a_pv_that_is_made_while_the_delete_is_throttled() {
-    let fixture = Fixture::new().await;
+pub async fn so_does_a_pv_that_is_made_while_the_delete_is_throttled<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     let _replica = fixture.run().await;
-    let id = service::seed(&fixture.aws);
-    let throttle = fixture.aws.inject(service::DELETE, Fault::throttle());
+    let id = S::seed(&fixture.aws);
+    let throttle = fixture.aws.inject(S::DELETE, Fault::throttle());
     let released = fixture.released_pv("released", &id, json!({})).await;
     until("the delete to queue", async || throttle.hits() > 0).await;
 
@@ -70,11 +60,10 @@ async fn so_does_a_pv_that_is_made_while_the_delete_is_throttled() {
     assert_eq!(fixture.deletes_of(&id), throttle.hits());
 }
 
-#[tokio::test]
-async fn if_all_pvs_say_delete_the_last_one_deletes_the_storage() {
-    let fixture = Fixture::new().await;
+pub async fn if_all_pvs_say_delete_the_last_one_deletes_the_storage<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
     let _replica = fixture.run().await;
-    let id = service::seed(&fixture.aws);
+    let id = S::seed(&fixture.aws);
     let first = fixture.share("team-a", &id, "Delete").await;
     let last = fixture.share("team-b", &id, "Delete").await;
     fixture.delete(Kind::CLAIM, "team-a").await;
@@ -85,10 +74,9 @@ async fn if_all_pvs_say_delete_the_last_one_deletes_the_storage() {
     fixture.storage_gone(&id).await;
 }
 
-#[tokio::test]
-async fn pvs_that_are_released_together_do_not_leave_the_storage_to_each_other() {
-    let fixture = Fixture::new().await;
-    let ids = [(); 4].map(|()| service::seed(&fixture.aws));
+pub async fn pvs_that_are_released_together_do_not_leave_the_storage_to_each_other<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let ids = [(); 4].map(|()| S::seed(&fixture.aws));
     let mut pvs = Vec::new();
     for id in &ids {
         for team in ["a", "b", "c"] {
@@ -111,10 +99,9 @@ async fn pvs_that_are_released_together_do_not_leave_the_storage_to_each_other()
     }
 }
 
-#[tokio::test]
-async fn a_deletion_costs_no_listing_of_pvs() {
-    let fixture = Fixture::new().await;
-    let mut command = fixture.program(&super::QUICK);
+pub async fn a_deletion_costs_no_listing_of_pvs<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let mut command = fixture.command(&super::QUICK);
     let _replica =
         fixture.launch(command.arg("--kubeconfig").arg(fixture.plane().audited_kubeconfig())).await;
     let requests = |verb: &str| {
@@ -124,7 +111,7 @@ async fn a_deletion_costs_no_listing_of_pvs() {
     };
     // One at a time, so that no two can share a listing.
     let delete_one = async || {
-        let id = service::seed(&fixture.aws);
+        let id = S::seed(&fixture.aws);
         fixture.gone(Kind::VOLUME, &fixture.released_pv(&id, &id, json!({})).await).await;
         assert_eq!(fixture.deletes_of(&id), 1);
     };

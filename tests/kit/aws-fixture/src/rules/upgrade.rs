@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use testbed::{Kind, Sandbox, merged, text, until};
 
 use super::{Fate, QUICK};
-use crate::{fixture::Fixture, service};
+use crate::{AwsFixture, Service};
 
 /// The recording's text, in which names and UIDs give way to this cluster's.
 struct Recording(String);
@@ -37,11 +37,10 @@ impl Recording {
     }
 }
 
-#[tokio::test]
-async fn the_journal_leases_and_pvs_of_the_first_release_are_carried_on() {
-    let fixture = Fixture::on(Sandbox::alone().await, service::config());
+pub async fn the_journal_leases_and_pvs_of_the_first_release_are_carried_on<S: Service>() {
+    let fixture = AwsFixture::<S>::on(Sandbox::alone().await, S::config());
     let system = fixture.within("kube-system");
-    let mut recording = Recording(service::FIRST_RELEASE.into());
+    let mut recording = Recording(S::FIRST_RELEASE.into());
     recording.0 = recording.0.replace(text(&recording.part("namespace")), fixture.name());
     recording.load("classes", Kind::CLASS, &fixture).await;
     recording.load("claims", Kind::CLAIM, &fixture).await;
@@ -49,7 +48,7 @@ async fn the_journal_leases_and_pvs_of_the_first_release_are_carried_on() {
     recording.load("leases", Kind::LEASE, &system).await;
     recording.load("journal", Kind::CONFIG_MAP, &fixture).await;
     let storage = recording.part("storage");
-    storage.as_object().unwrap().values().for_each(|it| service::seed_as(&fixture.aws, it));
+    storage.as_object().unwrap().values().for_each(|it| S::seed_as(&fixture.aws, it));
     let id = |claim: &str| text(&storage[claim][0]);
     for lease in recording.all("leases") {
         system.shorten_lease(text(&lease["metadata"]["name"])).await;
@@ -58,7 +57,7 @@ async fn the_journal_leases_and_pvs_of_the_first_release_are_carried_on() {
     let retained = fixture.bound("bound-retain").await;
     let unresolved = fixture.unresolved_entry(id("unresolved")).await;
 
-    let replica = fixture.launch(&mut service::program(&fixture, &QUICK)).await;
+    let replica = fixture.launch(&mut fixture.stock_command(&QUICK)).await;
     for claim in ["waiting-with-id", "waiting-without-id"] {
         assert_eq!(fixture.storage_of(claim).await, id(claim), "{claim}");
     }
@@ -75,9 +74,8 @@ async fn the_journal_leases_and_pvs_of_the_first_release_are_carried_on() {
     assert_eq!(fixture.journal().await, [unresolved]);
     replica.metric_is("provisioner_journal_unresolved_entries", 1).await;
     let kept = ["bound-retain", "unresolved", "waiting-with-id", "waiting-without-id"].map(id);
-    until("the deletions to end", async || service::existing(&fixture.aws).len() <= kept.len())
-        .await;
-    assert_eq!(service::existing(&fixture.aws), kept);
+    until("the deletions to end", async || S::existing(&fixture.aws).len() <= kept.len()).await;
+    assert_eq!(S::existing(&fixture.aws), kept);
     for lease in recording.all("leases") {
         let is_taken =
             |now: &Value| now["spec"]["holderIdentity"] != lease["spec"]["holderIdentity"];
