@@ -1,0 +1,29 @@
+//! The real binary on a real control plane, against the AWS simulator and moto.
+
+mod accounts;
+mod attach;
+mod attach_cases;
+mod attaching;
+mod burst;
+mod classes;
+mod cleanup;
+mod commands;
+mod conformance;
+mod faults;
+mod fixture;
+mod foreign;
+mod in_tree;
+mod keeping;
+mod life;
+mod program;
+mod resize;
+mod retag;
+mod service;
+mod sources;
+mod tagging;
+mod takeover;
+mod zones;
+
+mod shared {
+    aws_fixture::shared_rules!(crate::service::Ebs);
+}

@@ -1,0 +1,35 @@
+//! File systems that a request found, rather than made.
+
+use aws_simulator::Lifecycle;
+use testbed::until;
+
+use crate::fixture::Fixture;
+
+/// Has a claim find a new file system in this state, and deletes the claim before it has a PV.
+/// Returns the id once the entry is closed.
+async fn found_and_given_up(fixture: &Fixture, lifecycle: Lifecycle) -> String {
+    let volume = fixture.plain_claim().await;
+    let id = fixture.seed(&volume, lifecycle);
+    fixture.refuse_volume(&volume).await;
+    let _replica = fixture.start(&["--visibility-lag=2s"]).await;
+    assert_eq!(fixture.recorded(&volume).await, id);
+    fixture.remove_claims().await;
+    let is_closed = async || fixture.journal().await.iter().all(|entry| entry["state"] != "open");
+    until("the entry to close", is_closed).await;
+    id
+}
+
+#[tokio::test]
+async fn one_that_was_found_available_is_kept_and_put_on_record_however_young() {
+    let fixture = Fixture::new().await;
+    let id = found_and_given_up(&fixture, Lifecycle::Available).await;
+    assert_eq!(fixture.deletes_of(&id), 0);
+    fixture.unresolved_entry(&id).await;
+}
+
+#[tokio::test]
+async fn one_that_is_still_being_created_is_deleted() {
+    let fixture = Fixture::new().await;
+    found_and_given_up(&fixture, Lifecycle::Creating).await;
+    assert_eq!((fixture.aws.file_systems(), fixture.journal().await), (vec![], vec![]));
+}
