@@ -19,6 +19,18 @@ pub fn truncate(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
 
+/// What to tell someone who typed an unknown name: the nearest known one, or else all of them.
+pub fn hint(typed: &str, known: &[impl AsRef<str>]) -> String {
+    /// Below this similarity a suggestion misleads more often than it helps.
+    const NEAR: f64 = 0.8;
+    let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
+    let likeness = |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), &name.to_lowercase());
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(name) if likeness(name) >= NEAR => format!("did you mean {name:?}?"),
+        _ => format!("expected one of {}", known.join(", ")),
+    }
+}
+
 pub fn random_suffix(length: usize) -> String {
     std::iter::repeat_with(|| fastrand::digit(36)).take(length).collect()
 }

@@ -5,8 +5,8 @@ use std::{collections::HashMap, time::Duration};
 use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_runtime::static_stability::StaticStabilityCache;
 
-use super::{Action, hint};
-use crate::cloud::Quota;
+use super::Action;
+use crate::{cloud::Quota, text::hint};
 
 /// Pinned, since each version changes retries, timeouts and the refreshing of credentials.
 fn behavior_version() -> BehaviorVersion {

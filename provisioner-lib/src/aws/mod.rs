@@ -54,12 +54,3 @@ pub use error::Error;
 pub use metrics::Metrics;
 pub use secret::SecretError;
 pub use tags::{TagError, Tags};
-
-/// A hint for a mistyped name: the nearest right one, or else all of them.
-fn hint(typed: &str, names: &[&str]) -> String {
-    let distance = |name: &str| strsim::osa_distance(&typed.to_lowercase(), &name.to_lowercase());
-    match names.iter().min_by_key(|name| distance(name)) {
-        Some(name) if distance(name) <= 3 => format!("did you mean {name}?"),
-        _ => format!("expected one of {}", names.join(", ")),
-    }
-}

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use aws_config::{SdkConfig, sts::AssumeRoleProvider};
 use aws_credential_types::{Credentials, provider::SharedCredentialsProvider};
 
-use super::hint;
+use crate::text::hint;
 
 const ROLE_ARN: &str = "roleArn";
 const EXTERNAL_ID: &str = "externalId";

@@ -3,6 +3,8 @@
 use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
+use crate::text::{hint, is_dns_subdomain};
+
 const FIELDS: [&str; 10] = [
     "allowVolumeExpansion",
     "allowedTopologies",
@@ -114,14 +116,11 @@ fn judge(mut class: Value) -> Manifest {
         .flat_map(|class| class.keys())
         .filter(|field| !FIELDS.contains(&field.as_str()))
     {
-        let nearest = FIELDS.iter().min_by_key(|known| strsim::levenshtein(known, field));
-        mistakes.extend(nearest.map(|nearest| {
-            format!("a StorageClass has no field {field:?}; did you mean {nearest:?}?")
-        }));
+        mistakes.push(format!("a StorageClass has no field {field:?}; {}", hint(field, &FIELDS)));
     }
     let [name, provisioner] = [&class["metadata"]["name"], &class["provisioner"]]
         .map(|text| text.as_str().unwrap_or_default().to_owned());
-    if !crate::text::is_dns_subdomain(&name) {
+    if !is_dns_subdomain(&name) {
         mistakes.push(format!(
             "metadata.name {name:?} must be lower-case letters, digits, dashes and dots"
         ));

@@ -122,7 +122,7 @@ async fn a_bad_secret_names_the_fault_and_no_value() {
     let cases: [(&[_], _); 10] = [
         (&[], "needs roleArn, or accessKeyId and secretAccessKey"),
         (&[("roleArn", " ")], "needs roleArn, or"),
-        (&[("rolArn", "hush")], r#"unknown key "rolArn": did you mean roleArn?"#),
+        (&[("rolArn", "hush")], r#"unknown key "rolArn": did you mean "roleArn"?"#),
         (&[("password", "hush")], "expected one of roleArn, externalId"),
         (&[("accessKeyId", "hush")], "has accessKeyId but no secretAccessKey"),
         (&[("secretAccessKey", "hush")], "has secretAccessKey but no accessKeyId"),

@@ -24,7 +24,7 @@ async fn bad_flags_say_what_is_wrong() {
     }
     let server = Server::start().await;
     for (flag, cause) in [
-        ("--aws-rate=GetCalerIdentity=1:1", "did you mean GetCallerIdentity?"),
+        ("--aws-rate=GetCalerIdentity=1:1", r#"did you mean "GetCallerIdentity"?"#),
         ("--aws-rate=GetCallerIdentity=1:1,Fly=1:1", r#""Fly": expected one of GetCallerIdentity"#),
         ("--aws-region=US East", r#""US East" is not an AWS region"#),
     ] {
