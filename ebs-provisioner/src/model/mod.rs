@@ -2,7 +2,6 @@
 
 mod attachment;
 mod devices;
-mod id;
 mod modification;
 mod order;
 pub mod place;
@@ -12,7 +11,6 @@ pub mod zone;
 
 pub use attachment::{Attachment, Instance, Phase};
 pub use devices::Devices;
-pub use id::is_id;
 pub use modification::{Modification, Progress, Settings};
 pub use order::{Order, Origin};
 pub use place::Place;

@@ -2,7 +2,7 @@
 
 use provisioner_lib::{
     Error, ProvisionedVolume,
-    aws::{self, Class},
+    aws::{self, Class, is_id},
 };
 use tokio::time::Instant;
 
@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     ec2::Ec2,
-    model::{Phase, Volume, is_id},
+    model::{Phase, Volume},
     plan::pv,
 };
 
@@ -20,7 +20,7 @@ pub async fn detach(ec2: &Ec2, pv: &ProvisionedVolume, node_id: &str) -> Result<
     // Nobody has attached a node's own volume, or one that has no id.
     let Ok(volume_id) = pv::volume_id(pv.pv()) else { return Ok(()) };
     // Another controller may have served a node that is no instance, but none a malformed id.
-    if node_id.starts_with("i-") && !is_id("i-", node_id) {
+    if node_id.starts_with("i-") && !is_id("i", node_id) {
         return Ok(());
     }
     Pair { ec2, pv, volume_id, instance_id: instance_id(node_id)? }.detach().await

@@ -4,11 +4,11 @@
 //! answer to a call. Either description can lag, so the volume's state decides nothing, and an
 //! attachment that is missing from one is not thereby over.
 
-use provisioner_lib::{Error, ProvisionedVolume};
+use provisioner_lib::{Error, ProvisionedVolume, aws::is_id};
 
 use crate::{
     ec2::Ec2,
-    model::{Attachment, Volume, is_id},
+    model::{Attachment, Volume},
 };
 
 pub struct Pair<'a> {
@@ -25,7 +25,7 @@ impl Pair<'_> {
 }
 
 pub fn instance_id(node_id: &str) -> Result<&str, Error> {
-    if is_id("i-", node_id) {
+    if is_id("i", node_id) {
         return Ok(node_id);
     }
     Err(Error::invalid(format!("the node's id, {node_id:?}, is not that of an EC2 instance")))

@@ -2,6 +2,7 @@
 
 use provisioner_lib::{
     ProvisionedVolume,
+    aws::is_id,
     k8s_openapi::api::core::v1::{
         AWSElasticBlockStoreVolumeSource, CSIPersistentVolumeSource, PersistentVolume,
     },
@@ -13,7 +14,7 @@ use super::{
     template::Names,
 };
 use crate::model::{
-    GIB, Volume, is_id,
+    GIB, Volume,
     place::{self, ZONE, ZONE_KEYS},
     zone,
 };
@@ -70,7 +71,7 @@ pub fn volume_id(pv: &PersistentVolume) -> Result<&str, String> {
         (_, Some(ebs)) => ebs.volume_id.rsplit('/').next().unwrap_or_default(),
         _ => return Err(format!("the PV is neither of {DRIVER} nor an awsElasticBlockStore")),
     };
-    if is_id("vol-", id) { Ok(id) } else { Err(format!("{id:?} is not an EBS volume's id")) }
+    if is_id("vol", id) { Ok(id) } else { Err(format!("{id:?} is not an EBS volume's id")) }
 }
 
 /// Every zone that the PV names: in its node affinity, its labels or an in-tree id.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::{Claim, DataSource, ProvisionRequest, VolumeMode};
+use provisioner_lib::{Claim, DataSource, ProvisionRequest, VolumeMode, aws::is_id};
 
 use super::{DRIVER, VolumeFlags, in_tree, parameters::Parameters, tags, template::Names};
 use crate::model::{
-    GIB, Order, Source, Volume, is_id,
+    GIB, Order, Source, Volume,
     place::{self, LEGACY_ZONE, Place, ZONE},
 };
 
@@ -127,7 +127,7 @@ pub fn source(request: &ProvisionRequest) -> Result<Source, String> {
     match request.source() {
         None => Ok(Source::Blank),
         Some(DataSource::Snapshot { handle, .. }) => Ok(Source::Snapshot(handle.clone())),
-        Some(DataSource::Clone { handle, .. }) if !is_id("vol-", handle) => {
+        Some(DataSource::Clone { handle, .. }) if !is_id("vol", handle) => {
             Err(format!("the handle of the PV to clone, {handle:?}, is not an EBS volume's id"))
         }
         Some(DataSource::Clone { handle, .. }) => Ok(Source::Volume(handle.clone())),

@@ -9,6 +9,7 @@ use std::{
 };
 
 use provisioner_lib::{
+    aws::is_id,
     k8s_openapi::api::core::v1::Node,
     kube::{ResourceExt, runtime::watcher::Event},
 };
@@ -140,7 +141,5 @@ fn instance_id(provider_id: &str) -> Option<&str> {
         Some(path) => path.rsplit('/').next()?,
         None => provider_id,
     };
-    let digits = id.strip_prefix("i-")?;
-    let is_hex = digits.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
-    (is_hex && matches!(digits.len(), 8 | 17)).then_some(id)
+    is_id("i", id).then_some(id)
 }

@@ -2,12 +2,10 @@
 
 mod file_system;
 mod growth;
-mod id;
 mod order;
 pub mod tier;
 
 pub use file_system::{FileSystem, State, VOLUME_NAME};
 pub use growth::{Growth, Progress};
-pub use id::is_id;
 pub use order::{Order, Settings};
 pub use tier::{GIB, Tier};

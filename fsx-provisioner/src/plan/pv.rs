@@ -1,10 +1,11 @@
 //! A file system as a PersistentVolume names it.
 
 use provisioner_lib::{
-    Error, ProvisionedVolume, Volume, k8s_openapi::api::core::v1::CSIPersistentVolumeSource,
+    Error, ProvisionedVolume, Volume, aws::is_id,
+    k8s_openapi::api::core::v1::CSIPersistentVolumeSource,
 };
 
-use crate::model::{FileSystem, GIB, is_id};
+use crate::model::{FileSystem, GIB};
 
 /// The stock CSI driver, whose node plugin mounts our volumes under any provisioner name.
 pub const DRIVER: &str = "fsx.csi.aws.com";

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::{Error, Node};
+use provisioner_lib::{Error, Node, aws::is_id};
 
 use super::reader::{Reader, items};
 
@@ -93,7 +93,7 @@ fn security_groups(list: &str) -> Result<Vec<String>, String> {
 
 fn id(prefix: &str, text: &str) -> Result<String, String> {
     let id = text.to_ascii_lowercase();
-    if crate::model::is_id(prefix, &id) {
+    if is_id(prefix, &id) {
         Ok(id)
     } else {
         Err(format!("{text:?} is not an id such as {prefix}-0123456789abcdef0"))
