@@ -13,6 +13,7 @@ use aws_sdk_ec2::{
         describe_volumes_modifications::DescribeVolumesModificationsError,
         detach_volume::DetachVolumeError, modify_volume::ModifyVolumeError,
     },
+    types::Filter,
 };
 use provisioner_lib::{
     Error,
@@ -70,8 +71,14 @@ impl Api {
     }
 }
 
+/// Matches any of the values, each to the letter.
+pub(super) fn filter(name: &str, values: &[impl AsRef<str>]) -> Filter {
+    let values = values.iter().map(|value| literal(value.as_ref())).collect();
+    Filter::builder().name(name).set_values(Some(values)).build()
+}
+
 /// Keeps a filter's value from acting as a wildcard.
-pub(super) fn literal(value: &str) -> String {
+fn literal(value: &str) -> String {
     value.replace('\\', r"\\").replace('*', r"\*").replace('?', r"\?")
 }
 

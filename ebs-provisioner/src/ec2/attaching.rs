@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_ec2::types::{Filter, VolumeStatusItem, VolumeStatusName};
+use aws_sdk_ec2::types::{VolumeStatusItem, VolumeStatusName};
 use parking_lot::Mutex;
 use provisioner_lib::{
     Error,
@@ -10,7 +10,7 @@ use provisioner_lib::{
     cloud::{Waiter, WaiterOptions},
 };
 
-use super::api::{Api, Checked, literal};
+use super::api::{Api, Checked, filter};
 use crate::model::Instance;
 
 /// The most types that DescribeInstanceTypes takes.
@@ -98,21 +98,14 @@ impl Api {
         &self,
         ids: &[String],
     ) -> Result<HashMap<String, Instance>, aws::Error> {
-        let ids = ids.iter().map(|id| literal(id)).collect();
-        let filter = Filter::builder().name("instance-id").set_values(Some(ids)).build();
-        let request = self.client.describe_instances().filters(filter);
-        let (mut found, mut page) = (HashMap::new(), None);
-        loop {
-            let send = || request.clone().set_next_token(page.clone()).send();
-            let reply = self.account.call(DESCRIBE_INSTANCES, send).await?;
-            let groups = reply.reservations.into_iter().flatten();
-            let all = groups.flat_map(|it| it.instances.unwrap_or_default()).map(Instance::from);
-            found.extend(all.filter(|it| !it.is_terminated).map(|it| (it.id.clone(), it)));
-            page = reply.next_token.filter(|token| !token.is_empty());
-            if page.is_none() {
-                return Ok(found);
-            }
-        }
+        let request = self.client.describe_instances().filters(filter("instance-id", ids));
+        let send = |token| request.clone().set_next_token(token).send();
+        let groups = self
+            .account
+            .call_paged(DESCRIBE_INSTANCES, send, |it| (it.reservations, it.next_token));
+        let all = groups.await?.into_iter().flat_map(|group| group.instances.unwrap_or_default());
+        let living = all.map(Instance::from).filter(|it| !it.is_terminated);
+        Ok(living.map(|it| (it.id.clone(), it)).collect())
     }
 
     /// Goes by ids, as this action has no filter for them.

@@ -4,14 +4,14 @@ use std::{collections::HashMap, time::SystemTime};
 
 use aws_sdk_ec2::{
     primitives::{DateTime, DateTimeFormat},
-    types::{Filter, Tag},
+    types::Tag,
 };
 use provisioner_lib::{
     Error,
     aws::{self, ec2::*},
 };
 
-use super::api::{Api, Checked, literal};
+use super::api::{Api, Checked, filter};
 use crate::model::{Modification, Settings, TagChange};
 
 impl Api {
@@ -39,19 +39,13 @@ impl Api {
         &self,
         ids: &[String],
     ) -> Result<HashMap<String, Modification>, aws::Error> {
-        let ids = ids.iter().map(|id| literal(id)).collect();
-        let filter = Filter::builder().name("volume-id").set_values(Some(ids)).build();
-        let request = self.client.describe_volumes_modifications().filters(filter);
-        let (mut all, mut page) = (Vec::new(), None);
-        loop {
-            let send = || request.clone().set_next_token(page.clone()).send();
-            let reply = self.account.call(DESCRIBE_VOLUMES_MODIFICATIONS, send).await?;
-            all.extend(reply.volumes_modifications.unwrap_or_default());
-            page = reply.next_token.filter(|token| !token.is_empty());
-            if page.is_none() {
-                break;
-            }
-        }
+        let request =
+            self.client.describe_volumes_modifications().filters(filter("volume-id", ids));
+        let send = |token| request.clone().set_next_token(token).send();
+        let all = self.account.call_paged(DESCRIBE_VOLUMES_MODIFICATIONS, send, |page| {
+            (page.volumes_modifications, page.next_token)
+        });
+        let mut all = all.await?;
         all.sort_by_key(|modification| modification.start_time);
         Ok(all.into_iter().filter_map(|it| Some((it.volume_id.clone()?, it.into()))).collect())
     }

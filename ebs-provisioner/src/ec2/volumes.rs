@@ -6,7 +6,7 @@ use provisioner_lib::{
     aws::{self, Tags, ec2::*},
 };
 
-use super::api::{Api, Checked, literal};
+use super::api::{Api, Checked, filter};
 use crate::model::{Order, Origin, Source, Volume};
 
 /// The most that EC2 gives in one page.
@@ -91,22 +91,15 @@ impl Api {
     /// Goes by a filter, because in a list of ids one that is missing fails the whole call.
     pub(super) async fn describe_volumes(
         &self,
-        filter: &str,
+        name: &str,
         values: &[String],
     ) -> Result<Vec<Volume>, aws::Error> {
-        let values = values.iter().map(|value| literal(value)).collect();
-        let filter = Filter::builder().name(filter).set_values(Some(values)).build();
-        self.volumes_matching(filter, None).await
+        self.volumes_matching(filter(name, values), None).await
     }
 
     /// The account's volumes that have any of these tags.
     pub async fn volumes_tagged(&self, keys: &[&str]) -> Result<Vec<Volume>, aws::Error> {
-        let keys = keys.iter().map(|key| literal(key)).collect();
-        self.volumes_matching(
-            Filter::builder().name("tag-key").set_values(Some(keys)).build(),
-            Some(MAX_PAGE),
-        )
-        .await
+        self.volumes_matching(filter("tag-key", keys), Some(MAX_PAGE)).await
     }
 
     async fn volumes_matching(
@@ -114,23 +107,10 @@ impl Api {
         filter: Filter,
         page_size: Option<i32>,
     ) -> Result<Vec<Volume>, aws::Error> {
-        let (mut volumes, mut page) = (Vec::new(), None);
-        loop {
-            let send = || {
-                self.client
-                    .describe_volumes()
-                    .filters(filter.clone())
-                    .set_max_results(page_size)
-                    .set_next_token(page.clone())
-                    .send()
-            };
-            let reply = self.account.call(DESCRIBE_VOLUMES, send).await?;
-            volumes.extend(reply.volumes.into_iter().flatten().map(Volume::from));
-            page = reply.next_token.filter(|token| !token.is_empty());
-            if page.is_none() {
-                return Ok(volumes);
-            }
-        }
+        let request = self.client.describe_volumes().filters(filter).set_max_results(page_size);
+        let send = |token| request.clone().set_next_token(token).send();
+        let all = self.account.call_paged(DESCRIBE_VOLUMES, send, |it| (it.volumes, it.next_token));
+        Ok(all.await?.into_iter().map(Volume::from).collect())
     }
 }
 

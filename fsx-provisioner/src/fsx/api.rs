@@ -81,15 +81,11 @@ impl Api {
 
     /// Every page, since even a describe by ids may come in several.
     async fn describe(&self, ids: Option<&[String]>) -> Result<Vec<FileSystem>, aws::Error> {
-        let mut call = self.client.describe_file_systems().set_file_system_ids(ids.map(Into::into));
-        let mut found = Vec::new();
-        loop {
-            let page = self.account.call(DESCRIBE_FILE_SYSTEMS, || call.clone().send()).await?;
-            found.extend(page.file_systems.into_iter().flatten().filter_map(replies::file_system));
-            match page.next_token {
-                Some(token) if !token.is_empty() => call = call.next_token(token),
-                _ => return Ok(found),
-            }
-        }
+        let request = self.client.describe_file_systems().set_file_system_ids(ids.map(Into::into));
+        let send = |token| request.clone().set_next_token(token).send();
+        let all = self
+            .account
+            .call_paged(DESCRIBE_FILE_SYSTEMS, send, |it| (it.file_systems, it.next_token));
+        Ok(all.await?.into_iter().filter_map(replies::file_system).collect())
     }
 }

@@ -154,6 +154,34 @@ impl Account {
         }
     }
 
+    /// Makes a [`call`](Self::call) for each page of a listing, and returns the items of all.
+    ///
+    /// `send` gets the token of the page to ask for. `split` takes a reply apart into its items
+    /// and the next token.
+    ///
+    /// # Errors
+    /// If any page fails, so a listing is never partial.
+    pub async fn call_paged<T, E, F, I>(
+        &self,
+        action: Action,
+        mut send: impl FnMut(Option<String>) -> F,
+        split: impl Fn(T) -> (Option<Vec<I>>, Option<String>),
+    ) -> Result<Vec<I>, Error>
+    where
+        F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
+        E: ProvideErrorMetadata + std::error::Error + 'static,
+    {
+        let (mut all, mut token) = (Vec::new(), None);
+        loop {
+            let (items, next) = split(self.call(action, || send(token.clone())).await?);
+            all.extend(items.into_iter().flatten());
+            token = next.filter(|token| !token.is_empty());
+            if token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
     async fn attempt<T, E, F>(&self, action: Action, send: impl FnOnce() -> F) -> Attempt<T>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
