@@ -23,6 +23,8 @@ use crate::{
     provisioner::Places,
 };
 
+const GET_CALLER_IDENTITY: Action = Action::new("GetCallerIdentity", Quota::per_second(5, 10));
+
 /// The SDK drops credentials that AWS calls expired, so the next attempt has new ones. A second
 /// retry covers an attempt that was signed while another task was fetching them.
 const EXPIRY_RETRIES: u32 = 2;
@@ -47,6 +49,7 @@ struct Shared {
     quotas: HashMap<&'static str, Quota>,
     limiters: Mutex<HashMap<&'static str, Limiter>>,
     metrics: Metrics,
+    sts: aws_sdk_sts::Client,
     identity: Identity,
 }
 
@@ -57,8 +60,15 @@ impl Account {
         metrics: Metrics,
     ) -> Self {
         let config = config::for_calls(config);
-        let identity = Identity::new(&config);
-        Self(Arc::new(Shared { config, quotas, limiters: Mutex::default(), metrics, identity }))
+        let (sts, identity) = (aws_sdk_sts::Client::new(&config), Identity::default());
+        Self(Arc::new(Shared {
+            config,
+            quotas,
+            limiters: Mutex::default(),
+            metrics,
+            sts,
+            identity,
+        }))
     }
 
     /// What to build a service's client from: this account's credentials, which refresh by
@@ -72,7 +82,9 @@ impl Account {
     /// The id comes from STS, which needs no permission, and is remembered. If STS does not answer
     /// within three seconds, the id is unknown and is asked for again later.
     pub async fn place(&self) -> Place {
-        let id = self.0.identity.account_id(self).await;
+        let send = || self.0.sts.get_caller_identity().send();
+        let ask = async { Ok(self.call(GET_CALLER_IDENTITY, send).await?.account) };
+        let id = self.0.identity.account_id(ask).await;
         Place::default().with("account", id.as_deref()).with("region", self.region())
     }
 

@@ -18,9 +18,10 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    Inspector, Report, connect,
+    connect::connect,
+    inspector::{Inspector, name},
     manifest::{self, Manifest},
-    name,
+    report::Report,
 };
 use crate::{
     Error, Options, ProvisionRequest,

@@ -11,7 +11,11 @@ use k8s_openapi::api::{
 };
 use serde::Serialize;
 
-use super::{Inspector, Listing, Report, Storage, connect, name};
+use super::{
+    connect::connect,
+    inspector::{Inspector, Listing, Storage, name},
+    report::Report,
+};
 use crate::{
     Error, Options,
     cluster::{Cluster, Lean},

@@ -1,0 +1,39 @@
+//! The list of subcommands.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use super::{Check, Inspector, Orphans, report::Report};
+use crate::Options;
+
+/// A subcommand.
+#[derive(clap::Subcommand, Clone, Debug)]
+#[command(about = None, long_about = None)]
+#[non_exhaustive]
+pub enum Command {
+    /// Print what each StorageClass would create, or what is wrong with it, without calling the backend
+    Check(Check),
+    /// List storage that no PV names and unresolved journal entries; it deletes no storage
+    Orphans(Orphans),
+}
+
+impl Command {
+    /// Prints the result, and returns the status to exit with: 0 if all is well, 1 if `check` found
+    /// a fault, and 2 if the command could not do its job.
+    pub async fn run(&self, options: &Options, inspector: &impl Inspector) -> ExitCode {
+        let report = match self {
+            Self::Check(check) => check.run(options, inspector).await,
+            Self::Orphans(orphans) => orphans.run(options, inspector).await,
+        };
+        let report = report.unwrap_or_else(|error| Report {
+            errors: vec![error.to_string()],
+            ..Report::default()
+        });
+        // A reader such as `head` may close the pipe, and that is no fault.
+        let _ = io::stdout().write_all(report.output.as_bytes());
+        report.errors.iter().for_each(|error| _ = writeln!(io::stderr(), "error: {error}"));
+        ExitCode::from(if report.errors.is_empty() { report.found_fault.into() } else { 2 })
+    }
+}

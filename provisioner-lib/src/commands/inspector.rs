@@ -1,0 +1,53 @@
+//! The backend as the subcommands see it.
+
+use std::time::SystemTime;
+
+use crate::{Error, Options, ProvisionRequest};
+
+/// What the subcommands need to know of a backend.
+pub trait Inspector {
+    /// The provisioner's name, unless `--provisioner-name` gives another.
+    fn default_name(&self) -> &str;
+
+    /// Further names whose classes it serves under its default name.
+    fn additional_names(&self) -> &[&str] {
+        &[]
+    }
+
+    /// Says what would be made for a request, a fact to a line, or why nothing would. It calls
+    /// nothing. The request has no node, and what the backend reports on it is printed too.
+    fn preview(&self, request: &ProvisionRequest) -> Result<Vec<String>, Error>;
+
+    /// Lists the storage that this provisioner may have made.
+    fn list(&self) -> impl Future<Output = Result<Listing, Error>>;
+}
+
+/// The storage that exists.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Every piece, whether or not a PV names it.
+    pub storage: Vec<Storage>,
+    /// What the reader must know, above all if some of it may be another cluster's.
+    pub caveats: Vec<String>,
+}
+
+/// One piece of storage.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Storage {
+    /// Its CSI handle or path.
+    pub id: String,
+    /// The name of the PV that it was made for.
+    pub volume_name: Option<String>,
+    /// Its size.
+    pub bytes: Option<u64>,
+    /// When it was made.
+    pub created: Option<SystemTime>,
+    /// Whether a machine has it attached.
+    pub is_attached: bool,
+}
+
+pub(super) fn name<'a>(options: &'a Options, inspector: &'a impl Inspector) -> &'a str {
+    options.provisioner_name.as_deref().unwrap_or(inspector.default_name())
+}
