@@ -6,6 +6,7 @@ use provisioner_lib::{
     Abandoned, Attachment, Capabilities, Error, Place, ProvisionRequest, ProvisionedVolume,
     Provisioner, Resize, Resized, Secret, Volume,
     aws::{self, Accounts},
+    prometheus::Registry,
 };
 
 use crate::{
@@ -22,10 +23,8 @@ pub struct Ebs {
 }
 
 impl Ebs {
-    pub async fn new(
-        flags: &Flags,
-        metrics: aws::Metrics,
-    ) -> Result<Self, Box<dyn std::error::Error>> {
+    pub async fn new(flags: &Flags, registry: &Registry) -> Result<Self, Error> {
+        let metrics = aws::Metrics::register(registry)?;
         tags::check_flags(&flags.volumes)?;
         let (ec2_flags, helpers) = (flags.ec2.clone(), metrics.cloud().clone());
         let connect = move |account| Ec2::new(account, &ec2_flags, &helpers);

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use provisioner_lib::{
     Abandoned, Capabilities, Error, Place, ProvisionRequest, ProvisionedVolume, Provisioner,
     Resize, Resized, Secret, Volume,
-    aws::{Accounts, Tags},
+    aws::{self, Accounts, Tags},
+    prometheus::Registry,
 };
 
 use crate::{
+    flags::Flags,
     fsx::Fsx,
     ops::{Expansion, Provision, Removal, remove},
     plan::{DRIVER, pv},
@@ -20,8 +22,14 @@ pub struct Lustre {
 }
 
 impl Lustre {
-    pub fn new(accounts: Accounts<Fsx>, extra_tags: Tags) -> Self {
-        Self { accounts, extra_tags }
+    pub async fn new(flags: &Flags, registry: &Registry) -> Result<Self, Error> {
+        let metrics = aws::Metrics::register(registry)?;
+        let (timing, helpers) = (flags.timing, metrics.cloud().clone());
+        let connect = move |account| Fsx::new(account, timing, &helpers);
+        Ok(Self {
+            accounts: Accounts::load(&flags.aws, aws::fsx::ACTIONS, &metrics, connect).await?,
+            extra_tags: flags.extra_tags.clone().unwrap_or_default(),
+        })
     }
 
     async fn account(&self, secret: Option<&Secret>) -> Result<Arc<Fsx>, Error> {

@@ -7,7 +7,7 @@ use std::{io, os::unix::fs::PermissionsExt, process::ExitCode, time::Duration};
 use clap::Parser;
 use provisioner_lib::k8s_openapi::api::core::v1::HostPathVolumeSource;
 use provisioner_lib::{Abandoned, Capabilities, Controller, Error, Options, Provisioner};
-use provisioner_lib::{ProvisionRequest, ProvisionedVolume, Volume, shutdown_signal};
+use provisioner_lib::{ProvisionRequest, ProvisionedVolume, Volume, commands};
 use tokio::fs;
 
 /// Provisions a directory for each claim whose class names example.com/hostpath.
@@ -79,11 +79,5 @@ fn cannot_remove(directory: &Path, error: io::Error) -> Error {
 #[tokio::main]
 async fn main() -> ExitCode {
     let Flags { root, options } = Flags::parse();
-    options.logging.init();
-    let controller = Controller::builder("example.com/hostpath", Hostpath(root)).options(options);
-    if let Err(error) = controller.run(shutdown_signal()).await {
-        eprintln!("error: {error}");
-        return ExitCode::FAILURE;
-    }
-    ExitCode::SUCCESS
+    commands::serve(Controller::builder("example.com/hostpath", Hostpath(root)), options).await
 }

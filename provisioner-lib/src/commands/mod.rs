@@ -1,7 +1,7 @@
-//! The operator's subcommands, `check` and `orphans`, for a provisioner's own command line.
+//! A provisioner's command line: its `main`, and the operator's subcommands.
 //!
-//! Add [`Command`] as an optional subcommand, implement [`Inspector`], and call [`Command::run`]
-//! in place of the controller when one is given.
+//! Add [`Command`] as an optional subcommand, implement [`Inspector`], and call [`main`]. A
+//! program with no subcommands calls [`serve`].
 
 mod check;
 mod command;
@@ -9,9 +9,11 @@ mod connect;
 mod inspector;
 mod manifest;
 mod orphans;
+mod program;
 mod report;
 
 pub use check::Check;
 pub use command::Command;
 pub use inspector::{Inspector, Listing, Storage};
 pub use orphans::Orphans;
+pub use program::{main, serve};
