@@ -44,7 +44,7 @@ impl Ebs {
 
 impl Provisioner for Ebs {
     async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Error> {
-        let spec = Spec::new(request, &self.flags).map_err(Error::invalid)?;
+        let spec = Spec::new(request, &self.flags)?;
         spec.report(request);
 
         let ec2 = self.ec2(request.secret()).await?;
@@ -54,7 +54,7 @@ impl Provisioner for Ebs {
     }
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
-        pv::volume_id(volume.pv()).map_err(Error::invalid)?;
+        pv::volume_id(volume.pv())?;
         let ec2 = self.ec2(volume.secret()).await?;
         match ops::delete(&ec2, &volume.clearance()?).await? {
             Removal::Removed => Ok(()),

@@ -35,7 +35,7 @@ pub struct Flags {
     pub controller: Options,
 
     /// Tags for every new file system; a class's extraTags override them
-    #[arg(long, value_name = "KEY=VALUE,...", value_parser = tags::parse, help_heading = "FSx")]
+    #[arg(long, value_name = "KEY=VALUE,...", value_parser = parse_tags, help_heading = "FSx")]
     pub extra_tags: Option<Tags>,
 
     #[command(flatten)]
@@ -43,4 +43,8 @@ pub struct Flags {
 
     #[command(flatten)]
     pub aws: aws::Args,
+}
+
+fn parse_tags(list: &str) -> Result<Tags, String> {
+    tags::parse(list).map_err(|mistake| mistake.to_string())
 }

@@ -38,7 +38,8 @@
 //! ```
 //!
 //! [`Options`] holds the common flags, and [`cloud`] has helpers that keep a burst of claims from
-//! throttling a cloud account. [`commands`] has the operator's subcommands.
+//! throttling a cloud account. [`parameters`] reads a class, and [`commands`] has a `main` and the
+//! operator's subcommands.
 //!
 //! # Features
 //!
@@ -58,6 +59,7 @@ mod keys;
 mod logging;
 mod metrics;
 mod options;
+pub mod parameters;
 mod provisioner;
 pub mod quantity;
 mod role;

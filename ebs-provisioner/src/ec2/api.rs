@@ -15,10 +15,7 @@ use aws_sdk_ec2::{
     },
     types::Filter,
 };
-use provisioner_lib::{
-    Error,
-    aws::{self, Account, Action, ec2::*, refresh_on_expiry},
-};
+use provisioner_lib::aws::{self, Account, Action, ec2::*, refresh_on_expiry};
 
 /// All that we call. Only the stock driver's newer IAM policies allow the tag calls.
 pub const ACTIONS: &[Action] = &[
@@ -38,8 +35,17 @@ pub const ACTIONS: &[Action] = &[
     MODIFY_VOLUME,
 ];
 
-/// The outer error is from the last check before sending; the call has then had no effect.
-pub(super) type Checked<T> = Result<Result<T, aws::Error>, Error>;
+/// What became of a call that passed its last check and was sent.
+pub enum Answer<T = ()> {
+    Done(T),
+    Failed(aws::Error),
+}
+
+impl<T> From<Result<T, aws::Error>> for Answer<T> {
+    fn from(outcome: Result<T, aws::Error>) -> Self {
+        outcome.map_or_else(Self::Failed, Self::Done)
+    }
+}
 
 #[derive(Clone)]
 pub struct Api {

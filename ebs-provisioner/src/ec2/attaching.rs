@@ -10,7 +10,7 @@ use provisioner_lib::{
     cloud::{Waiter, WaiterOptions},
 };
 
-use super::api::{Api, Checked, filter};
+use super::api::{Answer, Api, filter};
 use crate::model::Instance;
 
 /// The most types that DescribeInstanceTypes takes.
@@ -74,12 +74,12 @@ impl Api {
         device: &str,
         card: Option<i32>,
         check: impl FnMut() -> C,
-    ) -> Checked<()> {
+    ) -> Result<Answer, Error> {
         let send = || {
             let request = self.client.attach_volume().volume_id(volume_id).instance_id(instance_id);
             request.device(device).set_ebs_card_index(card).send()
         };
-        Ok(self.account.call_checked(ATTACH_VOLUME, check, send).await?.map(drop))
+        Ok(self.account.call_checked(ATTACH_VOLUME, check, send).await?.map(drop).into())
     }
 
     /// Never by force, which loses what the instance has not yet written.
@@ -88,10 +88,10 @@ impl Api {
         volume_id: &str,
         instance_id: &str,
         check: impl FnMut() -> C,
-    ) -> Checked<()> {
+    ) -> Result<Answer, Error> {
         let send =
             || self.client.detach_volume().volume_id(volume_id).instance_id(instance_id).send();
-        Ok(self.account.call_checked(DETACH_VOLUME, check, send).await?.map(drop))
+        Ok(self.account.call_checked(DETACH_VOLUME, check, send).await?.map(drop).into())
     }
 
     async fn describe_instances(

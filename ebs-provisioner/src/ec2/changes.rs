@@ -11,7 +11,7 @@ use provisioner_lib::{
     aws::{self, ec2::*},
 };
 
-use super::api::{Api, Checked, filter};
+use super::api::{Answer, Api, filter};
 use crate::model::{Modification, Settings, TagChange};
 
 impl Api {
@@ -20,7 +20,7 @@ impl Api {
         id: &str,
         settings: &Settings,
         check: impl FnMut() -> C,
-    ) -> Checked<()> {
+    ) -> Result<Answer, Error> {
         let send = || {
             self.client
                 .modify_volume()
@@ -31,7 +31,7 @@ impl Api {
                 .set_throughput(settings.throughput)
                 .send()
         };
-        Ok(self.account.call_checked(MODIFY_VOLUME, check, send).await?.map(drop))
+        Ok(self.account.call_checked(MODIFY_VOLUME, check, send).await?.map(drop).into())
     }
 
     /// Goes by a filter, because in a list of ids one that was never modified fails the whole call.

@@ -10,7 +10,7 @@ mod tagger;
 mod volumes;
 
 pub use account::Ec2;
-pub use api::{ACTIONS, Api};
+pub use api::{ACTIONS, Answer, Api};
 pub use changes::time_in;
 pub use flags::Ec2Flags;
 pub use volumes::VOLUME_TYPES;

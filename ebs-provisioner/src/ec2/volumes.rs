@@ -6,7 +6,7 @@ use provisioner_lib::{
     aws::{self, Tags, ec2::*},
 };
 
-use super::api::{Api, Checked, filter};
+use super::api::{Answer, Api, filter};
 use crate::model::{Order, Origin, Source, Volume};
 
 /// The most that EC2 gives in one page.
@@ -23,7 +23,7 @@ impl Api {
         origin: &Origin,
         token: &str,
         check: impl FnMut() -> C,
-    ) -> Checked<Volume> {
+    ) -> Result<Answer<Volume>, Error> {
         macro_rules! with_common_fields {
             ($request:expr) => {
                 $request
@@ -54,7 +54,12 @@ impl Api {
                         .set_volume_initialization_rate(snapshot.and(wanted.initialization_rate))
                         .send()
                 };
-                Ok(self.account.call_checked(CREATE_VOLUME, check, send).await?.map(Volume::from))
+                Ok(self
+                    .account
+                    .call_checked(CREATE_VOLUME, check, send)
+                    .await?
+                    .map(Volume::from)
+                    .into())
             }
             Origin::CopyOf(source) => {
                 // A copy inherits its source's encryption, so only a difference is sent.
@@ -69,17 +74,21 @@ impl Api {
                         .send()
                 };
                 let reply = self.account.call_checked(COPY_VOLUMES, check, send).await?;
-                Ok(reply.map(|reply| {
-                    let copy = reply.volumes.unwrap_or_default().pop();
-                    copy.unwrap_or_else(|| types::Volume::builder().build()).into()
-                }))
+                let copy = reply.map(|reply| reply.volumes.unwrap_or_default().pop());
+                let nameless = || types::Volume::builder().build();
+                Ok(copy.map(|copy| Volume::from(copy.unwrap_or_else(nameless))).into())
             }
         }
     }
 
-    pub async fn delete(&self, clearance: &Clearance) -> Checked<()> {
+    pub async fn delete(&self, clearance: &Clearance) -> Result<Answer, Error> {
         let send = || self.client.delete_volume().volume_id(clearance.storage_id()).send();
-        Ok(self.account.call_checked(DELETE_VOLUME, || clearance.confirm(), send).await?.map(drop))
+        Ok(self
+            .account
+            .call_checked(DELETE_VOLUME, || clearance.confirm(), send)
+            .await?
+            .map(drop)
+            .into())
     }
 
     pub async fn first_zone(&self) -> Result<Option<String>, aws::Error> {

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::pair::{Pair, instance_id};
 use crate::{
-    ec2::Ec2,
+    ec2::{Answer, Ec2},
     model::{Instance, Phase, Volume},
     plan::{DEVICE_PATH, node_local, pv},
 };
@@ -25,7 +25,7 @@ pub async fn attach(
     if let Some(device) = node_local::device(pv) {
         return node_local::find(&existing_instance(ec2, instance_id).await?, &device);
     }
-    let volume_id = pv::volume_id(pv.pv()).map_err(Error::invalid)?;
+    let volume_id = pv::volume_id(pv.pv())?;
     if pv::shares_a_file_system(pv.pv()) {
         return Err(Error::invalid(
             "the PV is ReadWriteMany, which needs volumeMode: Block, since nodes cannot share a file system on EBS",
@@ -88,7 +88,7 @@ impl Pair<'_> {
         while let Some(slot) = ec2.devices.reserve(instance, volume_id, cards) {
             let sent =
                 ec2.api.attach(volume_id, instance_id, &slot.device, slot.card, || pv.confirm());
-            let Err(error) = sent.await? else { return Ok(slot.device) };
+            let Answer::Failed(error) = sent.await? else { return Ok(slot.device) };
             if error.class() == Class::Invalid && error.message().contains("already in use") {
                 ec2.devices.avoid(instance_id, slot.device);
                 continue;

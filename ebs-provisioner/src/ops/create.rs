@@ -8,15 +8,11 @@
 
 use std::time::{Duration, SystemTime};
 
-use provisioner_lib::{
-    Checkpoint, Error, ProvisionRequest,
-    aws::{self, Class},
-    cloud,
-};
+use provisioner_lib::{Checkpoint, Error, ProvisionRequest, aws::Class, cloud};
 
 use super::{delete, region};
 use crate::{
-    ec2::Ec2,
+    ec2::{Answer, Ec2},
     model::{Origin, Place, Source, State, Volume, place},
     plan::{Spec, advice, tokens},
 };
@@ -132,10 +128,10 @@ impl Provision<'_> {
             tokens(self.request.volume_name(), self.request.generation()).enumerate()
         {
             let looks = match self.send(&origin, &token).await? {
-                Ok(volume) if volume.id.is_empty() => {
+                Answer::Done(volume) if volume.id.is_empty() => {
                     return Err(Error::unknown("EC2's reply names no volume"));
                 }
-                Ok(volume) => {
+                Answer::Done(volume) => {
                     if place::allows(&self.spec.places, &volume) && self.is_free(&volume).await? {
                         let is_sole = tried == 0 && !self.request.is_replay();
                         return Ok(Candidate { volume, call: Some((origin, token)), is_sole });
@@ -143,14 +139,14 @@ impl Provision<'_> {
                     1
                 }
                 // The token's volume may be alive and too young to be seen.
-                Err(error) if error.class() == Class::TokenMismatch => MISSES,
-                Err(error) if error.class() == Class::Quota => {
+                Answer::Failed(error) if error.class() == Class::TokenMismatch => MISSES,
+                Answer::Failed(error) if error.class() == Class::Quota => {
                     return self
                         .adopt(1)
                         .await?
                         .ok_or_else(|| advice::refusal(error, &self.spec.order));
                 }
-                Err(error) => return Err(advice::refusal(error, &self.spec.order)),
+                Answer::Failed(error) => return Err(advice::refusal(error, &self.spec.order)),
             };
             // One search covers the volumes of all tokens.
             if tried == 0
@@ -162,11 +158,7 @@ impl Provision<'_> {
         Err(Error::unknown("EC2 calls every client token for this claim used; make the claim anew"))
     }
 
-    async fn send(
-        &self,
-        origin: &Origin,
-        token: &str,
-    ) -> Result<Result<Volume, aws::Error>, Error> {
+    async fn send(&self, origin: &Origin, token: &str) -> Result<Answer<Volume>, Error> {
         if self.request.checkpoint().data.is_some() {
             self.request.save_checkpoint(|saved| saved.data = None).await?;
         }
@@ -174,7 +166,9 @@ impl Provision<'_> {
             self.ec2.api.create(&self.spec.order, origin, token, || self.request.confirm()).await?;
         // The reply to a replayed token may describe the volume as it once was.
         let is_fresh = |time: SystemTime| time.elapsed().unwrap_or_default() < FRESH_REPLY;
-        if let Some(volume) = reply.as_ref().ok().filter(|it| it.created.is_some_and(is_fresh)) {
+        if let Answer::Done(volume) = &reply
+            && volume.created.is_some_and(is_fresh)
+        {
             delete::vouch(self.request, volume);
         }
         Ok(reply)
@@ -271,14 +265,16 @@ impl Provision<'_> {
         // One that was found by its name is past being too young.
         let Some((origin, token)) = &candidate.call else { return Ok(true) };
         match self.send(origin, token).await? {
-            Ok(volume) if volume.id == candidate.volume.id => Ok(volume.state == State::Gone),
-            Ok(other) => Err(Error::unknown(format!(
+            Answer::Done(volume) if volume.id == candidate.volume.id => {
+                Ok(volume.state == State::Gone)
+            }
+            Answer::Done(other) => Err(Error::unknown(format!(
                 "{}; {} takes its place",
                 advice::vanished(&candidate.volume, &self.spec.order),
                 other.id
             ))),
-            Err(error) if error.may_have_taken_effect() => Err(error.into()),
-            Err(error) => Ok(error.class() == Class::TokenMismatch),
+            Answer::Failed(error) if error.may_have_taken_effect() => Err(error.into()),
+            Answer::Failed(error) => Ok(error.class() == Class::TokenMismatch),
         }
     }
 }

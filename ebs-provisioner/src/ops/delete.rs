@@ -6,7 +6,7 @@ use provisioner_lib::{
 
 use super::region;
 use crate::{
-    ec2::Ec2,
+    ec2::{Answer, Ec2},
     model::{Place, State, Volume, place},
     plan::{self, in_tree},
 };
@@ -21,7 +21,9 @@ pub enum Removal {
 }
 
 pub async fn delete(ec2: &Ec2, clearance: &Clearance) -> Result<Removal, Error> {
-    let Err(error) = ec2.api.delete(clearance).await? else { return Ok(Removal::Removed) };
+    let Answer::Failed(error) = ec2.api.delete(clearance).await? else {
+        return Ok(Removal::Removed);
+    };
     let is_missing =
         async || matches!(ec2.by_id.get(clearance.storage_id().into()).await, Ok(None));
     // EC2 says "not found" also of a volume that is too young, and a policy that goes by tags

@@ -11,7 +11,7 @@ use super::{
     region,
 };
 use crate::{
-    ec2::Ec2,
+    ec2::{Answer, Ec2},
     model::{Phase, Volume},
     plan::pv,
 };
@@ -33,7 +33,10 @@ impl Pair<'_> {
         let Self { ec2, pv, volume_id, instance_id } = *self;
         let volume = ec2.by_id.get(volume_id.into()).await.map_err(Error::retry)?;
         let mut was_shown = self.attachment(volume.as_deref()).is_some();
-        let refusal = ec2.api.detach(volume_id, instance_id, || pv.confirm()).await?.err();
+        let refusal = match ec2.api.detach(volume_id, instance_id, || pv.confirm()).await? {
+            Answer::Done(()) => None,
+            Answer::Failed(error) => Some(error),
+        };
         if let Some(error) = &refusal {
             self.excuse(error, volume.is_some()).await?;
             if volume.is_none() {

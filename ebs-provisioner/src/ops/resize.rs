@@ -16,7 +16,7 @@ use provisioner_lib::{
 };
 
 use crate::{
-    ec2::{Ec2, time_in},
+    ec2::{Answer, Ec2, time_in},
     model::{GIB, Modification, Progress, Settings, Volume},
     plan::{Goal, VolumeFlags, pv},
 };
@@ -40,8 +40,8 @@ pub async fn resize(
     resize: &Resize,
     flags: &VolumeFlags,
 ) -> Result<Resized, Error> {
-    let id = pv::volume_id(subject.pv()).map_err(Error::invalid)?.to_owned();
-    let goal = Goal::new(resize, pv::names(subject), flags).map_err(Error::invalid)?;
+    let id = pv::volume_id(subject.pv())?.to_owned();
+    let goal = Goal::new(resize, pv::names(subject), flags)?;
     for problem in &goal.dropped_tags {
         subject.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
     }
@@ -72,7 +72,7 @@ impl Resizing<'_> {
         let volume = self.watch(&self.ec2.by_id, |_| true).await.map_err(Error::retry)?;
         let volume = volume.ok_or_else(|| Error::retry(format!("{id} does not exist")))?;
         let now = Settings::of(&volume);
-        let wanted = goal.settings(&now, &volume.tags).map_err(Error::invalid)?;
+        let wanted = goal.settings(&now, &volume.tags)?;
         if wanted.are_met_by(&now) && !is_modifying(latest.as_ref()) {
             return Ok(volume);
         }
@@ -101,7 +101,9 @@ impl Resizing<'_> {
         }
 
         let sent = self.ec2.api.modify(id, &wanted, || self.subject.confirm()).await?;
-        sent.map_err(|error| self.refusal(error, progress))?;
+        if let Answer::Failed(error) = sent {
+            return Err(self.refusal(error, progress));
+        }
         if let Some(adjustment) = goal.iops_adjustment(&wanted, volume.gib) {
             self.subject.inform("IOPSAdjusted", &adjustment);
         }

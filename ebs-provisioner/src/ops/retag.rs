@@ -24,14 +24,14 @@ pub async fn refresh(
 ) -> Result<BTreeMap<String, String>, Error> {
     // A static PV's volume is its administrator's, and never had the flag's tags.
     let Some(maker) = annotation(volume, PROVISIONED_BY) else { return Ok(BTreeMap::new()) };
-    let id = pv::volume_id(volume.pv()).map_err(Error::invalid)?;
+    let id = pv::volume_id(volume.pv())?;
     let names = pv::names(volume);
     let templates = tags::extra_templates(flags);
     if names.claim.is_empty() && templates.iter().any(|(_, template)| template.contains(".PVC")) {
         let wait = Error::wait("--extra-tags uses the names of a claim, and the PV has none");
         return Err(wait.retry_after(UNCLAIMED_PAUSE));
     }
-    let (wanted, dropped) = tags::extra(names, flags).map_err(Error::invalid)?;
+    let (wanted, dropped) = tags::extra(names, flags)?;
     for problem in dropped {
         volume.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
     }

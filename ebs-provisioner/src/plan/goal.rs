@@ -1,6 +1,6 @@
 //! What a claim's new size and class call for, worked out with no call to AWS.
 
-use provisioner_lib::{Resize, aws::Tags};
+use provisioner_lib::{Resize, aws::Tags, parameters::Mistake};
 
 use super::{
     VolumeFlags,
@@ -27,7 +27,7 @@ pub struct Goal {
 }
 
 impl Goal {
-    pub fn new(resize: &Resize, names: Names, flags: &VolumeFlags) -> Result<Self, String> {
+    pub fn new(resize: &Resize, names: Names, flags: &VolumeFlags) -> Result<Self, Mistake> {
         let gib = resize.bytes.map(|bytes| bytes.div_ceil(GIB)).map(|gib| {
             i32::try_from(gib).map_err(|_| {
                 format!("no EBS volume holds {gib}Gi; lower the claim's resources.requests.storage")
@@ -48,7 +48,7 @@ impl Goal {
     }
 
     /// What to ask of a volume that has these settings and tags. It never shrinks.
-    pub fn settings(&self, now: &Settings, tags: &Tags) -> Result<Settings, String> {
+    pub fn settings(&self, now: &Settings, tags: &Tags) -> Result<Settings, Mistake> {
         let gib = self.gib.filter(|_| self.gib > now.gib);
         let volume_type = self.class.volume_type.clone();
         let mut sizing = Parameters {
@@ -85,7 +85,7 @@ impl Goal {
     }
 
     /// The IOPS per GiB that the volume was made with, if they are to follow its size.
-    fn tagged_ratio(&self, tags: &Tags) -> Result<Option<Iops>, String> {
+    fn tagged_ratio(&self, tags: &Tags) -> Result<Option<Iops>, Mistake> {
         let is_true = |text: &str| ["true", "t", "1"].contains(&&*text.to_ascii_lowercase());
         let is_allowed = self.class.rescale_iops_on_resize.or(tags.get(RESCALE_IOPS).map(is_true));
         let Some(ratio) = tags.get(IOPS_PER_GIB).filter(|_| is_allowed == Some(true)) else {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::{Class, ProvisionRequest, Topology};
+use provisioner_lib::{Class, ProvisionRequest, Topology, parameters::Mistake};
 
 use crate::model::place::{Place, ZONE};
 
@@ -25,7 +25,7 @@ pub fn parameters(class: &Class) -> BTreeMap<String, String> {
 }
 
 /// The request's topologies, narrowed by an in-tree class's `zone` or `zones`.
-pub fn topologies(request: &ProvisionRequest) -> Result<Vec<Topology>, String> {
+pub fn topologies(request: &ProvisionRequest) -> Result<Vec<Topology>, Mistake> {
     let class = request.class();
     let lists = class.parameters.iter().filter(|(key, _)| names_zones(key));
     let zones = lists.flat_map(|(_, list)| list.split(',')).map(str::trim);
@@ -49,7 +49,8 @@ pub fn topologies(request: &ProvisionRequest) -> Result<Vec<Topology>, String> {
             "the selected node {} is in {zone}, outside the StorageClass's zone or zones. The \
              scheduler does not read those parameters; use allowedTopologies",
             node.name
-        )),
+        )
+        .into()),
     }
 }
 

@@ -6,6 +6,7 @@ use provisioner_lib::{
     k8s_openapi::api::core::v1::{
         AWSElasticBlockStoreVolumeSource, CSIPersistentVolumeSource, PersistentVolume,
     },
+    parameters::Mistake,
 };
 
 use super::{
@@ -62,16 +63,18 @@ pub fn names(volume: &ProvisionedVolume) -> Names<'_> {
 }
 
 /// The volume of a CSI PV, or of an in-tree one, whose id may read `aws://us-east-1a/vol-1`.
-pub fn volume_id(pv: &PersistentVolume) -> Result<&str, String> {
+pub fn volume_id(pv: &PersistentVolume) -> Result<&str, Mistake> {
     let spec = pv.spec.as_ref();
     let csi = spec.and_then(|spec| spec.csi.as_ref()).filter(|csi| csi.driver == DRIVER);
     let in_tree = spec.and_then(|spec| spec.aws_elastic_block_store.as_ref());
     let id = match (csi, in_tree) {
         (Some(csi), _) => &csi.volume_handle,
         (_, Some(ebs)) => ebs.volume_id.rsplit('/').next().unwrap_or_default(),
-        _ => return Err(format!("the PV is neither of {DRIVER} nor an awsElasticBlockStore")),
+        _ => {
+            return Err(format!("the PV is neither of {DRIVER} nor an awsElasticBlockStore").into());
+        }
     };
-    if is_id("vol", id) { Ok(id) } else { Err(format!("{id:?} is not an EBS volume's id")) }
+    if is_id("vol", id) { Ok(id) } else { Err(format!("{id:?} is not an EBS volume's id").into()) }
 }
 
 /// Every zone that the PV names: in its node affinity, its labels or an in-tree id.

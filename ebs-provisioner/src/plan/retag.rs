@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::{Capabilities, ProvisionedVolume, Volume, aws::Tags};
+use provisioner_lib::{Capabilities, ProvisionedVolume, Volume, aws::Tags, parameters::Mistake};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -63,7 +63,7 @@ pub fn overridden(volume: &ProvisionedVolume, names: Names, flags: &VolumeFlags)
     tags::for_volume(names, &parameters, &flags).unwrap_or_default().0
 }
 
-pub fn recorded(volume: &ProvisionedVolume) -> Result<Tags, String> {
+pub fn recorded(volume: &ProvisionedVolume) -> Result<Tags, Mistake> {
     let Some(text) = annotation(volume, RECORD) else { return Ok(Tags::new()) };
     let tags: BTreeMap<String, String> =
         serde_json::from_str(text).map_err(|error| error.to_string())?;

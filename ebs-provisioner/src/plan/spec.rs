@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::{Claim, DataSource, ProvisionRequest, VolumeMode, aws::is_id};
+use provisioner_lib::{
+    Claim, DataSource, ProvisionRequest, VolumeMode, aws::is_id, parameters::Mistake,
+};
 
 use super::{DRIVER, VolumeFlags, in_tree, parameters::Parameters, tags, template::Names};
 use crate::model::{
@@ -29,7 +31,7 @@ pub struct Spec {
 }
 
 impl Spec {
-    pub fn new(request: &ProvisionRequest, flags: &VolumeFlags) -> Result<Self, String> {
+    pub fn new(request: &ProvisionRequest, flags: &VolumeFlags) -> Result<Self, Mistake> {
         let claim = request.claim();
         let mut parameters = Parameters::of_class(&in_tree::parameters(request.class()))?;
         let is_in_tree = request.class().provisioner == in_tree::PLUGIN;
@@ -39,7 +41,7 @@ impl Spec {
                 return Err(format!(
                     "volumeAttributesClassName does not work with a StorageClass of {}; use one of {DRIVER}",
                     in_tree::PLUGIN
-                ));
+                ).into());
             }
             parameters = parameters.with_attributes(&class.parameters)?;
         }
@@ -123,24 +125,25 @@ impl Spec {
     }
 }
 
-pub fn source(request: &ProvisionRequest) -> Result<Source, String> {
+pub fn source(request: &ProvisionRequest) -> Result<Source, Mistake> {
     match request.source() {
         None => Ok(Source::Blank),
         Some(DataSource::Snapshot { handle, .. }) => Ok(Source::Snapshot(handle.clone())),
         Some(DataSource::Clone { handle, .. }) if !is_id("vol", handle) => {
-            Err(format!("the handle of the PV to clone, {handle:?}, is not an EBS volume's id"))
+            Err(format!("the handle of the PV to clone, {handle:?}, is not an EBS volume's id")
+                .into())
         }
         Some(DataSource::Clone { handle, .. }) => Ok(Source::Volume(handle.clone())),
-        Some(other) => Err(format!("EBS cannot fill a volume from {other:?}")),
+        Some(other) => Err(format!("EBS cannot fill a volume from {other:?}").into()),
     }
 }
 
 /// As with the stock controller, `resources.limits.storage` does not stop the rounding.
-fn size(claim: &Claim) -> Result<i32, String> {
+fn size(claim: &Claim) -> Result<i32, Mistake> {
     let gib = claim.bytes.div_ceil(GIB).max(1);
     let overflow =
         |_| format!("no EBS volume holds {gib}Gi; lower the claim's resources.requests.storage");
-    i32::try_from(gib).map_err(overflow)
+    Ok(i32::try_from(gib).map_err(overflow)?)
 }
 
 fn is_shared(claim: &Claim) -> Result<bool, &'static str> {
@@ -158,14 +161,15 @@ fn is_shared(claim: &Claim) -> Result<bool, &'static str> {
 }
 
 /// Where the volume may be, and the label by which its PV says where it is.
-fn places(request: &ProvisionRequest) -> Result<(Vec<Place>, &'static str), String> {
+fn places(request: &ProvisionRequest) -> Result<(Vec<Place>, &'static str), Mistake> {
     let places = Place::all(&in_tree::topologies(request)?);
     let Some(node) = request.node() else { return Ok((places, ZONE)) };
     if places.is_empty() {
         return Err(format!(
             "the CSINode {} lists neither {ZONE} nor {LEGACY_ZONE}; check the node plugin",
             node.name
-        ));
+        )
+        .into());
     }
     // A label that the node plugin has not registered may be missing from the node.
     let has = |key| request.topologies().iter().all(|topology| topology.contains_key(key));

@@ -1,6 +1,6 @@
 //! A new volume's tags: the stock driver's, which its IAM policies go by, and the user's.
 
-use provisioner_lib::aws::Tags;
+use provisioner_lib::{aws::Tags, parameters::Mistake};
 
 use super::{
     VolumeFlags,
@@ -20,7 +20,7 @@ fn extra_tags(flags: &VolumeFlags) -> impl Iterator<Item = UserTag> {
 }
 
 /// Refuses flags that would fail every claim.
-pub fn check_flags(flags: &VolumeFlags) -> Result<(), String> {
+pub fn check_flags(flags: &VolumeFlags) -> Result<(), Mistake> {
     let cluster: Tags = cluster_tags(flags, "").into_iter().collect();
     cluster.check().map_err(|error| format!("--k8s-tag-cluster-id: {error}"))?;
     for tag in extra_tags(flags).filter(|_| !flags.warn_on_invalid_tag) {
@@ -34,7 +34,7 @@ pub fn for_volume(
     names: Names,
     parameters: &Parameters,
     flags: &VolumeFlags,
-) -> Result<(Tags, Vec<String>), String> {
+) -> Result<(Tags, Vec<String>), Mistake> {
     let mut tags = Tags::from_iter([
         (VOLUME_NAME, names.volume),
         ("ebs.csi.aws.com/cluster", "true"),
@@ -55,7 +55,7 @@ pub fn for_parameters(
     names: Names,
     parameters: &Parameters,
     flags: &VolumeFlags,
-) -> Result<(Tags, Vec<String>), String> {
+) -> Result<(Tags, Vec<String>), Mistake> {
     let (mut tags, dropped) = render(parameters.tags.iter().cloned(), names, flags)?;
     if let Some(Iops::PerGib(iops)) = parameters.iops {
         tags.insert(IOPS_PER_GIB, iops.to_string());
@@ -67,7 +67,7 @@ pub fn for_parameters(
 }
 
 /// The part of [`for_volume`] that comes from `--extra-tags`.
-pub fn extra(names: Names, flags: &VolumeFlags) -> Result<(Tags, Vec<String>), String> {
+pub fn extra(names: Names, flags: &VolumeFlags) -> Result<(Tags, Vec<String>), Mistake> {
     render(extra_tags(flags), names, flags)
 }
 
@@ -80,13 +80,13 @@ fn render(
     user_tags: impl Iterator<Item = UserTag>,
     names: Names,
     flags: &VolumeFlags,
-) -> Result<(Tags, Vec<String>), String> {
+) -> Result<(Tags, Vec<String>), Mistake> {
     let (mut tags, mut dropped) = (Tags::new(), Vec::new());
     for tag in user_tags {
         match tag.value(names).map_err(|problem| format!("{}: {problem}", tag.origin)) {
             Ok(value) => _ = tags.insert(tag.key, value),
             Err(problem) if flags.warn_on_invalid_tag => dropped.push(problem),
-            Err(problem) => return Err(problem),
+            Err(problem) => return Err(problem.into()),
         }
     }
     Ok((tags, dropped))

@@ -1,6 +1,6 @@
 //! One tag as a user wrote it.
 
-use provisioner_lib::aws::Tags;
+use provisioner_lib::{aws::Tags, parameters::Mistake};
 
 use super::template::{Names, Template};
 use crate::model::tags::VOLUME_NAME;
@@ -19,26 +19,28 @@ pub struct UserTag {
 
 impl UserTag {
     /// Checks all that does not depend on a claim.
-    pub fn parse(&self) -> Result<Template, String> {
+    pub fn parse(&self) -> Result<Template, Mistake> {
         check_key(&self.key)?;
         self.template.parse().map_err(|problem| self.bad_template(problem))
     }
 
-    pub fn value(&self, names: Names) -> Result<String, String> {
+    pub fn value(&self, names: Names) -> Result<String, Mistake> {
         let value = self.parse()?.render(names).map_err(|problem| self.bad_template(problem))?;
-        Tags::check_pair(&self.key, &value).map_err(|error| error.to_string())?;
+        Tags::check_pair(&self.key, &value)?;
         Ok(value)
     }
 
-    fn bad_template(&self, problem: String) -> String {
-        format!("mend the template of the tag {:?}: {problem}", self.key)
+    fn bad_template(&self, problem: Mistake) -> Mistake {
+        format!("mend the template of the tag {:?}: {problem}", self.key).into()
     }
 }
 
 /// Refuses a key that is not the user's to set or remove.
-pub fn check_key(key: &str) -> Result<(), String> {
+pub fn check_key(key: &str) -> Result<(), Mistake> {
     if RESERVED_KEYS.contains(&key) || RESERVED_PREFIXES.iter().any(|it| key.starts_with(it)) {
-        return Err(format!("the tag {key:?} is reserved for the driver; choose another key"));
+        return Err(
+            format!("the tag {key:?} is reserved for the driver; choose another key").into()
+        );
     }
-    Tags::check_pair(key, "").map_err(|error| error.to_string())
+    Ok(Tags::check_pair(key, "")?)
 }

@@ -86,8 +86,8 @@ async fn a_mistake_gets_a_warning_with_the_remedy_and_no_volume() {
     let many = |mode: &str| json!({"accessModes": ["ReadWriteMany"], "volumeMode": mode});
     let cases = [
         (json!({"encrpyted": "true"}), plain(), r#"did you mean "encrypted"?"#),
-        (json!({"encrypted": "yes please"}), plain(), r#"encrypted is "yes please"; write "true""#),
-        (json!({"iops": "99999999999"}), plain(), "iops is \"99999999999\"; write a whole number"),
+        (json!({"encrypted": "yes please"}), plain(), r#"encrypted: "yes please" is neither true"#),
+        (json!({"iops": "99999999999"}), plain(), "iops: \"99999999999\" is not a whole number"),
         (
             json!({"fstype": "xfs", "bytesPerInode": "1"}),
             plain(),

@@ -12,8 +12,17 @@ use provisioner_lib::{
 use super::{replies, request};
 use crate::model::{FileSystem, Order};
 
-/// The outer error is from the last check before sending; the call has then had no effect.
-type Checked<T> = Result<Result<T, aws::Error>, Error>;
+/// What became of a call that passed its last check and was sent.
+pub enum Answer<T = ()> {
+    Done(T),
+    Failed(aws::Error),
+}
+
+impl<T> From<Result<T, aws::Error>> for Answer<T> {
+    fn from(outcome: Result<T, aws::Error>) -> Self {
+        outcome.map_or_else(Self::Failed, Self::Done)
+    }
+}
 
 pub struct Api {
     pub account: Account,
@@ -32,11 +41,11 @@ impl Api {
         subnet: &str,
         token: &str,
         check: impl FnMut() -> C,
-    ) -> Checked<Option<FileSystem>> {
+    ) -> Result<Answer<Option<FileSystem>>, Error> {
         let request = || request::create(order).subnet_ids(subnet).client_request_token(token);
         let send = || request().send_with(&self.client);
         let reply = self.account.call_checked(CREATE_FILE_SYSTEM, check, send).await?;
-        Ok(reply.map(|reply| reply.file_system.and_then(replies::file_system)))
+        Ok(reply.map(|reply| reply.file_system.and_then(replies::file_system)).into())
     }
 
     pub async fn grow<C: Future<Output = Result<(), Error>>>(
@@ -44,20 +53,21 @@ impl Api {
         id: &str,
         gib: i32,
         check: impl FnMut() -> C,
-    ) -> Checked<()> {
+    ) -> Result<Answer, Error> {
         let send =
             || self.client.update_file_system().file_system_id(id).storage_capacity(gib).send();
-        Ok(self.account.call_checked(UPDATE_FILE_SYSTEM, check, send).await?.map(drop))
+        Ok(self.account.call_checked(UPDATE_FILE_SYSTEM, check, send).await?.map(drop).into())
     }
 
-    pub async fn delete(&self, clearance: &Clearance) -> Checked<()> {
+    pub async fn delete(&self, clearance: &Clearance) -> Result<Answer, Error> {
         let send =
             || self.client.delete_file_system().file_system_id(clearance.storage_id()).send();
         Ok(self
             .account
             .call_checked(DELETE_FILE_SYSTEM, || clearance.confirm(), send)
             .await?
-            .map(drop))
+            .map(drop)
+            .into())
     }
 
     pub async fn list(self: Arc<Self>) -> Result<Vec<FileSystem>, aws::Error> {

@@ -7,5 +7,5 @@ mod replies;
 mod request;
 
 pub use account::{Fsx, Watch};
-pub use api::Api;
+pub use api::{Answer, Api};
 pub use flags::Timing;

@@ -1,5 +1,7 @@
 //! The sizes that FSx offers.
 
+use provisioner_lib::parameters::Mistake;
+
 pub const GIB: u64 = 1 << 30;
 
 // Deployment types.
@@ -24,7 +26,7 @@ pub struct Tier {
 
 impl Tier {
     /// The smallest size, in GiB, that holds `bytes`, unless that is over `limit_bytes`.
-    pub fn round_up(&self, bytes: u64, limit_bytes: Option<u64>) -> Result<i32, String> {
+    pub fn round_up(&self, bytes: u64, limit_bytes: Option<u64>) -> Result<i32, Mistake> {
         let wanted = bytes.div_ceil(GIB).max(1);
         let (small, step) = self.steps();
         let gib = small.iter().copied().find(|size| wanted <= *size);
@@ -33,9 +35,11 @@ impl Tier {
             return Err(format!(
                 "the smallest file system that holds the request has {gib} GiB, which is over the \
                  claim's storage limit"
-            ));
+            )
+            .into());
         }
-        gib.try_into().map_err(|_| format!("{gib} GiB is more than any file system can have"))
+        gib.try_into()
+            .map_err(|_| format!("{gib} GiB is more than any file system can have").into())
     }
 
     /// A few small sizes, and the step of which all others are multiples.
@@ -89,7 +93,11 @@ mod tests {
     fn rounding_respects_the_claims_limit_and_never_overflows() {
         let scratch = tier("SCRATCH_2", "SSD", None, false);
         assert_eq!(scratch.round_up(GIB, Some(1200 * GIB)), Ok(1200));
-        assert!(scratch.round_up(GIB, Some(1200 * GIB - 1)).unwrap_err().contains("limit"));
-        assert!(scratch.round_up(u64::MAX, None).unwrap_err().contains("more than any"));
+        assert!(
+            scratch.round_up(GIB, Some(1200 * GIB - 1)).unwrap_err().to_string().contains("limit")
+        );
+        assert!(
+            scratch.round_up(u64::MAX, None).unwrap_err().to_string().contains("more than any")
+        );
     }
 }

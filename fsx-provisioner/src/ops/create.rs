@@ -13,6 +13,7 @@ use tokio::time::sleep;
 
 use super::attempt::Provision;
 use crate::{
+    fsx::Answer,
     model::{FileSystem, GIB, Order, State},
     plan,
 };
@@ -74,8 +75,9 @@ impl Provision<'_> {
                 self.progress.save(self.request).await?;
             }
             let mismatch = match self.send(&order, subnet, &token).await? {
-                Err(error) if error.class() == Class::TokenMismatch => error,
-                outcome => return outcome.map_err(aws::Error::into_backend_error),
+                Answer::Done(fs) => return Ok(fs),
+                Answer::Failed(error) if error.class() == Class::TokenMismatch => error,
+                Answer::Failed(error) => return Err(error.into_backend_error()),
             };
             if let Some(fs) = self.look_behind(&mismatch).await.map_err(Error::unknown)? {
                 return Ok(fs);
@@ -85,10 +87,13 @@ impl Provision<'_> {
         let token = format!("{}-{:016x}", self.request.volume_name(), fastrand::u64(..));
         self.progress.token = Some(token.clone());
         self.progress.save(self.request).await?;
-        self.send(&order, subnet, &token).await?.map_err(|error| match error.class() {
-            Class::TokenMismatch => Error::invalid(error),
-            _ => error.into_backend_error(),
-        })
+        match self.send(&order, subnet, &token).await? {
+            Answer::Done(fs) => Ok(fs),
+            Answer::Failed(error) if error.class() == Class::TokenMismatch => {
+                Err(Error::invalid(error))
+            }
+            Answer::Failed(error) => Err(error.into_backend_error()),
+        }
     }
 
     /// FSx has one code for a token that made a file system with other parameters, for a spent
@@ -106,13 +111,12 @@ impl Provision<'_> {
         self.adopt().await
     }
 
-    /// The outer error is ours, and the inner one AWS's.
     async fn send(
         &self,
         order: &Order,
         subnet: &str,
         token: &str,
-    ) -> Result<Result<FileSystem, aws::Error>, Error> {
+    ) -> Result<Answer<FileSystem>, Error> {
         let name = self.request.volume_name();
         // The wait in the limiter may have outlasted the token, or the claim.
         let check = || async {
@@ -123,7 +127,7 @@ impl Provision<'_> {
         };
         let creation = self.fsx.inventory.creating(name);
         match self.fsx.api.create(order, subnet, token, check).await {
-            Ok(Ok(fs)) => {
+            Ok(Answer::Done(fs)) => {
                 let fs =
                     fs.ok_or_else(|| Error::unknown("CreateFileSystem named no file system"))?;
                 creation.created(fs.clone());
@@ -131,13 +135,13 @@ impl Provision<'_> {
                 if fs.created.is_some_and(|time| time.elapsed().unwrap_or_default() < FRESH_REPLY) {
                     self.vouch(&fs);
                 }
-                Ok(Ok(fs))
+                Ok(Answer::Done(fs))
             }
             // Left unsettled, the creation makes the next look-up wait for a listing.
-            Ok(Err(error)) if error.may_have_taken_effect() => Ok(Err(error)),
-            Ok(Err(error)) => {
+            Ok(Answer::Failed(error)) if error.may_have_taken_effect() => Ok(Answer::Failed(error)),
+            Ok(Answer::Failed(error)) => {
                 creation.refused();
-                Ok(Err(error))
+                Ok(Answer::Failed(error))
             }
             Err(refusal) => {
                 creation.refused();

@@ -4,7 +4,7 @@ use provisioner_lib::{Clearance, Error, aws::Class};
 use tokio::time::Instant;
 
 use crate::{
-    fsx::Fsx,
+    fsx::{Answer, Fsx},
     model::{FileSystem, State},
 };
 
@@ -38,10 +38,12 @@ async fn begin(fsx: &Fsx, clearance: &Clearance) -> Result<Removal, Error> {
     let mut was_at_rest = false;
     loop {
         let refusal = match fsx.api.delete(clearance).await? {
-            Ok(()) => return Ok(Removal::Removed),
-            Err(error) if error.class() == Class::NotFound => return Ok(Removal::NotFound),
-            Err(error) if error.class() == Class::Invalid => error,
-            Err(error) => return Err(error.into_backend_error()),
+            Answer::Done(()) => return Ok(Removal::Removed),
+            Answer::Failed(error) if error.class() == Class::NotFound => {
+                return Ok(Removal::NotFound);
+            }
+            Answer::Failed(error) if error.class() == Class::Invalid => error,
+            Answer::Failed(error) => return Err(error.into_backend_error()),
         };
         let once_created = |fs: Option<&FileSystem>| {
             Some(fs.map(|fs| fs.state.clone())).filter(|state| *state != Some(State::Creating))

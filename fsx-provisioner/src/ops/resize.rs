@@ -9,10 +9,11 @@ use provisioner_lib::{
     Error, ProvisionedVolume, Resize, ResizeProgress, Resized,
     aws::{self, Class},
     cloud::CallError,
+    parameters::Mistake,
 };
 
 use crate::{
-    fsx::Fsx,
+    fsx::{Answer, Fsx},
     model::{FileSystem, GIB, Growth, Progress, State, tier::SCRATCH_1},
 };
 
@@ -44,11 +45,13 @@ impl Expansion<'_> {
         if let Some(has) = holds_enough(&fs) {
             return Ok(Resized::new(has));
         }
-        let gib = self.next_size(&fs, bytes).map_err(Error::invalid)?;
+        let gib = self.next_size(&fs, bytes)?;
         self.check_turn(&fs, gib, resize.may_resend)?;
 
         let sent = self.fsx.api.grow(self.id, gib, || self.volume.confirm()).await?;
-        sent.map_err(|error| self.refusal(error, &fs))?;
+        if let Answer::Failed(error) = sent {
+            return Err(self.refusal(error, &fs));
+        }
         if u64::from(gib.unsigned_abs()) > bytes.div_ceil(GIB) {
             let message =
                 format!("Growing to {gib} GiB, the next size that FSx offers; all of it is billed");
@@ -80,15 +83,15 @@ impl Expansion<'_> {
         self.fsx.watch(self.id).until(look).await
     }
 
-    fn next_size(&self, fs: &FileSystem, bytes: u64) -> Result<i32, String> {
+    fn next_size(&self, fs: &FileSystem, bytes: u64) -> Result<i32, Mistake> {
         let id = self.id;
         match fs.tier.as_ref().filter(|_| fs.gib.is_some()) {
             None => {
-                Err(format!("{id} is not a Lustre file system with a capacity that can be set"))
+                Err(format!("{id} is not a Lustre file system with a capacity that can be set").into())
             }
             Some(tier) if tier.deployment == SCRATCH_1 => Err(format!(
                 "{id} is of deploymentType SCRATCH_1, which FSx cannot grow; copy its data to a larger claim"
-            )),
+            ).into()),
             Some(tier) => tier.round_up(bytes, None),
         }
     }

@@ -16,10 +16,10 @@ pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<(Order, Ne
         request.warn("ParameterIgnored", &in_class(warning));
     }
     let Parameters { network, settings, tags } =
-        reading.parameters.map_err(|problem| Error::invalid(in_class(problem)))?;
+        reading.parameters.map_err(|problem| Error::invalid(in_class(problem.to_string())))?;
     let claim = request.claim();
     check_access_modes(claim)?;
-    let gib = settings.tier().round_up(claim.bytes, claim.limit_bytes).map_err(Error::invalid)?;
+    let gib = settings.tier().round_up(claim.bytes, claim.limit_bytes)?;
     let tags = tags::combine(request.volume_name(), extra_tags, &tags)
         .map_err(|problem| Error::invalid(in_class(format!("with --extra-tags, {problem}"))))?;
     Ok((Order { gib, security_groups: network.security_groups.clone(), tags, settings }, network))

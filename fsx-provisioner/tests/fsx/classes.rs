@@ -165,7 +165,7 @@ async fn an_unknown_key_gets_a_warning_and_does_not_block() {
     let _replica = fixture.start(&[]).await;
     fixture.claim_with("data", json!({"deploymenttype": "SCRATCH_2"}), sized("1Gi")).await;
     let event =
-        fixture.event("data", "ParameterIgnored", "nearest known one is deploymentType").await;
+        fixture.event("data", "ParameterIgnored", r#"did you mean "deploymentType"?"#).await;
     assert_eq!(event["type"], "Warning");
     let fs = fixture.aws.file_system(&fixture.handle("data").await).unwrap();
     assert_eq!(fs.deployment_type(), Some("SCRATCH_1"));

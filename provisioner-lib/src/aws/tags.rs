@@ -5,6 +5,8 @@ use std::{
     str::FromStr,
 };
 
+use crate::parameters::Mistake;
+
 const MAX_TAGS: usize = 50;
 const MAX_KEY_CHARS: usize = 128;
 const MAX_VALUE_CHARS: usize = 256;
@@ -31,6 +33,12 @@ pub struct Tags(BTreeMap<String, String>);
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct TagError(String);
+
+impl From<TagError> for Mistake {
+    fn from(error: TagError) -> Self {
+        error.0.into()
+    }
+}
 
 impl Tags {
     /// No tags.

@@ -89,7 +89,7 @@ impl Check {
                     path.display().to_string()
                 };
                 match read(path)
-                    .map_err(|error| error.to_string())
+                    .map_err(|error| error.to_string().into())
                     .and_then(|bytes| manifest::read(&bytes))
                 {
                     Ok(found) => manifests

@@ -3,7 +3,10 @@
 use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
-use crate::text::{hint, is_dns_subdomain};
+use crate::{
+    parameters::Mistake,
+    text::{hint, is_dns_subdomain},
+};
 
 const FIELDS: [&str; 10] = [
     "allowVolumeExpansion",
@@ -35,7 +38,7 @@ impl From<StorageClass> for Manifest {
     }
 }
 
-pub fn read(bytes: &[u8]) -> Result<Vec<Manifest>, String> {
+pub fn read(bytes: &[u8]) -> Result<Vec<Manifest>, Mistake> {
     // Files joined with `cat` have a byte-order mark at the start of each.
     let text = decode(bytes)?.replace('\u{feff}', "");
     let json: Result<Vec<Value>, _> =
@@ -49,7 +52,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<Manifest>, String> {
 }
 
 /// Windows PowerShell redirects output as UTF-16, which kubectl reads too.
-fn decode(bytes: &[u8]) -> Result<String, String> {
+fn decode(bytes: &[u8]) -> Result<String, Mistake> {
     let unit = match bytes {
         [0xff, 0xfe, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] => u16::from_be_bytes,
@@ -57,7 +60,7 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
             return String::from_utf8(bytes.into()).map_err(|error| {
                 let line =
                     bytes[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-                format!("line {line} is not UTF-8; save the file as UTF-8")
+                format!("line {line} is not UTF-8; save the file as UTF-8").into()
             });
         }
     };
@@ -213,8 +216,9 @@ mod tests {
 
     #[test]
     fn an_unreadable_file_gets_a_line_number_and_is_not_quoted() {
-        let error = read(b"kind: Secret\nstringData: {password: hunter2\n---\n").err().unwrap();
+        let error =
+            read(b"kind: Secret\nstringData: {password: hunter2\n---\n").err().unwrap().to_string();
         assert!(error.contains("line") && !error.contains("hunter2"), "{error}");
-        assert!(read(b"a: b\nc: \xe9\n").err().unwrap().contains("line 2"));
+        assert!(read(b"a: b\nc: \xe9\n").err().unwrap().to_string().contains("line 2"));
     }
 }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::reader::Reader;
+use provisioner_lib::parameters::{Mistake, Reader};
+
+use super::values::switch;
 
 const BIG_ALLOC: &str = "ext4BigAlloc";
 const CLUSTER_SIZE: &str = "ext4ClusterSize";
@@ -14,27 +16,22 @@ const SWITCHES: [&str; 2] = [BIG_ALLOC, "ext4EncryptionSupport"];
 pub struct Format(BTreeMap<&'static str, String>);
 
 impl Format {
-    pub(super) fn read(reader: &mut Reader) -> Result<Self, String> {
+    pub(super) fn read(reader: &mut Reader) -> Self {
         let mut options = BTreeMap::new();
         for key in SIZES {
-            // The value ends up on a command line that runs as root.
-            let plain =
-                |text: &str| text.chars().all(|c| c.is_ascii_alphanumeric()).then(|| text.into());
-            options.extend(
-                reader.parse(key, "only letters and digits", plain)?.map(|size| (key, size)),
-            );
+            options.extend(reader.read(key, plain).map(|size| (key, size)));
         }
         for key in SWITCHES {
-            options.extend(reader.is_on(key)?.then(|| (key, "true".into())));
+            options.extend((reader.read(key, switch) == Some(true)).then(|| (key, "true".into())));
         }
         if options.contains_key(CLUSTER_SIZE) && !options.contains_key(BIG_ALLOC) {
-            return Err(reader.fault(CLUSTER_SIZE, &format!("needs {BIG_ALLOC}: \"true\"")));
+            reader.refuse(CLUSTER_SIZE, format!("it needs {BIG_ALLOC}: \"true\""));
         }
-        Ok(Self(options))
+        Self(options)
     }
 
     /// The PV's volume attributes for this file system, or for a block volume if there is none.
-    pub fn attributes(&self, fs_type: Option<&str>) -> Result<BTreeMap<String, String>, String> {
+    pub fn attributes(&self, fs_type: Option<&str>) -> Result<BTreeMap<String, String>, Mistake> {
         let is_supported = |key: &str| match fs_type {
             None | Some("ntfs") => false,
             Some("xfs") => matches!(key, "blockSize" | "inodeSize"),
@@ -45,8 +42,15 @@ impl Format {
             let target = fs_type.unwrap_or("volumeMode: Block");
             return Err(format!(
                 "StorageClass parameter {key} does not apply to {target}; use a class without it"
-            ));
+            )
+            .into());
         }
         Ok(self.0.iter().map(|(key, value)| (key.to_lowercase(), value.clone())).collect())
     }
+}
+
+/// The value ends up on a command line that runs as root.
+fn plain(text: &str) -> Result<String, Mistake> {
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric());
+    Ok(is_plain.then(|| text.into()).ok_or(format!("{text:?} must be only letters and digits"))?)
 }

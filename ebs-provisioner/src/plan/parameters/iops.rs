@@ -1,6 +1,6 @@
 //! How many IOPS a volume of a given size gets.
 
-use super::reader::Reader;
+use provisioner_lib::parameters::{Mistake, Reader};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Iops {
@@ -9,11 +9,12 @@ pub enum Iops {
 }
 
 impl Iops {
-    pub(super) fn read(reader: &mut Reader) -> Result<Option<Self>, String> {
-        match (reader.number("iops")?, reader.number("iopsPerGB")?) {
-            (Some(_), Some(_)) => Err(reader.fault("iops", "and iopsPerGB are both set; keep one")),
-            (total, per_gib) => Ok(total.map(Self::Total).or(per_gib.map(Self::PerGib))),
+    pub(super) fn read(reader: &mut Reader) -> Option<Self> {
+        let (total, per_gib) = (reader.number("iops"), reader.number("iopsPerGB"));
+        if total.is_some() && per_gib.is_some() {
+            reader.refuse("iops", "iopsPerGB is set too; keep one");
         }
+        total.map(Self::Total).or(per_gib.map(Self::PerGib))
     }
 
     pub fn asked(self, gib: i32) -> i64 {
@@ -30,7 +31,7 @@ impl Iops {
         volume_type: &str,
         gib: i32,
         raise_low: bool,
-    ) -> Result<i32, String> {
+    ) -> Result<i32, Mistake> {
         let asked = self.asked(gib);
         let (least, most, most_per_gib) = match volume_type {
             "gp3" => (3_000, 80_000, 500),
@@ -41,7 +42,7 @@ impl Iops {
         let iops = asked.min(most_per_gib.saturating_mul(gib.into()).clamp(least, most));
         let iops = if raise_low { iops.max(least) } else { iops };
         let overflow =
-            |_| format!("parameter iopsPerGB gives {asked} IOPS for {gib} GiB; lower it");
+            |_| format!("parameter iopsPerGB gives {asked} IOPS for {gib} GiB; lower it").into();
         i32::try_from(iops).map_err(overflow)
     }
 }
@@ -64,6 +65,12 @@ mod tests {
         ] {
             assert_eq!(asked.within_limits(kind, gib, raise), Ok(expected), "{kind} {asked:?}");
         }
-        assert!(PerGib(i32::MAX).within_limits("gp9", 2, false).unwrap_err().contains("iopsPerGB"));
+        assert!(
+            PerGib(i32::MAX)
+                .within_limits("gp9", 2, false)
+                .unwrap_err()
+                .to_string()
+                .contains("iopsPerGB")
+        );
     }
 }

@@ -2,18 +2,21 @@
 
 mod format;
 mod iops;
-mod reader;
+mod values;
 
 use std::collections::BTreeMap;
 
 pub use format::Format;
 pub use iops::Iops;
-use reader::Reader;
+use provisioner_lib::parameters::{Mistake, Reader};
+use values::{switch, tags, word};
 
 use super::user_tag::{UserTag, check_key};
 
 /// EC2's own default is gp2.
 const DEFAULT_TYPE: &str = "gp3";
+const STORAGE_CLASS: &str = "StorageClass";
+const ATTRIBUTES_CLASS: &str = "VolumeAttributesClass";
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Parameters {
@@ -32,60 +35,74 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    pub fn of_class(parameters: &BTreeMap<String, String>) -> Result<Self, String> {
-        let mut reader = Reader::new("StorageClass", parameters);
-        // The framework reads the first, and the second has no effect any more.
-        reader.ignore(["fsType", "blockExpress"]);
-        let kms_key = reader.text("kmsKeyId")?;
+    pub fn of_class(parameters: &BTreeMap<String, String>) -> Result<Self, Mistake> {
+        let reader = &mut Reader::any_case(parameters);
+        let kms_key = reader.text("kmsKeyId");
         let parameters = Self {
-            volume_type: reader.word("type")?,
-            iops: Iops::read(&mut reader)?,
-            raise_low_iops: reader.is_on("allowAutoIOPSPerGBIncrease")?,
-            rescale_iops_on_resize: reader.switch("allowAutoIOPSIncreaseOnModify")?,
-            throughput: reader.number("throughput")?,
-            encrypted: reader.is_on("encrypted")? || kms_key.is_some(),
+            volume_type: reader.read("type", word),
+            iops: Iops::read(reader),
+            raise_low_iops: reader.read("allowAutoIOPSPerGBIncrease", switch) == Some(true),
+            rescale_iops_on_resize: reader.read("allowAutoIOPSIncreaseOnModify", switch),
+            throughput: reader.number("throughput"),
+            encrypted: reader.read("encrypted", switch) == Some(true) || kms_key.is_some(),
             kms_key,
-            initialization_rate: reader.number("volumeInitializationRate")?,
-            block_attach_until_initialized: reader.is_on("blockAttachUntilInitialized")?,
-            format: Format::read(&mut reader)?,
-            tags: reader.tags()?,
+            initialization_rate: reader.number("volumeInitializationRate"),
+            block_attach_until_initialized: reader.read("blockAttachUntilInitialized", switch)
+                == Some(true),
+            format: Format::read(reader),
+            tags: tags(reader, STORAGE_CLASS),
         };
-        reader.finish().map(|()| parameters)
+        // The framework reads the first, and the second has no effect any more.
+        finish(reader, STORAGE_CLASS, &["fsType", "blockExpress"]).map(|()| parameters)
     }
 
     /// Lets a VolumeAttributesClass override the StorageClass.
-    pub fn with_attributes(mut self, class: &BTreeMap<String, String>) -> Result<Self, String> {
-        let mut reader = Reader::new("VolumeAttributesClass", class);
-        self.volume_type = reader.word("type")?.or(reader.word("volumeType")?).or(self.volume_type);
-        self.iops = Iops::read(&mut reader)?.or(self.iops);
-        self.throughput = reader.number("throughput")?.or(self.throughput);
+    pub fn with_attributes(mut self, class: &BTreeMap<String, String>) -> Result<Self, Mistake> {
+        let reader = &mut Reader::any_case(class);
+        let volume_type = reader.read("type", word).or(reader.read("volumeType", word));
+        self.volume_type = volume_type.or(self.volume_type);
+        self.iops = Iops::read(reader).or(self.iops);
+        self.throughput = reader.number("throughput").or(self.throughput);
         self.rescale_iops_on_resize =
-            reader.switch("allowAutoIOPSIncreaseOnModify")?.or(self.rescale_iops_on_resize);
+            reader.read("allowAutoIOPSIncreaseOnModify", switch).or(self.rescale_iops_on_resize);
         for (_, key) in reader.family("tagDeletion_1") {
             self.tags.retain(|tag| tag.key != key);
         }
-        self.tags.extend(reader.tags()?);
-        reader.finish().map(|()| self)
+        self.tags.extend(tags(reader, ATTRIBUTES_CLASS));
+        finish(reader, ATTRIBUTES_CLASS, &[]).map(|()| self)
     }
 
     /// The keys of the tags that a VolumeAttributesClass takes off a volume.
-    pub fn tag_deletions(class: &BTreeMap<String, String>) -> Result<Vec<String>, String> {
-        let mut reader = Reader::new("VolumeAttributesClass", class);
-        let keys = reader.family("tagDeletion_1").into_iter().filter(|(_, key)| !key.is_empty());
-        keys.map(|(parameter, key)| match check_key(key) {
+    pub fn tag_deletions(class: &BTreeMap<String, String>) -> Result<Vec<String>, Mistake> {
+        let deletions = Reader::any_case(class).family("tagDeletion_1").into_iter();
+        let checked = |(parameter, key): (&str, &str)| match check_key(key) {
             Ok(()) => Ok(key.into()),
-            Err(problem) => Err(reader.fault(parameter, &format!("is refused: {problem}"))),
-        })
-        .collect()
+            Err(problem) => {
+                Err(format!("{ATTRIBUTES_CLASS} parameter {parameter}: {problem}").into())
+            }
+        };
+        deletions.filter(|(_, key)| !key.is_empty()).map(checked).collect()
     }
 
-    pub fn iops_for(&self, gib: i32) -> Result<Option<i32>, String> {
+    pub fn iops_for(&self, gib: i32) -> Result<Option<i32>, Mistake> {
         let limited = |iops: Iops| iops.within_limits(self.volume_type(), gib, self.raise_low_iops);
         self.iops.map(limited).transpose()
     }
 
     pub fn volume_type(&self) -> &str {
         self.volume_type.as_deref().unwrap_or(DEFAULT_TYPE)
+    }
+}
+
+/// Fails with the first bad value, or else the first unknown key.
+fn finish(reader: &Reader, kind: &str, ignored: &[&str]) -> Result<(), Mistake> {
+    let is_ignored = |key: &str| ignored.iter().any(|it| it.eq_ignore_ascii_case(key));
+    match (reader.mistakes().first(), reader.unknown().find(|(key, _)| !is_ignored(key))) {
+        (Some(mistake), _) => Err(format!("{kind} parameter {mistake}").into()),
+        (_, Some((key, hint))) => {
+            Err(format!("{kind} parameter {key:?} is unknown; {hint}").into())
+        }
+        (None, None) => Ok(()),
     }
 }
 
@@ -99,7 +116,7 @@ mod tests {
         pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect()
     }
 
-    fn class(pairs: &[(&str, &str)]) -> Result<Parameters, String> {
+    fn class(pairs: &[(&str, &str)]) -> Result<Parameters, Mistake> {
         Parameters::of_class(&map(pairs))
     }
 
@@ -121,20 +138,20 @@ mod tests {
         for (pairs, expected) in [
             (&[("encrpyted", "true")][..], r#""encrpyted" is unknown; did you mean "encrypted"?"#),
             (&[("tagSpec_1", "a=b")], r#"did you mean "tagSpecification_1"?"#),
-            (&[("colour", "red")], "the known ones are"),
+            (&[("colour", "red")], "expected one of"),
             (
                 &[("encrypted", "yes please")],
-                r#"encrypted is "yes please"; write "true" or "false""#,
+                r#"encrypted: "yes please" is neither true nor false"#,
             ),
-            (&[("iops", "99999999999")], "write a whole number from 1 to 2147483647"),
-            (&[("throughput", "-1")], "throughput is \"-1\""),
+            (&[("iops", "99999999999")], "not a whole number from 0 to 2147483647"),
+            (&[("throughput", "-1")], "throughput: \"-1\""),
             (&[("iops", "1"), ("iopsPerGB", "1")], "keep one"),
             (&[("type", "gp2"), ("Type", "gp3")], "keep one"),
             (&[("blockSize", "4096 -F")], "letters and digits"),
             (&[("ext4ClusterSize", "16384")], "ext4BigAlloc"),
             (&[("tagSpecification_1", "team")], "tagSpecification_1"),
         ] {
-            let message = class(pairs).unwrap_err();
+            let message = class(pairs).unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
         }
     }
@@ -146,7 +163,8 @@ mod tests {
             [("volumeType", "io1"), ("type", "io2"), ("iops", "500"), ("tagDeletion_1", "old")];
         let merged = base().with_attributes(&map(&attributes));
         assert_eq!(merged, class(&[("type", "io2"), ("iops", "500")]));
-        let refusal = base().with_attributes(&map(&[("encrypted", "true")])).unwrap_err();
+        let refusal =
+            base().with_attributes(&map(&[("encrypted", "true")])).unwrap_err().to_string();
         assert!(refusal.contains("VolumeAttributesClass parameter \"encrypted\""), "{refusal}");
     }
 
@@ -158,7 +176,7 @@ mod tests {
             pairs in btree_map("iops|IOPSperGB|encrypted|blockSize|tagSpecification.?|.{0,20}", ".{0,12}|[0-9]{1,12}", 0..4)
         ) {
             if let Err(message) = Parameters::of_class(&pairs) {
-                prop_assert!(message.starts_with("StorageClass parameter"), "{message}");
+                prop_assert!(message.to_string().starts_with("StorageClass parameter"), "{message}");
             }
         }
 
@@ -168,7 +186,7 @@ mod tests {
         ) {
             let refusals = [Parameters::default().with_attributes(&pairs).err(), Parameters::tag_deletions(&pairs).err()];
             for message in refusals.into_iter().flatten() {
-                prop_assert!(message.starts_with("VolumeAttributesClass parameter"), "{message}");
+                prop_assert!(message.to_string().starts_with("VolumeAttributesClass parameter"), "{message}");
             }
         }
     }

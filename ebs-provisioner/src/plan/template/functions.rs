@@ -2,6 +2,8 @@
 
 use std::cmp::Ordering;
 
+use provisioner_lib::parameters::Mistake;
+
 use super::tree::Value::{self, *};
 
 #[rustfmt::skip]
@@ -10,10 +12,10 @@ pub const NAMES: [&str; 20] = [
     "and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "slice", "print", "printf",
 ];
 
-pub fn call(name: &str, arguments: &[Value]) -> Result<Value, String> {
+pub fn call(name: &str, arguments: &[Value]) -> Result<Value, Mistake> {
     apply(name, arguments).ok_or_else(|| {
         let arguments: Vec<_> = arguments.iter().map(quoted).collect();
-        format!("{name} cannot take the arguments [{}]", arguments.join(" "))
+        format!("{name} cannot take the arguments [{}]", arguments.join(" ")).into()
     })
 }
 

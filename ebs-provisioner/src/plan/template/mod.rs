@@ -8,6 +8,8 @@ mod tree;
 
 use std::str::FromStr;
 
+use provisioner_lib::parameters::Mistake;
+
 pub use tree::Names;
 use tree::{Expression, Node, Value};
 
@@ -17,15 +19,15 @@ const MAX_BYTES: usize = 16 * 1024;
 pub struct Template(Vec<Node>);
 
 impl FromStr for Template {
-    type Err = String;
+    type Err = Mistake;
 
-    fn from_str(source: &str) -> Result<Self, String> {
+    fn from_str(source: &str) -> Result<Self, Mistake> {
         parse::parse(token::split(source)?).map(Self)
     }
 }
 
 impl Template {
-    pub fn render(&self, names: Names) -> Result<String, String> {
+    pub fn render(&self, names: Names) -> Result<String, Mistake> {
         let mut run = Run { names, variables: Vec::new(), output: String::new() };
         run.nodes(&self.0).map(|()| run.output)
     }
@@ -39,7 +41,7 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn nodes(&mut self, nodes: &'a [Node]) -> Result<(), String> {
+    fn nodes(&mut self, nodes: &'a [Node]) -> Result<(), Mistake> {
         for node in nodes {
             match node {
                 Node::Text(text) => self.output += text,
@@ -59,7 +61,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn value(&self, expression: &Expression) -> Result<Value, String> {
+    fn value(&self, expression: &Expression) -> Result<Value, Mistake> {
         match expression {
             Expression::Literal(value) => Ok(value.clone()),
             Expression::Field(field) => Ok(Value::Text(field(self.names).into())),
@@ -67,11 +69,11 @@ impl<'a> Run<'a> {
                 let found = self.variables.iter().rfind(|(other, _)| other == name);
                 found
                     .map(|(_, value)| value.clone())
-                    .ok_or_else(|| format!("{name} has no value here"))
+                    .ok_or_else(|| format!("{name} has no value here").into())
             }
             // These stop at the argument that decides, so that it can guard the next.
             Expression::Call(name @ ("and" | "or"), arguments) => {
-                let mut last = Err(format!("{name} needs an argument"));
+                let mut last = Err(format!("{name} needs an argument").into());
                 for argument in arguments {
                     let value = self.value(argument)?;
                     if value.is_true() == (*name == "or") {
@@ -90,7 +92,7 @@ impl<'a> Run<'a> {
     }
 }
 
-fn check_length(text: &str) -> Result<(), String> {
+fn check_length(text: &str) -> Result<(), Mistake> {
     if text.len() > MAX_BYTES { Err("its result is too long".into()) } else { Ok(()) }
 }
 
@@ -100,7 +102,7 @@ mod tests {
 
     use super::*;
 
-    fn render(source: &str, claim: &str) -> Result<String, String> {
+    fn render(source: &str, claim: &str) -> Result<String, Mistake> {
         source.parse::<Template>()?.render(Names {
             claim,
             namespace: "ns-prod-abc",
@@ -153,7 +155,7 @@ mod tests {
             (&format!("{{{{ {} }}}}", "(".repeat(100_000)), "too long"),
             (&doubling, "too long"),
         ] {
-            let message = render(source, "data").unwrap_err();
+            let message = render(source, "data").unwrap_err().to_string();
             assert!(message.contains(expected), "{message}");
         }
     }
@@ -167,7 +169,7 @@ mod tests {
             noise in r#"\{\{( |\{\{|\}\}|-|\(|\)|\||if|else|end|substring|printf|field|"é%9.9s"|"|-?[0-9]{1,20}|\.PVCName|.){0,12}\}\}"#,
         ) {
             prop_assert_eq!(render("{{ .PVCName }}", &name), Ok(name.clone()));
-            prop_assert!(render(&noise, &name).map_or_else(|problem| !problem.is_empty(), |text| text.len() <= MAX_BYTES));
+            prop_assert!(render(&noise, &name).map_or_else(|problem| !problem.to_string().is_empty(), |text| text.len() <= MAX_BYTES));
         }
     }
 }

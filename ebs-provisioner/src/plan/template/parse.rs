@@ -1,12 +1,14 @@
 //! From tokens to a tree.
 
+use provisioner_lib::parameters::Mistake;
+
 use super::{
     functions,
     token::Token::{self, *},
     tree::{Expression, Node, Value},
 };
 
-pub fn parse(tokens: Vec<Token>) -> Result<Vec<Node>, String> {
+pub fn parse(tokens: Vec<Token>) -> Result<Vec<Node>, Mistake> {
     let mut parser = Parser(&tokens);
     let nodes = parser.nodes()?;
     if parser.0.is_empty() { Ok(nodes) } else { Err("an else or end has no if".into()) }
@@ -17,7 +19,7 @@ struct Parser<'a>(&'a [Token<'a>]);
 
 impl Parser<'_> {
     /// Reads up to an `else`, an `end` or the last token.
-    fn nodes(&mut self) -> Result<Vec<Node>, String> {
+    fn nodes(&mut self) -> Result<Vec<Node>, Mistake> {
         let mut nodes = Vec::new();
         loop {
             nodes.push(match self.0 {
@@ -44,7 +46,7 @@ impl Parser<'_> {
         })
     }
 
-    fn branch(&mut self) -> Result<Node, String> {
+    fn branch(&mut self) -> Result<Node, Mistake> {
         let sets_dot = !self.skip(&[Word("if")]) && self.skip(&[Word("with")]);
         let variable = self.declaration();
         let (condition, then) = (self.pipeline(Close)?, self.nodes()?);
@@ -62,7 +64,7 @@ impl Parser<'_> {
     }
 
     /// `a | f b` is `f b a`.
-    fn pipeline(&mut self, end: Token) -> Result<Expression, String> {
+    fn pipeline(&mut self, end: Token) -> Result<Expression, Mistake> {
         let mut value = self.command()?;
         while self.skip(&[Word("|")]) {
             let Expression::Call(name, mut arguments) = self.command()? else {
@@ -76,7 +78,7 @@ impl Parser<'_> {
             .ok_or("a bracket is unmatched, or a value has arguments".into())
     }
 
-    fn command(&mut self) -> Result<Expression, String> {
+    fn command(&mut self) -> Result<Expression, Mistake> {
         let Some(name) = functions::NAMES.into_iter().find(|name| self.skip(&[Word(name)])) else {
             return self.operand();
         };
@@ -87,7 +89,7 @@ impl Parser<'_> {
         Ok(Expression::Call(name, arguments))
     }
 
-    fn operand(&mut self) -> Result<Expression, String> {
+    fn operand(&mut self) -> Result<Expression, Mistake> {
         let word = match self.0.split_off_first() {
             Some(Quoted(text)) => return Ok(Expression::Literal(Value::Text(text.clone()))),
             Some(Word(word)) => *word,
@@ -100,7 +102,9 @@ impl Parser<'_> {
             ".PVName" | "$.PVName" => Expression::Field(|names| names.volume),
             _ if word == "." || word.starts_with('$') => Expression::Variable(word.into()),
             _ if word.starts_with('.') => {
-                return Err(format!("{word} is unknown; use .PVCName, .PVCNamespace or .PVName"));
+                return Err(
+                    format!("{word} is unknown; use .PVCName, .PVCNamespace or .PVName").into()
+                );
             }
             _ => {
                 let literal =

@@ -1,5 +1,7 @@
 //! Cuts a template into text and the words of its actions.
 
+use provisioner_lib::parameters::Mistake;
+
 /// Bounds how deeply the parser can recurse. No tag's template comes near it.
 const MAX_TOKENS: usize = 500;
 
@@ -13,7 +15,7 @@ pub enum Token<'a> {
     Close,
 }
 
-pub fn split(mut rest: &str) -> Result<Vec<Token<'_>>, String> {
+pub fn split(mut rest: &str) -> Result<Vec<Token<'_>>, Mistake> {
     let mut tokens = Vec::new();
     while let Some((text, action)) = rest.split_once("{{") {
         let trimming = action.strip_prefix('-').filter(|it| it.starts_with(char::is_whitespace));
@@ -25,7 +27,7 @@ pub fn split(mut rest: &str) -> Result<Vec<Token<'_>>, String> {
 }
 
 /// Returns what follows the action.
-fn split_action<'a>(mut rest: &'a str, tokens: &mut Vec<Token<'a>>) -> Result<&'a str, String> {
+fn split_action<'a>(mut rest: &'a str, tokens: &mut Vec<Token<'a>>) -> Result<&'a str, Mistake> {
     let is_comment = rest.trim_start().starts_with("/*");
     if is_comment {
         rest = rest.split_once("*/").ok_or("a comment lacks its */")?.1;
@@ -45,7 +47,7 @@ fn split_action<'a>(mut rest: &'a str, tokens: &mut Vec<Token<'a>>) -> Result<&'
     Err("it is too long".into())
 }
 
-fn next(text: &str) -> Result<(Token<'_>, &str), String> {
+fn next(text: &str) -> Result<(Token<'_>, &str), Mistake> {
     let length = match text.chars().next().ok_or("a {{ lacks its }}")? {
         '"' => return quoted(&text[1..]),
         '`' => {
@@ -62,7 +64,7 @@ fn next(text: &str) -> Result<(Token<'_>, &str), String> {
     Ok((Token::Word(&text[..length]), &text[length..]))
 }
 
-fn quoted(text: &str) -> Result<(Token<'_>, &str), String> {
+fn quoted(text: &str) -> Result<(Token<'_>, &str), Mistake> {
     let (mut value, mut chars) = (String::new(), text.chars());
     loop {
         value.push(match chars.next().ok_or("a \" lacks its pair")? {

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::aws::Tags;
+use provisioner_lib::{
+    aws::Tags,
+    parameters::{Mistake, Reader},
+};
 
 use super::{
     network::Network,
-    reader::Reader,
-    rules::{self, is_time_of_day},
+    rules,
+    values::{flag, one_of, s3_path, time_of_week},
 };
 use crate::{
     model::{Settings, tier::*},
@@ -27,7 +30,7 @@ pub struct Parameters {
 /// The outcome of reading a class.
 pub struct Reading {
     /// The parameters, or all that is wrong with them.
-    pub parameters: Result<Parameters, String>,
+    pub parameters: Result<Parameters, Mistake>,
     /// What is ignored. A mistyped key is often the cause of the error beside it.
     pub warnings: Vec<String>,
 }
@@ -36,40 +39,43 @@ impl Parameters {
     pub fn read(class: &BTreeMap<String, String>) -> Reading {
         let mut reader = Reader::new(class);
         let mut parameters = Self::read_values(&mut reader);
-        let mut warnings = reader.unknown_keys();
-        let mut problems = reader.into_problems();
+        let ignored = |(key, hint)| format!("the unknown parameter {key:?} is ignored; {hint}");
+        let mut warnings: Vec<_> = reader.unknown().map(ignored).collect();
+        let mut problems: Vec<_> = reader.mistakes().iter().map(Mistake::to_string).collect();
         // A value that could not be read would break rules that the class keeps.
         if problems.is_empty() {
             warnings.extend(parameters.drop_idle_values());
             problems = rules::broken(&parameters.network, &parameters.settings);
         }
         let parameters =
-            if problems.is_empty() { Ok(parameters) } else { Err(problems.join("; ")) };
+            if problems.is_empty() { Ok(parameters) } else { Err(problems.join("; ").into()) };
         Reading { parameters, warnings }
     }
 
     fn read_values(reader: &mut Reader) -> Self {
         let network = Network::read(reader);
         let settings = Settings {
-            deployment: reader
-                .choice("deploymentType", &[PERSISTENT_1, PERSISTENT_2, SCRATCH_1, SCRATCH_2]),
-            storage: reader.choice("storageType", &[HDD, INTELLIGENT_TIERING, SSD]),
-            drive_cache: reader.choice("driveCacheType", &["NONE", "READ"]),
+            deployment: reader.read(
+                "deploymentType",
+                one_of(&[PERSISTENT_1, PERSISTENT_2, SCRATCH_1, SCRATCH_2]),
+            ),
+            storage: reader.read("storageType", one_of(&[HDD, INTELLIGENT_TIERING, SSD])),
+            drive_cache: reader.read("driveCacheType", one_of(&["NONE", "READ"])),
             throughput: reader.number("perUnitStorageThroughput"),
             kms_key: reader.text("kmsKeyId"),
             import_path: reader.read("s3ImportPath", s3_path),
             export_path: reader.read("s3ExportPath", s3_path),
-            auto_import: reader.choice("autoImportPolicy", &AUTO_IMPORT_POLICIES),
+            auto_import: reader.read("autoImportPolicy", one_of(&AUTO_IMPORT_POLICIES)),
             backup_retention_days: reader.number("automaticBackupRetentionDays"),
             backup_time: reader.text("dailyAutomaticBackupStartTime"),
-            copies_tags_to_backups: reader.flag("copyTagsToBackups"),
-            compression: reader.choice("dataCompressionType", &["LZ4", "NONE"]),
+            copies_tags_to_backups: reader.read("copyTagsToBackups", flag) == Some(true),
+            compression: reader.read("dataCompressionType", one_of(&["LZ4", "NONE"])),
             maintenance_time: reader.read("weeklyMaintenanceStartTime", time_of_week),
             version: reader.text("fileSystemTypeVersion"),
             metadata_mode: reader
-                .choice("metadataConfigurationMode", &["AUTOMATIC", "USER_PROVISIONED"]),
+                .read("metadataConfigurationMode", one_of(&["AUTOMATIC", "USER_PROVISIONED"])),
             metadata_iops: reader.number("metadataIops"),
-            has_efa: reader.flag("efaEnabled"),
+            has_efa: reader.read("efaEnabled", flag) == Some(true),
         };
         Self { network, settings, tags: reader.read("extraTags", tags::parse).unwrap_or_default() }
     }
@@ -80,25 +86,5 @@ impl Parameters {
         settings.backup_time.take_if(|_| settings.backup_retention_days.is_none());
         let iops = settings.metadata_iops.take_if(|_| settings.metadata_mode.is_none());
         iops.map(|_| "metadataIops is ignored without a metadataConfigurationMode".into())
-    }
-}
-
-fn s3_path(path: &str) -> Result<String, String> {
-    match path.split_once("://") {
-        Some((scheme, rest))
-            if scheme.eq_ignore_ascii_case("s3") && !rest.is_empty() && !rest.starts_with('/') =>
-        {
-            Ok(format!("s3://{rest}"))
-        }
-        _ => Err(format!("{path:?} is not of the form s3://bucket or s3://bucket/prefix")),
-    }
-}
-
-fn time_of_week(text: &str) -> Result<String, String> {
-    match text.split_once(':') {
-        Some((day, time)) if matches!(day.as_bytes(), [b'1'..=b'7']) && is_time_of_day(time) => {
-            Ok(text.into())
-        }
-        _ => Err(format!("{text:?} is not of the form d:HH:MM, where d is 1 (Monday) to 7")),
     }
 }

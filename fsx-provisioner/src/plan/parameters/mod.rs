@@ -2,10 +2,10 @@
 
 mod class;
 mod network;
-mod reader;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod values;
 
 pub use class::Parameters;
 pub use network::Network;

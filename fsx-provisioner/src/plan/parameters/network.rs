@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::{Error, Node, aws::is_id};
-
-use super::reader::{Reader, items};
+use provisioner_lib::{
+    Error, Node,
+    aws::is_id,
+    parameters::{Mistake, Reader},
+};
 
 /// A zone's name, and its id, which means the same place in every account.
 const ZONE_LABELS: [&str; 2] = ["topology.kubernetes.io/zone", "topology.k8s.aws/zone-id"];
@@ -62,7 +64,7 @@ impl Network {
     }
 }
 
-fn one_subnet(list: &str) -> Result<String, String> {
+fn one_subnet(list: &str) -> Result<String, Mistake> {
     match items(list).collect::<Vec<_>>()[..] {
         [subnet] => id("subnet", subnet),
         _ => Err("a file system has exactly one subnet; for one in each zone, use subnetIdsByZone"
@@ -70,32 +72,39 @@ fn one_subnet(list: &str) -> Result<String, String> {
     }
 }
 
-fn subnets_by_zone(list: &str) -> Result<BTreeMap<String, String>, String> {
+fn subnets_by_zone(list: &str) -> Result<BTreeMap<String, String>, Mistake> {
     let mut subnets = BTreeMap::new();
     for item in items(list) {
         let pair = item.split_once('=').filter(|(zone, _)| !zone.is_empty());
         let (zone, subnet) = pair.ok_or(format!("{item:?} is not of the form zone=subnet"))?;
         let zone = zone.trim().to_ascii_lowercase();
         if subnets.insert(zone.clone(), id("subnet", subnet.trim())?).is_some() {
-            return Err(format!("the zone {zone} appears twice"));
+            return Err(format!("the zone {zone} appears twice").into());
         }
     }
     Ok(subnets)
 }
 
-fn security_groups(list: &str) -> Result<Vec<String>, String> {
+fn security_groups(list: &str) -> Result<Vec<String>, Mistake> {
     let groups: Vec<_> = items(list).map(|group| id("sg", group)).collect::<Result<_, _>>()?;
     if groups.len() > MAX_SECURITY_GROUPS {
-        return Err(format!("there are {}, and FSx allows {MAX_SECURITY_GROUPS}", groups.len()));
+        return Err(
+            format!("there are {}, and FSx allows {MAX_SECURITY_GROUPS}", groups.len()).into()
+        );
     }
     Ok(groups)
 }
 
-fn id(prefix: &str, text: &str) -> Result<String, String> {
+fn id(prefix: &str, text: &str) -> Result<String, Mistake> {
     let id = text.to_ascii_lowercase();
     if is_id(prefix, &id) {
         Ok(id)
     } else {
-        Err(format!("{text:?} is not an id such as {prefix}-0123456789abcdef0"))
+        Err(format!("{text:?} is not an id such as {prefix}-0123456789abcdef0").into())
     }
+}
+
+/// The items of a list with commas, less spaces and empty items.
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }

@@ -1,6 +1,6 @@
 //! The combinations that AWS forbids, in the class's own words. AWS judges whatever passes.
 
-use super::network::Network;
+use super::{network::Network, values::is_time_of_day};
 use crate::model::{Settings, tier::*};
 
 const MAX_RETENTION_DAYS: i32 = 90;
@@ -148,12 +148,4 @@ impl Rules<'_> {
 
 fn bucket(path: &str) -> Option<&str> {
     path.split('/').nth(2)
-}
-
-pub fn is_time_of_day(time: &str) -> bool {
-    let is_below = |part: &str, limit| {
-        part.len() == 2 && part.bytes().all(|digit| digit.is_ascii_digit()) && part < limit
-    };
-    time.split_once(':')
-        .is_some_and(|(hour, minute)| is_below(hour, "24") && is_below(minute, "60"))
 }

@@ -59,14 +59,14 @@ fn a_refusal_names_its_one_cause() {
         ("extraTags=CSIVolumeName=pvc-other", "the provisioner's own"),
     ] {
         let line = line.replace("P1", P1).replace("P2", P2);
-        let problem = read(&line).parameters.expect_err(&line);
+        let problem = read(&line).parameters.expect_err(&line).to_string();
         assert!(problem.contains(cause) && !problem.contains("; subnetId"), "{line}: {problem}");
     }
 }
 
 #[test]
 fn every_problem_is_told_at_once() {
-    let problem = read("efaEnabled=maybe;metadataIops=many").parameters.unwrap_err();
+    let problem = read("efaEnabled=maybe;metadataIops=many").parameters.unwrap_err().to_string();
     assert!(problem.contains("efaEnabled") && problem.contains("metadataIops"), "{problem}");
 }
 
@@ -92,7 +92,7 @@ fn an_unknown_key_is_matched_with_the_nearest() {
     ] {
         let reading = read(&format!("{typed}=x"));
         assert!(reading.parameters.is_ok());
-        assert!(reading.warnings[0].ends_with(&format!(" {meant}")), "{:?}", reading.warnings);
+        assert!(reading.warnings[0].ends_with(&format!(" {meant:?}?")), "{:?}", reading.warnings);
     }
 }
 
@@ -109,7 +109,7 @@ proptest! {
         value in "(s3://|subnet-|[0-9=,: é]|[^;]){0,12}",
     ) {
         if let Err(problem) = read(&format!("{key}={value}")).parameters {
-            prop_assert!(problem.contains(&key), "{problem}");
+            prop_assert!(problem.to_string().contains(&key), "{problem}");
         }
     }
 }
