@@ -5,31 +5,38 @@ mod capabilities;
 mod change;
 mod class;
 mod clearance;
+mod csi_settings;
 mod error;
+mod offline;
 mod place;
 mod request;
+mod request_callbacks;
 mod reserved;
-mod spread;
+mod storage_id;
+mod topology;
 mod volume;
 
 use std::collections::BTreeMap;
 
-pub(crate) use callbacks::{Callbacks, Offline, RequestCallbacks};
+pub(crate) use callbacks::Callbacks;
 pub use capabilities::Capabilities;
 pub(crate) use capabilities::TopologyKeys;
 pub use change::{Attachment, Resize, ResizeProgress, Resized};
-pub use class::{Class, ReclaimPolicy, Secret};
+pub use class::{AttributesClass, Class, ReclaimPolicy, Secret};
 pub use clearance::{Clearance, Provenance, Verdict};
+pub(crate) use csi_settings::CsiSettings;
 pub use error::{Error, ErrorKind};
+pub(crate) use offline::Offline;
 pub use place::Place;
 pub(crate) use place::{Places, Whereabouts};
 pub(crate) use request::Intent;
-pub use request::{
-    AttributesClass, Checkpoint, Claim, DataSource, Node, ProvisionRequest, Topology, VolumeMode,
-};
-pub(crate) use reserved::{CsiSettings, SecretUse};
-pub(crate) use spread::spread;
-pub(crate) use volume::storage_id;
+pub use request::{Claim, DataSource, Node, ProvisionRequest, VolumeMode};
+pub use request_callbacks::Checkpoint;
+pub(crate) use request_callbacks::RequestCallbacks;
+pub(crate) use reserved::SecretUse;
+pub(crate) use storage_id::storage_id;
+pub use topology::Topology;
+pub(crate) use topology::spread;
 pub use volume::{ProvisionedVolume, Volume, VolumeSource};
 
 /// A storage backend.

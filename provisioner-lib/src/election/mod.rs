@@ -4,6 +4,7 @@
 //! change seen, so clocks need not agree.
 
 mod record;
+mod settings;
 mod term;
 
 use std::time::Duration;
@@ -19,25 +20,12 @@ use crate::{
     backoff::jitter,
     cluster::{ApiError, Cluster, version},
 };
-pub use record::{
-    JournalMismatch, JournalRecord, go_library_lease_name, recorded_journal, sidecar_lease_name,
-};
+pub use record::{JournalMismatch, go_library_lease_name, recorded_journal, sidecar_lease_name};
+pub use settings::{JournalRecord, Settings};
 pub use term::Term;
 
 /// Shutdown waits no longer than this to release the Lease, which then expires by itself.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
-
-pub struct Settings {
-    pub namespace: String,
-    pub name: String,
-    pub identity: String,
-    pub journal: JournalRecord,
-    /// Whether the holder of this Lease is the one who keeps that journal.
-    pub keeps_journal: bool,
-    pub lease_duration: Duration,
-    pub renew_deadline: Duration,
-    pub retry_period: Duration,
-}
 
 pub struct Elector {
     cluster: Cluster,

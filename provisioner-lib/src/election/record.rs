@@ -9,18 +9,10 @@ use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
+use super::{JournalRecord, Settings};
 use crate::cluster::annotation;
 
 const STAMP: &str = "provisioner-lib/leader";
-
-/// Which journal the holders of a Lease keep.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JournalRecord {
-    pub namespace: String,
-    pub scope: String,
-    pub format: u32,
-}
 
 /// The annotation's value, a stored format.
 #[derive(Serialize, Deserialize)]

@@ -1,75 +1,11 @@
 //! How a request calls back into the controller that made it.
 
-use std::sync::Arc;
-
 use futures::future::BoxFuture;
-use parking_lot::Mutex;
 
-use super::{Checkpoint, Clearance, Error, Provenance, Verdict};
+use super::Error;
 use crate::events::Severity;
 
 pub(crate) trait Callbacks: Send + Sync {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>>;
     fn report(&self, severity: Severity, reason: &str, message: &str);
-}
-
-pub(crate) trait RequestCallbacks: Callbacks {
-    /// Takes effect when called; the future only waits until it is durable.
-    fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>>;
-    fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
-    fn withdrawn(&self) -> BoxFuture<'_, ()>;
-    fn vouch(&self, storage_id: &str, provenance: Provenance);
-    fn may_remove(self: Arc<Self>, storage_id: &str) -> BoxFuture<'_, Result<Verdict, Error>>;
-    fn leave_unresolved<'a>(
-        &'a self,
-        storage_id: &'a str,
-        reason: &'a str,
-    ) -> BoxFuture<'a, Result<(), Error>>;
-}
-
-/// The callbacks of a request that was made without a cluster.
-#[derive(Default)]
-pub(crate) struct Offline(Mutex<Vec<(Severity, String)>>);
-
-impl Offline {
-    /// What has been reported so far.
-    pub fn events(&self) -> Vec<(Severity, String)> {
-        self.0.lock().clone()
-    }
-}
-
-impl Callbacks for Offline {
-    fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
-    }
-
-    fn report(&self, severity: Severity, _: &str, message: &str) {
-        self.0.lock().push((severity, message.into()));
-    }
-}
-
-impl RequestCallbacks for Offline {
-    fn save(&self, _: Checkpoint) -> BoxFuture<'_, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
-    }
-
-    fn is_held<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<bool, Error>> {
-        Box::pin(async { Ok(false) })
-    }
-
-    fn withdrawn(&self) -> BoxFuture<'_, ()> {
-        Box::pin(std::future::pending())
-    }
-
-    fn vouch(&self, _: &str, _: Provenance) {}
-
-    fn may_remove(self: Arc<Self>, storage_id: &str) -> BoxFuture<'_, Result<Verdict, Error>> {
-        Box::pin(async {
-            Ok(Verdict::Remove(Clearance { storage_id: storage_id.into(), callbacks: self }))
-        })
-    }
-
-    fn leave_unresolved<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(async { Ok(()) })
-    }
 }

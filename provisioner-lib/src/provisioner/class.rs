@@ -72,6 +72,17 @@ impl From<StorageClass> for Class {
     }
 }
 
+/// The VolumeAttributesClass that a claim names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AttributesClass {
+    /// The class's name.
+    pub name: String,
+    /// Its parameters.
+    pub parameters: BTreeMap<String, String>,
+}
+
 /// The provisioner secret that a class names. It is read afresh for each call and never stored.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secret(BTreeMap<String, String>);

@@ -12,15 +12,13 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Class, CsiSettings, Error, Provenance, RequestCallbacks, Secret, Verdict, callbacks::Offline,
+    AttributesClass, Checkpoint, Class, CsiSettings, Error, Offline, Provenance, RequestCallbacks,
+    Secret, Topology, Verdict,
 };
 use crate::{
     events::{Severity, Subject},
     keys, quantity,
 };
-
-/// A place in the cluster, such as a zone: node labels and their values.
-pub type Topology = BTreeMap<String, String>;
 
 /// The claim that a volume is for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,31 +104,6 @@ pub enum DataSource {
         /// The backend's id for that volume: its CSI handle, or its path.
         handle: String,
     },
-}
-
-/// The VolumeAttributesClass that a claim names.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct AttributesClass {
-    /// The class's name.
-    pub name: String,
-    /// Its parameters.
-    pub parameters: BTreeMap<String, String>,
-}
-
-/// A little progress that a backend keeps in the journal, beside the request.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-#[non_exhaustive]
-pub struct Checkpoint {
-    /// The CSI handle or path of the storage, once known. Operators see it in unresolved entries,
-    /// and the framework uses it to recognise a PV that another controller made for the storage.
-    /// While it is set the storage is taken to exist, whatever a call's error says; clear it once
-    /// the storage is gone.
-    pub storage_id: Option<String>,
-    /// Anything else, in the backend's own format. No secrets.
-    pub data: Option<String>,
 }
 
 /// A request as the journal keeps it. Its serialised form is a stored format.

@@ -1,6 +1,12 @@
-//! Spreading claims over topologies in the CSI sidecar's order, so that both choose the same zone.
+//! Topologies. Claims are spread over them in the CSI sidecar's order, so that both choose the
+//! same zone.
 
-use crate::{Topology, text};
+use std::collections::BTreeMap;
+
+use crate::text;
+
+/// A place in the cluster, such as a zone: node labels and their values.
+pub type Topology = BTreeMap<String, String>;
 
 /// Each goes into the journal, and with a per-node key there is one for every node.
 const MAX_TOPOLOGIES: usize = 64;
