@@ -6,6 +6,8 @@ use std::{
     process::{Command, ExitStatus},
 };
 
+use serde_json::Value;
+
 use crate::{Metrics, Process, Sandbox, eventually, free_port, http_get, until};
 
 /// Retries are quick, and a busy machine cannot make a leader lose its Lease.
@@ -17,10 +19,17 @@ const TEST_FLAGS: [(&str, &str); 5] = [
     ("--leader-election-retry-period", "500ms"),
 ];
 
+/// What the provisioner logs when its sweep finds work that a change should have started.
+const MISSED_WAKEUP: &str = "nothing had woken";
+
 /// A running provisioner. Its log is printed if the test fails.
+///
+/// Dropping it fails the test if it has missed a wake-up, which its sweep would otherwise hide.
 pub struct Replica {
     process: Process,
     port: u16,
+    /// Keeps the log until it has been read.
+    _sandbox: Sandbox,
 }
 
 impl Sandbox {
@@ -72,8 +81,14 @@ impl Sandbox {
         }
         // Tests may themselves run in a pod, whose namespace would otherwise be the default.
         command.env("POD_NAMESPACE", self.name());
+        self.spawn_as_given(command, port)
+    }
+
+    /// Starts a provisioner whose command is complete, and has it serve its metrics on `port`.
+    pub fn spawn_as_given(&self, command: &mut Command, port: u16) -> Replica {
         let log = self.folder().join(format!("provisioner-{port}.log"));
-        Replica { process: Process::start(command, log).expect("a started provisioner"), port }
+        let process = Process::start(command, log).expect("a started provisioner");
+        Replica { process, port, _sandbox: self.clone() }
     }
 }
 
@@ -92,6 +107,13 @@ impl Replica {
     pub async fn metric_is(&self, selector: &str, value: u32) {
         let what = format!("{selector} to be {value}");
         until(&what, async || self.metrics().await.get(selector) == Some(value.into())).await;
+    }
+
+    /// Its answer to `GET /status`.
+    pub async fn unfinished(&self) -> Value {
+        let (code, page) = http_get(self.port, "/status").await.expect("a status page");
+        assert_eq!(code, 200, "{page}");
+        serde_json::from_str(&page).expect("JSON")
     }
 
     /// Waits until its log contains `words`.
@@ -129,6 +151,8 @@ impl Drop for Replica {
     fn drop(&mut self) {
         if std::thread::panicking() {
             eprintln!("--- the log of provisioner {} ends:\n{}", self.id(), self.log_tail());
+        } else if let Some(line) = self.log().lines().find(|line| line.contains(MISSED_WAKEUP)) {
+            panic!("the provisioner missed a wake-up: {line}");
         }
     }
 }

@@ -31,7 +31,7 @@ struct Prometheus {
 impl Prometheus {
     /// Scrapes a pod, with the labels that a ServiceMonitor would give it.
     fn start(sandbox: &Sandbox, job: &str, pod: &Pod) -> Self {
-        let target = json!({"targets": [format!("127.0.0.1:{}", pod.port)], "labels": {"namespace": sandbox.name()}});
+        let target = json!({"targets": [format!("127.0.0.1:{}", pod.port())], "labels": {"namespace": sandbox.name()}});
         let scrape = json!({"job_name": job, "scrape_interval": "1s", "static_configs": [target]});
         write(sandbox, "prometheus.yml", json!({"scrape_configs": [scrape]}));
         let port = free_port();

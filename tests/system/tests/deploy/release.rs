@@ -1,12 +1,10 @@
 //! Installs the chart with Helm, and does the kubelet's part.
 
-use std::{path::PathBuf, process::Command};
+use std::{ops::Deref, path::PathBuf, process::Command};
 
 use aws_simulator::{Account, REGION};
 use serde_json::{Value, json};
-use testbed::{
-    Kind, Metrics, Process, Sandbox, Tools, eventually, free_port, http_get, merged, until,
-};
+use testbed::{Kind, Replica, Sandbox, Tools, free_port, http_get, merged, until};
 
 use crate::support::{attempt, items, path, read, run, text, tool, write};
 
@@ -118,13 +116,12 @@ impl Release {
 
         let listener = &container["ports"][0];
         let port = serde_json::from_value(listener["containerPort"].clone()).unwrap();
-        let log = self.sandbox.folder().join(format!("{}-{port}.log", self.name));
-        let mut pod = Pod { process: Process::start(&mut command, log).unwrap(), port };
+        let mut pod = Pod(self.sandbox.spawn_as_given(&mut command, port));
         for probe in ["livenessProbe", "readinessProbe"] {
             let request = &container[probe]["httpGet"];
             assert_eq!(request["port"], listener["name"]);
             until(probe, async || {
-                assert_eq!(pod.process.status(), None, "the provisioner has ended");
+                assert_eq!(pod.0.status(), None, "the provisioner has ended");
                 http_get(port, text(&request["path"])).await.is_ok_and(|(status, _)| status == 200)
             })
             .await;
@@ -149,32 +146,22 @@ fn program(name: &str) -> PathBuf {
     testbed::built_program(name).unwrap()
 }
 
-/// A running replica. Its log is printed if the test fails.
-pub struct Pod {
-    process: Process,
-    pub port: u16,
-}
+/// A replica that runs as the chart has it.
+pub struct Pod(Replica);
 
 impl Pod {
-    pub async fn metrics(&self) -> Metrics {
-        Metrics(http_get(self.port, "/metrics").await.unwrap().1)
-    }
-
     /// Ends it as the kubelet would, and checks that Kubernetes refused it nothing.
     pub async fn stop(mut self) {
-        self.process.signal("TERM");
-        assert!(
-            eventually("the provisioner to end", async || self.process.status()).await.success()
-        );
-        let log = self.process.log().to_lowercase();
+        self.0.stop().await;
+        let log = self.log().to_lowercase();
         assert_eq!(log.lines().find(|line| line.contains("forbidden")), None);
     }
 }
 
-impl Drop for Pod {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("--- the provisioner's log ends:\n{}", self.process.log_tail());
-        }
+impl Deref for Pod {
+    type Target = Replica;
+
+    fn deref(&self) -> &Replica {
+        &self.0
     }
 }

@@ -85,5 +85,8 @@ async fn run(world: &mut World) -> Result<Vec<String>> {
     if world.flags.break_journal {
         world.crash_and_wipe_journal().await;
     }
-    world.audit().await
+    let violations = world.audit().await?;
+    // Here, so that the logs are kept if one of them has missed a wake-up.
+    world.stop_replicas();
+    Ok(violations)
 }
