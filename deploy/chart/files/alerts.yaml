@@ -37,6 +37,17 @@ groups:
           summary: A claim has waited over 20 minutes for {{ $labels.job }}.
           description: The events of the Pending claims say why.
 
+      # A resize may wait for hours on a cool-down or on the cloud's own work, so it gets a day.
+      - alert: ProvisionerOperationStuck
+        expr: |
+          max by (namespace, job, operation) (provisioner_oldest_pending_operation_age_seconds{job="provisioner",operation!="resize"}) > 1200
+          or max by (namespace, job, operation) (provisioner_oldest_pending_operation_age_seconds{job="provisioner",operation="resize"}) > 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A volume has waited too long for {{ $labels.job }} to {{ $labels.operation }} it.
+          description: The leader's status command says which, and what it waits for.
+
       # The window spans two of the longest retry intervals, and one failure leaves it before the alert fires.
       - alert: ProvisionerOperationsFailing
         expr: sum by (namespace, job, operation, reason) (increase(provisioner_failures_total{job="provisioner"}[10m])) > 0

@@ -11,6 +11,8 @@ tests:
       - {series: 'provisioner_lease_foreign_holder{job="provisioner",role="provision"}', values: 1x10 0x50}
       - {series: 'provisioner_oldest_pending_claim_age_seconds{job="provisioner",pod="a"}', values: 0+60x15 0x45}
       - {series: 'provisioner_oldest_pending_claim_age_seconds{job="provisioner",pod="b"}', values: 0+60x15 0x45}
+      - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",operation="delete"}', values: 0+60x15 0x45}
+      - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",operation="resize"}', values: 18000+60x60}
       - {series: 'provisioner_failures_total{job="provisioner",operation="attach",reason="backend"}', values: 1x5 4x55}
       - {series: 'provisioner_aws_calls_total{job="provisioner",action="CreateVolume"}', values: 0+300x60}
       - {series: 'provisioner_aws_throttles_total{job="provisioner",action="CreateVolume"}', values: 0+9x60}
@@ -72,6 +74,33 @@ tests:
             exp_annotations:
               summary: A claim has waited over 20 minutes for provisioner.
               description: The events of the Pending claims say why.
+
+  - name: a detach that both replicas see waiting is one alert, and a resize gets a day
+    interval: 1m
+    input_series:
+      - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="a",operation="detach"}', values: 0+60x40}
+      - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="b",operation="detach"}', values: 0+60x40}
+      - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="a",operation="attach"}', values: 0x40}
+      - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="a",operation="resize"}', values: 84600+60x40}
+    alert_rule_test:
+      - {alertname: ProvisionerOperationStuck, eval_time: 25m}
+      - alertname: ProvisionerOperationStuck
+        eval_time: 27m
+        exp_alerts:
+          - &detach
+            exp_labels: {severity: warning, job: provisioner, operation: detach}
+            exp_annotations:
+              summary: A volume has waited too long for provisioner to detach it.
+              description: The leader's status command says which, and what it waits for.
+      - {alertname: ProvisionerOperationStuck, eval_time: 35m, exp_alerts: [*detach]}
+      - eval_time: 37m
+        alertname: ProvisionerOperationStuck
+        exp_alerts:
+          - *detach
+          - exp_labels: {severity: warning, job: provisioner, operation: resize}
+            exp_annotations:
+              summary: A volume has waited too long for provisioner to resize it.
+              description: The leader's status command says which, and what it waits for.
 
   - name: one volume fails at the longest retry interval
     interval: 1m
