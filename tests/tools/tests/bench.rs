@@ -43,6 +43,17 @@ fn each_pod_costs_four_calls_and_some_describes() {
 }
 
 #[test]
+fn a_claim_behind_another_class_is_timed_beside_one_on_an_idle_controller() {
+    let folder = Scratch::new().unwrap();
+    let output = bench(&folder, "ebs-behind-creating --percent=1 --runs=1");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let table = String::from_utf8(output.stdout).unwrap();
+    for row in ["Time, s", "Time on an idle controller, s", "CreateVolume calls that went ahead"] {
+        assert!(table.contains(&format!("| {row} |")), "{table}");
+    }
+}
+
+#[test]
 fn calls_while_idle_are_counted_apart() {
     let figure = small("fsx");
     assert!(figure("calls") >= 3.0);

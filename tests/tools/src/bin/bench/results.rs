@@ -18,6 +18,8 @@ use crate::{Contender, Scenario};
 pub enum Measure {
     Seconds,
     SecondsUp,
+    SecondsIdle,
+    CreatesAhead,
     CpuSeconds,
     PeakMib,
     Writes,
@@ -33,6 +35,8 @@ impl Measure {
         match self {
             Self::Seconds => "Time, s",
             Self::SecondsUp => "Of which until all are attached, s",
+            Self::SecondsIdle => "Time on an idle controller, s",
+            Self::CreatesAhead => "CreateVolume calls that went ahead",
             Self::CpuSeconds => "CPU, s",
             Self::PeakMib => "Peak memory, MiB",
             Self::Writes => "Kubernetes writes",

@@ -28,6 +28,14 @@ pub enum Scenario {
     EbsSingle,
     /// EBS, 1,000 pods: create, attach, detach, delete
     EbsPods,
+    /// EBS, one claim behind 1,100 of another class that stay creating
+    EbsBehindCreating,
+    /// EBS, one claim behind 1,100 of another class whose calls hang
+    EbsBehindHanging,
+    /// EBS, one claim behind 1,100 of another class that are over quota
+    EbsBehindQuota,
+    /// EBS, one claim behind 1,100 of another class that are invalid
+    EbsBehindInvalid,
     /// FSx, 50 claims among 500 file systems, then idle
     Fsx,
 }
@@ -47,7 +55,11 @@ impl Scenario {
             | Self::EbsRaised
             | Self::EbsShared
             | Self::EbsSingle
-            | Self::EbsPods => Backend::Ebs,
+            | Self::EbsPods
+            | Self::EbsBehindCreating
+            | Self::EbsBehindHanging
+            | Self::EbsBehindQuota
+            | Self::EbsBehindInvalid => Backend::Ebs,
             Self::Fsx => Backend::Fsx,
         }
     }
@@ -56,6 +68,11 @@ impl Scenario {
         match self {
             // With its four workers the library would take 21 minutes.
             Self::Slow => &[Ours, Tuned, Wide],
+            // These compare a controller with itself when idle.
+            Self::EbsBehindCreating
+            | Self::EbsBehindHanging
+            | Self::EbsBehindQuota
+            | Self::EbsBehindInvalid => &[Ours],
             _ => &[Ours, Peer, Tuned],
         }
     }

@@ -16,8 +16,8 @@ use crate::{
     trial::Trial,
 };
 
-const DRIVER: &str = "ebs.csi.aws.com";
-const ROLES: usize = 3;
+pub(super) const DRIVER: &str = "ebs.csi.aws.com";
+pub(super) const ROLES: usize = 3;
 const ZONE_KEYS: [&str; 2] = ["topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"];
 const PODS_PER_NODE: usize = 20;
 const SINGLE_CLAIMS: usize = 11;
@@ -100,7 +100,7 @@ impl Work<'_> {
 }
 
 /// A cluster with a class, and nodes in three zones as the node plugin would register them.
-async fn stage(nodes: usize, class: Value) -> Result<(Trial, Simulator)> {
+pub(super) async fn stage(nodes: usize, class: Value) -> Result<(Trial, Simulator)> {
     let (trial, aws) = (Trial::on_new_cluster().await?, simulator()?);
     let cluster = &trial.cluster;
     cluster.create(Kind::CSI_DRIVER, DRIVER, json!({"spec": {"attachRequired": true}})).await;

@@ -1,5 +1,6 @@
 //! What each scenario does. Every contender gets the same.
 
+mod behind;
 mod directory;
 mod ebs;
 mod fill;
@@ -9,7 +10,7 @@ mod settled;
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use aws_simulator::{Config, Rate, Simulator};
+use aws_simulator::{Config, Fault, Rate, Simulator};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::PersistentVolumeClaim as Claim};
 use kube::ResourceExt;
 use serde_json::json;
@@ -50,6 +51,7 @@ impl Bench {
     pub async fn run(&self, scenario: Scenario, contender: Contender) -> Result<Figures> {
         self.settled.lock().await.take_if(|(filled_for, _)| *filled_for != scenario);
         let work = Work { bench: self, scenario, contender };
+        let refusal = |code| Some(Fault::error(code, "refused for the benchmark"));
         match scenario {
             Scenario::Burst => work.directory_burst("0s").await,
             Scenario::Slow => work.directory_burst("5s").await,
@@ -60,6 +62,10 @@ impl Bench {
             Scenario::EbsShared => work.ebs_burst(None, Some(0.5)).await,
             Scenario::EbsSingle => work.ebs_single().await,
             Scenario::EbsPods => work.ebs_pods().await,
+            Scenario::EbsBehindCreating => work.ebs_behind(None).await,
+            Scenario::EbsBehindHanging => work.ebs_behind(Some(Fault::hold_request())).await,
+            Scenario::EbsBehindQuota => work.ebs_behind(refusal("VolumeLimitExceeded")).await,
+            Scenario::EbsBehindInvalid => work.ebs_behind(refusal("InvalidParameterValue")).await,
             Scenario::Fsx => work.fsx().await,
         }
     }
