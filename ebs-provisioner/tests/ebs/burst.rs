@@ -20,12 +20,15 @@ async fn burst(rival: f64) -> Count {
     fixture.aws.hold(Stage::Creating);
     let began = Instant::now();
     // CreateVolume's default rate, in simulated time.
-    let _replica = fixture.start(&["--aws-rate=CreateVolume=50:100", "--poll-interval=1s"]).await;
+    let replica = fixture.start(&["--aws-rate=CreateVolume=50:100", "--poll-interval=1s"]).await;
     until("every create", async || {
         let creates = fixture.aws.count(Action::CreateVolume);
         creates.calls - creates.throttled >= CLAIMS
     })
     .await;
+    let status = replica.unfinished().await;
+    let listed = status["jobs"].as_array().unwrap().len();
+    assert_eq!((&status["total"], listed), (&json!(CLAIMS), 500), "the status page is bounded");
     fixture.aws.release(Stage::Creating);
     fixture.all_bound(CLAIMS).await;
     let (intervals, counts) = (began.elapsed().as_secs() as usize, fixture.aws.counts());

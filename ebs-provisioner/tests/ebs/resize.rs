@@ -113,6 +113,7 @@ async fn sizes_and_classes_reach_the_volume_in_as_few_calls_as_can_be() {
         a_bad_class_is_refused_and_leaves_no_trace(&fixture),
         the_daily_limit_is_reported_once_and_waited_out(&fixture),
     );
+    a_hand_made_in_tree_volume_grows_once_it_is_handed_over(&fixture).await;
     a_failed_modification_is_reported_and_not_repeated(&fixture, replica).await;
 }
 
@@ -180,6 +181,27 @@ async fn an_in_tree_volume_grows(fixture: &Fixture) {
     grow(fixture, "in-tree", "50Gi").await;
     is_the_nodes_turn(fixture, "in-tree", "50Gi").await;
     assert_eq!(fixture.aws.volume(&id).unwrap().size_gib, 50);
+}
+
+/// Kubernetes names the resizer in a write of its own, just after the request has changed. The test
+/// makes that write itself, once the first has certainly been seen.
+async fn a_hand_made_in_tree_volume_grows_once_it_is_handed_over(fixture: &Fixture) {
+    let in_tree =
+        |id: &str| json!({"spec": {"csi": null, "awsElasticBlockStore": {"volumeID": id}}});
+    let id = seed(fixture, "hand-made", gp3(), in_tree).await;
+    seed(fixture, "barrier", gp3(), plain).await;
+    fixture.plane().stop_controllers();
+    grow(fixture, "hand-made", "20Gi").await;
+    grow(fixture, "barrier", "20Gi").await;
+    is_the_nodes_turn(fixture, "barrier", "20Gi").await;
+
+    let annotations = json!({"volume.kubernetes.io/storage-resizer": DRIVER});
+    fixture
+        .patch(Kind::CLAIM, "hand-made", json!({"metadata": {"annotations": annotations}}))
+        .await;
+    is_the_nodes_turn(fixture, "hand-made", "20Gi").await;
+    assert_eq!(modify_calls(fixture, &id), 1);
+    fixture.plane().start_controllers().unwrap();
 }
 
 async fn a_size_that_is_too_large_can_be_lowered(fixture: &Fixture) {

@@ -180,6 +180,11 @@ impl Sandbox {
         eventually(&what, async || self.events(object).await.into_iter().find(matches)).await
     }
 
+    /// Waits for the event that a job gets once it has been held up for 30 seconds.
+    pub async fn held_up(&self, object: &str, reason: &str) -> Value {
+        self.event(object, reason, "Waiting since ").await
+    }
+
     /// The messages of the Warning events on this namespace's claims.
     pub async fn warnings(&self) -> Vec<String> {
         let events = self
@@ -222,11 +227,20 @@ impl Sandbox {
 
     /// Has the API server refuse to create a PV of this name.
     pub async fn refuse_volume(&self, name: &str) {
-        // A Secret of that name is refused too, which shows when the policy has taken effect.
-        let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["persistentvolumes", "secrets"]});
+        let condition = format!("object.metadata.name == '{name}'");
+        self.refuse(name, &["CREATE"], Kind::VOLUME, &condition).await;
+    }
+
+    /// Makes an admission policy that refuses these operations on a core kind whenever a CEL
+    /// condition holds, and waits until it is in force.
+    pub async fn refuse(&self, name: &str, operations: &[&str], kind: Kind, condition: &str) {
+        let rule = |operations: &[&str], kind: Kind| json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": operations, "resources": [kind.plural]});
+        // A Secret of the policy's name is refused too, which shows when it has taken effect.
+        let allowed =
+            format!("request.kind.kind == 'Secret' ? request.name != '{name}' : !({condition})");
         let policy = json!({
-            "matchConstraints": {"resourceRules": [rule]},
-            "validations": [{"expression": format!("object.metadata.name != '{name}'")}],
+            "matchConstraints": {"resourceRules": [rule(operations, kind), rule(&["CREATE"], Kind::SECRET)]},
+            "validations": [{"expression": allowed}],
         });
         self.create(Kind::ADMISSION_POLICY, name, json!({"spec": policy})).await;
         let binding = json!({"spec": {"policyName": name, "validationActions": ["Deny"]}});

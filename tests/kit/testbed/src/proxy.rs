@@ -1,5 +1,7 @@
 //! A TCP proxy that can fail like a network.
 
+use std::sync::Arc;
+
 use tokio::{
     io::{self, AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream, tcp},
@@ -25,6 +27,8 @@ pub enum Link {
 pub struct Proxy {
     port: u16,
     link: watch::Sender<Link>,
+    /// Each open connection holds a clone.
+    connection: Arc<()>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -34,19 +38,30 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("a free port");
         let port = listener.local_addr().expect("a bound address").port();
         let (link, state) = watch::channel(Link::Up);
+        let connection = Arc::new(());
+        let counter = Arc::downgrade(&connection);
         let task = tokio::spawn(async move {
             let mut connections = JoinSet::new();
             while let Ok((client, _)) = listener.accept().await {
                 while connections.try_join_next().is_some() {}
-                connections.spawn(forward(client, target, state.clone()));
+                let (counted, state) = (counter.upgrade(), state.clone());
+                connections.spawn(async move {
+                    let _counted = counted;
+                    forward(client, target, state).await
+                });
             }
         });
-        Self { port, link, _task: AbortOnDropHandle::new(task) }
+        Self { port, link, connection, _task: AbortOnDropHandle::new(task) }
     }
 
     /// The port to connect to.
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// How many connections are open.
+    pub fn connections(&self) -> usize {
+        Arc::strong_count(&self.connection) - 1
     }
 
     /// Changes the link. Going up or down closes the connections that are open.

@@ -1,9 +1,13 @@
 //! Bringing existing volumes up to a new revision.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::Kind;
 
-use crate::{backend::Step::*, fixture::*};
+use crate::{
+    attaching::{ABLE, attached, pv, register, request},
+    backend::Step::*,
+    fixture::*,
+};
 
 const REVISION: &str = "provisioner-lib/revision";
 
@@ -35,4 +39,24 @@ async fn a_volume_is_refreshed_once_per_revision_and_only_success_is_recorded() 
     let _replica = fixture.start(&["--revision=2"]).await;
     fixture.provisioned("later").await;
     assert_eq!(fixture.backend.calls("refresh").len(), 3);
+}
+
+#[tokio::test]
+async fn a_refresh_gives_way_to_an_attach_and_is_tried_again() {
+    let fixture = Fixture::new().await;
+    let mut replica = fixture.start(&["--revision=1"]).await;
+    let volume = fixture.provisioned("data").await;
+    replica.stop().await;
+
+    fixture.backend.next("refresh", &[&[Hold]]);
+    let _replica = fixture.start(&["--revision=2", ABLE]).await;
+    fixture.backend.holding(1).await;
+    register(&fixture, "a").await;
+    attached(&fixture, &request(&fixture, "a", pv(&volume)).await).await;
+    fixture.backend.holding(0).await;
+
+    let is_refreshed = |pv: &Value| pv["metadata"]["annotations"][REVISION] == "2";
+    fixture.wait_for(Kind::VOLUME, &volume, "revision 2", is_refreshed).await;
+    let events = fixture.events(&volume).await;
+    assert!(events.iter().all(|event| event["type"] == "Normal"), "{events:?}");
 }

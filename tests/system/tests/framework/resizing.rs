@@ -8,7 +8,7 @@ use crate::{backend::Step::*, fixture::*};
 const PRE_RESIZE: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
 
 /// A Bound claim called `data`, and the attribute classes `gold` and `tin`.
-async fn bound_scene(flags: &[&str]) -> (Fixture, Replica) {
+async fn with_bound_claim(flags: &[&str]) -> (Fixture, Replica) {
     let fixture = Fixture::with_class(json!({"allowVolumeExpansion": true})).await;
     let replica = fixture.start(&[flags, &["--able=resize"]].concat()).await;
     for tier in ["gold", "tin"] {
@@ -49,7 +49,7 @@ fn conditions(claim: &Value) -> Vec<&str> {
 
 #[tokio::test]
 async fn an_expansion_without_a_node_step_is_finished_here() {
-    let (fixture, _replica) = bound_scene(&[]).await;
+    let (fixture, _replica) = with_bound_claim(&[]).await;
     fixture.backend.always("resize", &[Hold, Answer(json!({"bytes": 3_u64 << 30}))]);
     change(&fixture, Some("2Gi"), None).await;
     fixture.backend.holding(1).await;
@@ -78,7 +78,7 @@ async fn an_expansion_without_a_node_step_is_finished_here() {
 
 #[tokio::test]
 async fn a_node_step_is_handed_over_and_a_further_request_waits_for_it() {
-    let (fixture, _replica) = bound_scene(&NO_TIMED_RETRY).await;
+    let (fixture, _replica) = with_bound_claim(&NO_TIMED_RETRY).await;
     fixture.backend.always("resize", &[Answer(json!({"needsNode": true}))]);
     change(&fixture, Some("2Gi"), None).await;
     let claim =
@@ -115,7 +115,7 @@ async fn a_node_step_is_handed_over_and_a_further_request_waits_for_it() {
 
 #[tokio::test]
 async fn a_size_that_was_too_large_can_be_lowered() {
-    let (fixture, replica) = bound_scene(&NO_TIMED_RETRY).await;
+    let (fixture, replica) = with_bound_claim(&NO_TIMED_RETRY).await;
     fixture.backend.next("resize", &[&[Fail("invalid")]]);
     change(&fixture, Some("900Ti"), None).await;
     let claim =
@@ -132,7 +132,7 @@ async fn a_size_that_was_too_large_can_be_lowered() {
 
 #[tokio::test]
 async fn after_kill_9_the_change_under_way_is_finished_before_a_newer_one() {
-    let (fixture, replica) = bound_scene(&[]).await;
+    let (fixture, replica) = with_bound_claim(&[]).await;
     fixture.backend.next("resize", &[&[Hold]]);
     change(&fixture, Some("5Gi"), Some("tin")).await;
     fixture.backend.holding(1).await;
@@ -157,7 +157,7 @@ async fn after_kill_9_the_change_under_way_is_finished_before_a_newer_one() {
 
 #[tokio::test]
 async fn a_size_and_a_class_changed_together_make_one_call() {
-    let (fixture, _replica) = bound_scene(&[]).await;
+    let (fixture, _replica) = with_bound_claim(&[]).await;
     change(&fixture, Some("2Gi"), Some("gold")).await;
     let claim =
         status_is(&fixture, "/currentVolumeAttributesClassName", &fixture.unique("gold")).await;
@@ -174,7 +174,7 @@ async fn a_size_and_a_class_changed_together_make_one_call() {
 
 #[tokio::test]
 async fn an_infeasible_class_does_not_hold_up_the_size_and_can_be_withdrawn() {
-    let (fixture, _replica) = bound_scene(&NO_TIMED_RETRY).await;
+    let (fixture, _replica) = with_bound_claim(&NO_TIMED_RETRY).await;
     fixture.backend.script("resize", |call| {
         if call["wish"]["class"].is_null() { vec![] } else { vec![Fail("invalid")] }
     });
@@ -195,7 +195,7 @@ async fn an_infeasible_class_does_not_hold_up_the_size_and_can_be_withdrawn() {
 
 #[tokio::test]
 async fn a_missing_class_is_pending_until_it_appears() {
-    let (fixture, _replica) = bound_scene(&[]).await;
+    let (fixture, _replica) = with_bound_claim(&[]).await;
     change(&fixture, None, Some("new")).await;
     status_is(&fixture, "/modifyVolumeStatus/status", "Pending").await;
     fixture.event("data", "VolumeModifyFailed", "does not exist").await;
@@ -211,7 +211,7 @@ async fn a_missing_class_is_pending_until_it_appears() {
 
 #[tokio::test]
 async fn a_cool_down_is_reported_once_and_waited_out() {
-    let (fixture, replica) = bound_scene(&NO_TIMED_RETRY).await;
+    let (fixture, replica) = with_bound_claim(&NO_TIMED_RETRY).await;
     fixture.backend.next("resize", &[&[Fail("cool-down")][..]; 5]);
     change(&fixture, Some("2Gi"), None).await;
     fixture.event("data", "VolumeResizeSuccessful", "").await;
@@ -223,7 +223,7 @@ async fn a_cool_down_is_reported_once_and_waited_out() {
 
 #[tokio::test]
 async fn another_drivers_volume_is_not_ours_whatever_its_claim_says() {
-    let (fixture, _replica) = bound_scene(&[]).await;
+    let (fixture, _replica) = with_bound_claim(&[]).await;
     let class = fixture.unique("static");
     fixture.class(&class, "other", json!({"allowVolumeExpansion": true})).await;
     fixture.volume(fixture.name(), "theirs", json!({"spec": {"csi": {"driver": "other"}}})).await;
@@ -243,7 +243,7 @@ async fn another_drivers_volume_is_not_ours_whatever_its_claim_says() {
 
 #[tokio::test]
 async fn a_modifier_sidecars_annotation_gets_a_warning() {
-    let (fixture, _replica) = bound_scene(&[]).await;
+    let (fixture, _replica) = with_bound_claim(&[]).await;
     fixture
         .patch(Kind::CLAIM, "data", json!({"metadata": {"annotations": {"example.com/iops": "9"}}}))
         .await;
@@ -286,7 +286,7 @@ async fn two_more_calls(fixture: &Fixture) {
 
 #[tokio::test]
 async fn a_later_fault_does_not_settle_a_call_whose_outcome_is_unknown() {
-    let (fixture, _replica) = bound_scene(&[]).await;
+    let (fixture, _replica) = with_bound_claim(&[]).await;
     let mut is_first = true;
     fixture.backend.script("resize", move |_| {
         vec![Fail(if std::mem::take(&mut is_first) { "unknown" } else { "retry" })]
@@ -302,7 +302,7 @@ async fn a_later_fault_does_not_settle_a_call_whose_outcome_is_unknown() {
 
 #[tokio::test]
 async fn a_retry_that_is_cut_off_by_kill_9_may_have_been_sent() {
-    let (fixture, replica) = bound_scene(&[]).await;
+    let (fixture, replica) = with_bound_claim(&[]).await;
     fixture.backend.next("resize", &[&[Fail("cool-down")], &[Hold]]);
     change(&fixture, Some("1000Gi"), None).await;
     fixture.backend.holding(1).await;
@@ -315,7 +315,7 @@ async fn a_retry_that_is_cut_off_by_kill_9_may_have_been_sent() {
 
 #[tokio::test]
 async fn what_only_waited_for_a_cool_down_can_be_corrected_across_a_restart() {
-    let (fixture, mut replica) = bound_scene(&NO_TIMED_RETRY).await;
+    let (fixture, mut replica) = with_bound_claim(&NO_TIMED_RETRY).await;
     fixture.backend.always("resize", &[Fail("wait")]);
     change(&fixture, Some("1000Gi"), Some("tin")).await;
     fixture.event("data", "VolumeModifyWaiting", "").await;
@@ -329,7 +329,7 @@ async fn what_only_waited_for_a_cool_down_can_be_corrected_across_a_restart() {
 
 #[tokio::test]
 async fn a_volume_that_turns_out_larger_than_asked_counts_in_full() {
-    let (fixture, _replica) = bound_scene(&NO_TIMED_RETRY).await;
+    let (fixture, _replica) = with_bound_claim(&NO_TIMED_RETRY).await;
     let larger = Answer(json!({"bytes": 1000_u64 << 30, "needsNode": true}));
     fixture.backend.next("resize", &[&[Fail("retry")], &[larger]]);
     change(&fixture, Some("1000Gi"), None).await;
@@ -342,7 +342,7 @@ async fn a_volume_that_turns_out_larger_than_asked_counts_in_full() {
 
 #[tokio::test]
 async fn a_quota_that_has_no_room_for_the_real_size_holds_nothing_up() {
-    let (fixture, _replica) = bound_scene(&[]).await;
+    let (fixture, _replica) = with_bound_claim(&[]).await;
     // Not every Kubernetes release holds a claim's status to the quota, so a policy stands in.
     let rule = |operation, resource| json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [resource]});
     let fits = "object.kind != 'Secret' && object.status.allocatedResources.storage != '20Gi'";
@@ -370,7 +370,7 @@ async fn a_quota_that_has_no_room_for_the_real_size_holds_nothing_up() {
 
 #[tokio::test]
 async fn a_slow_change_shows_no_error_and_binds_until_the_backend_says_otherwise() {
-    let (fixture, _replica) = bound_scene(&NO_TIMED_RETRY).await;
+    let (fixture, _replica) = with_bound_claim(&NO_TIMED_RETRY).await;
     fixture.backend.always("resize", &[Fail("begun")]);
     change(&fixture, Some("1000Gi"), Some("tin")).await;
     fixture.event("data", "VolumeModifyWaiting", "begun").await;

@@ -1,7 +1,7 @@
 //! Restores and clones.
 
 use serde_json::{Value, json};
-use testbed::{Kind, merged};
+use testbed::{Kind, Link, Proxy, merged, until};
 
 use crate::{
     backend::{Step::*, disk},
@@ -170,4 +170,53 @@ async fn a_source_that_is_replaced_at_the_last_moment_is_not_copied() {
     fixture.bound("copy").await;
     let [call] = &fixture.backend.calls_for("provision", &copy)[..] else { panic!("not one call") };
     assert_eq!(call["source"]["handle"], disk(&successor, 0));
+}
+
+#[tokio::test]
+async fn a_webhook_that_hangs_on_some_sources_holds_up_no_other() {
+    const STUCK: [&str; 3] = ["stuck-a", "stuck-b", "stuck-c"];
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&["--able=sources"]).await;
+    for name in STUCK.into_iter().chain(["healthy"]) {
+        fixture.snapshot(name, fixture.name(), name, "1Gi").await;
+    }
+    let webhook = Proxy::start(fixture.plane().port()).await;
+    webhook.set(Link::Down);
+    // It hangs when the finalizer is taken off.
+    let condition = format!(
+        "request.namespace == '{}' && request.name.startsWith('stuck') \
+         && (!has(object.metadata.finalizers) || size(object.metadata.finalizers) == 0)",
+        fixture.name()
+    );
+    let hook = json!({
+        "name": "hanging.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "timeoutSeconds": 30,
+        "clientConfig": {"url": format!("https://127.0.0.1:{}", webhook.port())},
+        "rules": [{"apiGroups": ["snapshot.storage.k8s.io"], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["volumesnapshots"]}],
+        "matchConditions": [{"name": "ours", "expression": condition}],
+    });
+    fixture.create(Kind::MUTATING_WEBHOOK, fixture.name(), json!({"webhooks": [hook]})).await;
+    until("the webhook to take effect", async || {
+        let probe = fixture.try_create(Kind::SNAPSHOT, "stuck-probe", json!({})).await;
+        probe.is_err_and(|error| error.to_string().contains("failed calling webhook"))
+    })
+    .await;
+
+    webhook.set(Link::Silent);
+    for name in STUCK {
+        fixture.ask(name, restore(name)).await;
+    }
+    // Under one lock, these would reach it one at a time.
+    until("each removal to hang", async || webhook.connections() >= STUCK.len()).await;
+    fixture.ask("healthy", restore("healthy")).await;
+    fixture.bound("healthy").await;
+    fixture.finalizer_is(Kind::SNAPSHOT, "healthy", SNAPSHOT_FINALIZER, false).await;
+
+    fixture.remove(Kind::MUTATING_WEBHOOK, fixture.name()).await;
+    webhook.set(Link::Down);
+    for name in STUCK {
+        fixture.finalizer_is(Kind::SNAPSHOT, name, SNAPSHOT_FINALIZER, false).await;
+    }
 }
