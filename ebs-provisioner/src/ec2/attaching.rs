@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_ec2::types::{Filter, VolumeStatusItem, VolumeStatusName};
+use aws_sdk_ec2::types::{VolumeStatusItem, VolumeStatusName};
 use parking_lot::Mutex;
 use provisioner_lib::{
     Error,
@@ -10,10 +10,8 @@ use provisioner_lib::{
     cloud::{Waiter, WaiterOptions},
 };
 
-use super::{
-    Api, Instance,
-    calls::{Checked, literal},
-};
+use super::api::{Answer, Api, filter};
+use crate::model::Instance;
 
 /// The most types that DescribeInstanceTypes takes.
 const MAX_INSTANCE_TYPES: usize = 100;
@@ -76,12 +74,12 @@ impl Api {
         device: &str,
         card: Option<i32>,
         check: impl FnMut() -> C,
-    ) -> Checked<()> {
+    ) -> Result<Answer, Error> {
         let send = || {
             let request = self.client.attach_volume().volume_id(volume_id).instance_id(instance_id);
             request.device(device).set_ebs_card_index(card).send()
         };
-        Ok(self.account.call_checked(ATTACH_VOLUME, check, send).await?.map(drop))
+        Ok(self.account.call_checked(ATTACH_VOLUME, check, send).await?.map(drop).into())
     }
 
     /// Never by force, which loses what the instance has not yet written.
@@ -90,31 +88,24 @@ impl Api {
         volume_id: &str,
         instance_id: &str,
         check: impl FnMut() -> C,
-    ) -> Checked<()> {
+    ) -> Result<Answer, Error> {
         let send =
             || self.client.detach_volume().volume_id(volume_id).instance_id(instance_id).send();
-        Ok(self.account.call_checked(DETACH_VOLUME, check, send).await?.map(drop))
+        Ok(self.account.call_checked(DETACH_VOLUME, check, send).await?.map(drop).into())
     }
 
     async fn describe_instances(
         &self,
         ids: &[String],
     ) -> Result<HashMap<String, Instance>, aws::Error> {
-        let ids = ids.iter().map(|id| literal(id)).collect();
-        let filter = Filter::builder().name("instance-id").set_values(Some(ids)).build();
-        let request = self.client.describe_instances().filters(filter);
-        let (mut found, mut page) = (HashMap::new(), None);
-        loop {
-            let send = || request.clone().set_next_token(page.clone()).send();
-            let reply = self.account.call(DESCRIBE_INSTANCES, send).await?;
-            let groups = reply.reservations.into_iter().flatten();
-            let all = groups.flat_map(|it| it.instances.unwrap_or_default()).map(Instance::from);
-            found.extend(all.filter(|it| !it.is_terminated).map(|it| (it.id.clone(), it)));
-            page = reply.next_token.filter(|token| !token.is_empty());
-            if page.is_none() {
-                return Ok(found);
-            }
-        }
+        let request = self.client.describe_instances().filters(filter("instance-id", ids));
+        let send = |token| request.clone().set_next_token(token).send();
+        let groups = self
+            .account
+            .call_paged(DESCRIBE_INSTANCES, send, |it| (it.reservations, it.next_token));
+        let all = groups.await?.into_iter().flat_map(|group| group.instances.unwrap_or_default());
+        let living = all.map(Instance::from).filter(|it| !it.is_terminated);
+        Ok(living.map(|it| (it.id.clone(), it)).collect())
     }
 
     /// Goes by ids, as this action has no filter for them.

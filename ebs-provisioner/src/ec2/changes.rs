@@ -1,32 +1,18 @@
 //! The calls that change a volume's size, performance or tags.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::SystemTime};
 
-use aws_sdk_ec2::types::{Filter, Tag};
+use aws_sdk_ec2::{
+    primitives::{DateTime, DateTimeFormat},
+    types::Tag,
+};
 use provisioner_lib::{
     Error,
-    aws::{self, Tags, ec2::*},
+    aws::{self, ec2::*},
 };
 
-use super::{
-    Api, Modification, Settings,
-    calls::{Checked, literal},
-};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum TagChange {
-    Set(Tags),
-    /// Spares a tag whose value is another.
-    Remove(Tags),
-}
-
-impl TagChange {
-    /// The calls that have anything to do. Removal comes first, as it makes room.
-    pub fn steps(remove: Tags, set: Tags) -> Vec<Self> {
-        let remove = (!remove.is_empty()).then_some(Self::Remove(remove));
-        remove.into_iter().chain((!set.is_empty()).then_some(Self::Set(set))).collect()
-    }
-}
+use super::api::{Answer, Api, filter};
+use crate::model::{Modification, Settings, TagChange};
 
 impl Api {
     pub async fn modify<C: Future<Output = Result<(), Error>>>(
@@ -34,7 +20,7 @@ impl Api {
         id: &str,
         settings: &Settings,
         check: impl FnMut() -> C,
-    ) -> Checked<()> {
+    ) -> Result<Answer, Error> {
         let send = || {
             self.client
                 .modify_volume()
@@ -45,7 +31,7 @@ impl Api {
                 .set_throughput(settings.throughput)
                 .send()
         };
-        Ok(self.account.call_checked(MODIFY_VOLUME, check, send).await?.map(drop))
+        Ok(self.account.call_checked(MODIFY_VOLUME, check, send).await?.map(drop).into())
     }
 
     /// Goes by a filter, because in a list of ids one that was never modified fails the whole call.
@@ -53,19 +39,13 @@ impl Api {
         &self,
         ids: &[String],
     ) -> Result<HashMap<String, Modification>, aws::Error> {
-        let ids = ids.iter().map(|id| literal(id)).collect();
-        let filter = Filter::builder().name("volume-id").set_values(Some(ids)).build();
-        let request = self.client.describe_volumes_modifications().filters(filter);
-        let (mut all, mut page) = (Vec::new(), None);
-        loop {
-            let send = || request.clone().set_next_token(page.clone()).send();
-            let reply = self.account.call(DESCRIBE_VOLUMES_MODIFICATIONS, send).await?;
-            all.extend(reply.volumes_modifications.unwrap_or_default());
-            page = reply.next_token.filter(|token| !token.is_empty());
-            if page.is_none() {
-                break;
-            }
-        }
+        let request =
+            self.client.describe_volumes_modifications().filters(filter("volume-id", ids));
+        let send = |token| request.clone().set_next_token(token).send();
+        let all = self.account.call_paged(DESCRIBE_VOLUMES_MODIFICATIONS, send, |page| {
+            (page.volumes_modifications, page.next_token)
+        });
+        let mut all = all.await?;
         all.sort_by_key(|modification| modification.start_time);
         Ok(all.into_iter().filter_map(|it| Some((it.volume_id.clone()?, it.into()))).collect())
     }
@@ -89,4 +69,11 @@ impl Api {
             }
         }
     }
+}
+
+/// The time that a refusal names for the next modification.
+pub fn time_in(message: &str) -> Option<SystemTime> {
+    let parse =
+        |word: &str| DateTime::from_str(word.trim_end_matches('.'), DateTimeFormat::DateTime).ok();
+    message.split_whitespace().find_map(parse)?.try_into().ok()
 }

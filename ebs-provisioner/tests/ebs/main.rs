@@ -8,12 +8,12 @@ mod burst;
 mod classes;
 mod cleanup;
 mod commands;
-#[path = "../../../tests/kit/aws-fixture/src/rules/mod.rs"]
-mod common;
 mod conformance;
+mod fairness;
 mod faults;
 mod fixture;
 mod foreign;
+mod held_up;
 mod in_tree;
 mod keeping;
 mod life;
@@ -25,3 +25,7 @@ mod sources;
 mod tagging;
 mod takeover;
 mod zones;
+
+mod shared {
+    aws_fixture::shared_rules!(crate::service::Ebs);
+}

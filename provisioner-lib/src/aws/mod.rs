@@ -40,6 +40,7 @@ mod action;
 mod class;
 mod config;
 mod error;
+mod id;
 mod identity;
 mod metrics;
 mod secret;
@@ -51,15 +52,7 @@ pub use action::{Action, ec2, fsx};
 pub use class::Class;
 pub use config::{Args, ConfigError};
 pub use error::Error;
+pub use id::is_id;
 pub use metrics::Metrics;
 pub use secret::SecretError;
 pub use tags::{TagError, Tags};
-
-/// A hint for a mistyped name: the nearest right one, or else all of them.
-fn hint(typed: &str, names: &[&str]) -> String {
-    let distance = |name: &str| strsim::osa_distance(&typed.to_lowercase(), &name.to_lowercase());
-    match names.iter().min_by_key(|name| distance(name)) {
-        Some(name) if distance(name) <= 3 => format!("did you mean {name}?"),
-        _ => format!("expected one of {}", names.join(", ")),
-    }
-}

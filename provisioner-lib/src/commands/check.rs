@@ -18,9 +18,10 @@ use kube::{
 use serde_json::json;
 
 use super::{
-    Inspector, Report, connect,
+    connect::connect,
+    inspector::{Inspector, name},
     manifest::{self, Manifest},
-    name,
+    report::Report,
 };
 use crate::{
     Error, Options, ProvisionRequest,
@@ -88,7 +89,7 @@ impl Check {
                     path.display().to_string()
                 };
                 match read(path)
-                    .map_err(|error| error.to_string())
+                    .map_err(|error| error.to_string().into())
                     .and_then(|bytes| manifest::read(&bytes))
                 {
                     Ok(found) => manifests

@@ -1,0 +1,59 @@
+//! What we keep of AWS's description of a file system.
+
+use std::time::SystemTime;
+
+use provisioner_lib::cloud::Named;
+
+use super::{Growth, Tier};
+
+/// Holds the PV's name, as with the stock driver. A claim's file system is found by it.
+pub const VOLUME_NAME: &str = "CSIVolumeName";
+
+#[derive(Clone, Debug)]
+pub struct FileSystem {
+    pub id: String,
+    pub state: State,
+    /// What AWS says is wrong with it.
+    pub failure: Option<String>,
+    /// Set only for a Lustre file system that was made for a claim.
+    pub volume_name: Option<String>,
+    pub gib: Option<u64>,
+    pub created: Option<SystemTime>,
+    /// Set only for Lustre.
+    pub tier: Option<Tier>,
+    pub growth: Option<Growth>,
+    pub dns_name: Option<String>,
+    pub mount_name: Option<String>,
+}
+
+/// Ordered by how fit a file system is to serve a claim, best first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Available,
+    Updating,
+    Creating,
+    /// MISCONFIGURED, or a state that we don't know, by name. It may yet recover.
+    Troubled(String),
+    Failed,
+    Deleting,
+}
+
+impl FileSystem {
+    pub fn is_for_a_claim(&self) -> bool {
+        self.volume_name.is_some()
+    }
+
+    pub fn failure(&self) -> &str {
+        self.failure.as_deref().unwrap_or("AWS gives no reason")
+    }
+}
+
+impl Named for FileSystem {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn name(&self) -> &str {
+        self.volume_name.as_deref().unwrap_or_default()
+    }
+}

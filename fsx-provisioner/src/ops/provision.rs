@@ -1,0 +1,125 @@
+//! A request's way to a volume: obtain a file system, record it, and follow it to its end.
+
+use provisioner_lib::{Error, ErrorKind, Verdict, Volume, aws::Tags};
+use tokio::time::Instant;
+
+use super::{attempt::Provision, progress::Progress};
+use crate::{
+    fsx::Watch,
+    model::{FileSystem, State},
+    plan::pv,
+};
+
+/// How many file systems a request may lose. Each takes minutes, and is billed meanwhile.
+const TRIES: u32 = 3;
+/// Of AWS's reason for a failure, this much fits an event and a checkpoint in any script.
+const REASON_CHARS: usize = 600;
+
+/// How a creation ends.
+enum Fate {
+    Ready(Volume),
+    Failed(String),
+    Deleted,
+}
+
+impl Provision<'_> {
+    /// Makes one try.
+    ///
+    /// The count of failures lives in the request's journal entry, which an
+    /// [`Invalid`](ErrorKind::Invalid) error would close. So after a failure none is returned:
+    /// the request stays open, also across restarts, until its class changes or its claim goes.
+    pub async fn run(mut self, extra_tags: &Tags) -> Result<Volume, Error> {
+        if self.progress.failures >= TRIES {
+            return Err(Error::retry(self.verdict()));
+        }
+        let (id, watch) = match self.request.checkpoint().storage_id {
+            Some(id) => (id.clone(), self.fsx.watch(&id)),
+            None => {
+                let id = self.obtain(extra_tags).await.map_err(|error| self.kept_open(error))?.id;
+                self.request.save_checkpoint(|saved| saved.storage_id = Some(id.clone())).await?;
+                (id.clone(), self.fsx.watch_after_change(&id))
+            }
+        };
+        // A file system exists now, whatever goes wrong.
+        self.finish(&id, watch).await.map_err(Error::unknown)
+    }
+
+    async fn finish(&mut self, id: &str, watch: Watch) -> Result<Volume, Error> {
+        let failure = match self.while_wanted(self.follow(id, watch)).await?? {
+            Fate::Ready(volume) => return Ok(volume),
+            Fate::Deleted => {
+                // Elsewhere, one that is alive and well cannot be found either.
+                self.request.confirm().await?;
+                format!("file system {id} was deleted before it had a PV")
+            }
+            Fate::Failed(reason) => {
+                let failure = format!("file system {id} FAILED: {reason}");
+                self.request.warn("FileSystemFailed", &failure);
+                match self.request.may_remove(id).await? {
+                    Verdict::Remove(clearance) => self.remove(&clearance).await?,
+                    Verdict::Keep(doubt) => {
+                        return Err(Error::unknown(format!("{failure}; {doubt}, so it is kept")));
+                    }
+                };
+                failure
+            }
+        };
+        self.fsx.inventory.remove(id);
+        let failures = self.progress.failures + 1;
+        self.progress = Progress { token: None, failures, last_failure: failure, ..self.progress };
+        self.progress.save(self.request).await?;
+        Err(Error::unknown(self.verdict()))
+    }
+
+    /// Waits with no deadline: importing a large bucket can take hours.
+    async fn follow(&self, id: &str, watch: Watch) -> Result<Fate, Error> {
+        let mut last_seen = Instant::now();
+        let mut is_deleting = false;
+        let mut reported = None;
+        let fate = |fs: Option<&FileSystem>| {
+            let Some(fs) = fs else {
+                // To give up on one that is only late to show would be to make a second.
+                let is_gone = is_deleting || last_seen.elapsed() >= self.fsx.timing.visibility_lag;
+                return is_gone.then_some(Fate::Deleted);
+            };
+            self.vouch(fs);
+            (last_seen, is_deleting) = (Instant::now(), fs.state == State::Deleting);
+            let trouble = match &fs.state {
+                State::Available => match pv::describe(fs) {
+                    Some(volume) => return Some(Fate::Ready(volume)),
+                    None => Some("has no DNS name".to_owned()),
+                },
+                State::Failed => {
+                    return Some(Fate::Failed(fs.failure().chars().take(REASON_CHARS).collect()));
+                }
+                State::Troubled(state) => Some(format!("is {state}: {}", fs.failure())),
+                State::Creating | State::Updating | State::Deleting => None,
+            };
+            if let Some(news) = trouble.as_ref().filter(|_| trouble != reported) {
+                let message = format!("Waiting for file system {id}, which {news}");
+                self.request.warn("FileSystemUnhealthy", &message);
+            }
+            reported = trouble;
+            None
+        };
+        Ok(watch.until(fate).await?)
+    }
+
+    fn kept_open(&self, error: Error) -> Error {
+        match error.kind() {
+            ErrorKind::Invalid if self.progress.failures > 0 => Error::retry(error),
+            _ => error,
+        }
+    }
+
+    fn verdict(&self) -> String {
+        let Progress { failures, last_failure, .. } = &self.progress;
+        if *failures < TRIES {
+            return format!("try {failures} of {TRIES}: {last_failure}");
+        }
+        format!(
+            "gave up after {TRIES} tries, and left nothing behind; for more, change the \
+             StorageClass or recreate the claim. The last: {last_failure}"
+        )
+    }
+}

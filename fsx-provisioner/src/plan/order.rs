@@ -1,0 +1,37 @@
+//! From a request to the file system that it asks for.
+
+use provisioner_lib::{Claim, Error, ProvisionRequest, aws::Tags};
+
+use super::{
+    parameters::{Network, Parameters},
+    tags,
+};
+use crate::model::Order;
+
+/// With the network in which to choose its subnet.
+pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<(Order, Network), Error> {
+    let reading = Parameters::read(&request.class().parameters);
+    let in_class = |text| format!("StorageClass {}: {text}", request.class().name);
+    for warning in reading.warnings {
+        request.warn("ParameterIgnored", &in_class(warning));
+    }
+    let Parameters { network, settings, tags } =
+        reading.parameters.map_err(|problem| Error::invalid(in_class(problem.to_string())))?;
+    let claim = request.claim();
+    check_access_modes(claim)?;
+    let gib = settings.tier().round_up(claim.bytes, claim.limit_bytes)?;
+    let tags = tags::combine(request.volume_name(), extra_tags, &tags)
+        .map_err(|problem| Error::invalid(in_class(format!("with --extra-tags, {problem}"))))?;
+    Ok((Order { gib, security_groups: network.security_groups.clone(), tags, settings }, network))
+}
+
+fn check_access_modes(claim: &Claim) -> Result<(), Error> {
+    let has = |mode: &str| claim.access_modes.iter().any(|asked| asked == mode);
+    if has("ReadOnlyMany") && !has("ReadWriteMany") {
+        return Err(Error::invalid(
+            "the FSx node plugin does not mount ReadOnlyMany volumes; ask for ReadWriteMany, and \
+             set readOnly in the pod",
+        ));
+    }
+    Ok(())
+}

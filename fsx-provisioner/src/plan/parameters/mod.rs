@@ -1,0 +1,11 @@
+//! A StorageClass's parameters.
+
+mod class;
+mod network;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod values;
+
+pub use class::Parameters;
+pub use network::Network;
