@@ -27,11 +27,8 @@ impl Class {
     ) -> Result<CsiSettings, Error> {
         let is_unknown = |key: &&String| !known_keys().any(|known| known == **key);
         if let Some(key) = self.reserved.keys().find(is_unknown) {
-            let distance = |known: &String| strsim::levenshtein(known, key);
-            let nearest = known_keys().min_by_key(distance).unwrap_or_default();
-            return Err(Error::invalid(format!(
-                "unknown parameter {key:?}; did you mean {nearest:?}?"
-            )));
+            let hint = crate::text::hint(key, &known_keys().collect::<Vec<_>>());
+            return Err(Error::invalid(format!("unknown parameter {key:?}; {hint}")));
         }
         let mut secrets = BTreeMap::new();
         for (purpose, ..) in USES {

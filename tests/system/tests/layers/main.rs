@@ -25,6 +25,7 @@ const LIBRARY: &[Row] = &[
     Open(&["backoff", "keys", "logging", "quantity", "role", "shutdown", "text", "trail", "turns"]),
     Open(&["cloud", "cluster", "metrics", "options"]),
     Apart(&["election", "provisioner", "queue"]),
+    Apart(&["parameters"]),
     Apart(&["aws", "journal"]),
     Apart(&["runtime"]),
     Apart(&["roles"]),
