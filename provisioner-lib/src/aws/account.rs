@@ -1,6 +1,8 @@
 //! The one path that every call takes.
 
-use std::{collections::HashMap, convert::Infallible, fmt, future::ready, sync::Arc};
+use std::{
+    collections::HashMap, convert::Infallible, fmt, future::ready, mem, sync::Arc, time::Duration,
+};
 
 use aws_config::SdkConfig;
 use aws_runtime::static_stability::invalidation::CredentialAuthFailureInterceptor;
@@ -16,6 +18,8 @@ use super::{
     class::{is_expiry, is_throttle},
     config,
     identity::Identity,
+    log::LogLine,
+    request_id,
 };
 use crate::{
     Place,
@@ -137,15 +141,16 @@ impl Account {
     {
         let metrics = &self.0.metrics;
         let mut expiries = 0;
-        let mut permit = self.limiter(action).acquire().await;
+        let (mut permit, mut waited) = timed(self.limiter(action).acquire()).await;
         loop {
             if let Err(refusal) = check().await {
                 permit.unsent();
                 return Err(refusal);
             }
-            let Attempt::Ended(outcome) = self.attempt(action, &mut send).await else {
+            let attempt = self.attempt(action, mem::take(&mut waited), &mut send);
+            let Attempt::Ended(outcome) = attempt.await else {
                 metrics.throttled(action);
-                permit = permit.retry().await;
+                (permit, waited) = timed(permit.retry()).await;
                 continue;
             };
             let Err(error) = &outcome else {
@@ -194,23 +199,33 @@ impl Account {
         }
     }
 
-    async fn attempt<T, E, F>(&self, action: Action, send: impl FnOnce() -> F) -> Attempt<T>
+    async fn attempt<T, E, F>(
+        &self,
+        action: Action,
+        waited: Duration,
+        send: impl FnOnce() -> F,
+    ) -> Attempt<T>
     where
         F: Future<Output = Result<T, SdkError<E, HttpResponse>>>,
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
-        let began = Instant::now();
+        let mut line = LogLine::begin(action, waited);
         self.0.metrics.sent(action);
         // The SDK's futures are large, and thousands of callers may be queueing for a turn.
-        let outcome = Box::pin(send()).await;
-        self.0.metrics.ended(action, began.elapsed());
+        let (outcome, request_id) = request_id::of(Box::pin(send())).await;
+        self.0.metrics.ended(action, line.began.elapsed());
+        line.request_id = request_id;
+        line.code = outcome.as_ref().err().and_then(SdkError::code).map(Into::into);
         if let Err(error) = &outcome
             && let Some(response) = error.raw_response()
             && is_throttle(error.code(), response.status().as_u16())
         {
+            line.outcome = "throttled";
             return Attempt::Throttled;
         }
-        Attempt::Ended(outcome.map_err(|error| Error::new(action, &error)))
+        let outcome = outcome.map_err(|error| Error::new(action, &error));
+        line.outcome = outcome.as_ref().map_or_else(|error| error.class().label(), |_| "ok");
+        Attempt::Ended(outcome)
     }
 
     fn limiter(&self, action: Action) -> Limiter {
@@ -221,6 +236,11 @@ impl Account {
         };
         limiters.lock().entry(action.name()).or_insert_with(new).clone()
     }
+}
+
+async fn timed<T>(wait: impl Future<Output = T>) -> (T, Duration) {
+    let began = Instant::now();
+    (wait.await, began.elapsed())
 }
 
 enum Attempt<T> {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 use aws_runtime::static_stability::StaticStabilityCache;
 
-use super::Action;
+use super::{Action, request_id};
 use crate::{cloud::Quota, text::hint};
 
 /// Pinned, since each version changes retries, timeouts and the refreshing of credentials.
@@ -106,7 +106,10 @@ impl Args {
 pub(super) fn for_calls(config: SdkConfig) -> SdkConfig {
     // The cache never forgets credentials, so an account has its own and takes it along when it goes.
     let cache = StaticStabilityCache::builder().build();
-    config.into_builder().retry_config(RetryConfig::disabled()).identity_cache(cache).build()
+    let client = request_id::observed(config.http_client(), behavior_version());
+    let mut config = config.into_builder();
+    config.set_http_client(client);
+    config.retry_config(RetryConfig::disabled()).identity_cache(cache).build()
 }
 
 fn parse_rate(text: &str) -> Result<(String, Quota), String> {

@@ -42,7 +42,9 @@ mod config;
 mod error;
 mod id;
 mod identity;
+mod log;
 mod metrics;
+mod request_id;
 mod secret;
 mod tags;
 

@@ -3,6 +3,7 @@
 mod accounts;
 mod calls;
 mod config;
+mod logging;
 mod server;
 mod tags;
 

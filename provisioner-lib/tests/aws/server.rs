@@ -85,6 +85,7 @@ async fn serve(
     let body = request.collect().await.map_err(io::Error::other)?.to_bytes();
     let form = form_urlencoded::parse(&body).into_owned().collect();
     let answer = state.lock().answer(Call { key, form });
+    let id = format!("request-{}", state.lock().calls.len());
     let (status, body) = match answer {
         Ok(body) => (200, body),
         Err(Fault::Error(status, code, message)) => {
@@ -95,7 +96,7 @@ async fn serve(
         Err(Fault::Hang) => pending().await,
         Err(Fault::Disconnect) => return Err(io::ErrorKind::ConnectionAborted.into()),
     };
-    Ok(Response::builder().status(status).body(body).unwrap())
+    Ok(Response::builder().status(status).header("x-amzn-RequestId", id).body(body).unwrap())
 }
 
 impl State {
