@@ -104,7 +104,7 @@ impl Resizing<'_> {
         if let Answer::Failed(error) = sent {
             return Err(self.refusal(error, progress));
         }
-        if let Some(adjustment) = goal.iops_adjustment(&wanted, volume.gib) {
+        if let Some(adjustment) = goal.iops_adjustment(&wanted, &volume) {
             self.subject.inform("IOPSAdjusted", &adjustment);
         }
         // For a while describes go on showing the modification before ours, or none.

@@ -9,7 +9,7 @@ use super::{
     template::Names,
 };
 use crate::model::{
-    GIB, Settings, TagChange,
+    GIB, Settings, TagChange, Volume,
     tags::{IOPS_PER_GIB, RESCALE_IOPS},
 };
 
@@ -76,11 +76,11 @@ impl Goal {
     }
 
     /// Says so if the class's IOPS had to be brought within the volume's limits.
-    pub fn iops_adjustment(&self, wanted: &Settings, gib: i32) -> Option<String> {
-        let gib = wanted.gib.unwrap_or(gib);
+    pub fn iops_adjustment(&self, wanted: &Settings, volume: &Volume) -> Option<String> {
+        let (id, gib) = (&volume.id, wanted.gib.unwrap_or(volume.gib));
         let (asked, given) = (self.class.iops?.asked(gib), wanted.iops?);
         (asked != i64::from(given)).then(|| {
-            format!("At {gib} GiB the volume cannot have {asked} IOPS, so it gets {given}")
+            format!("At {gib} GiB the volume {id} cannot have {asked} IOPS, so it gets {given}")
         })
     }
 

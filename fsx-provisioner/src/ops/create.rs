@@ -35,7 +35,8 @@ impl Provision<'_> {
             let asked = (asked as f64 / GIB as f64 * 100.0).floor() / 100.0;
             let message = format!(
                 "The claim asks for {asked} GiB, but the next size that FSx offers is {gib} GiB, \
-                 and all of that is billed"
+                 and all of that is billed for {}",
+                fs.id
             );
             self.request.inform("CapacityRoundedUp", &message);
         }

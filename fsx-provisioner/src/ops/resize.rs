@@ -53,8 +53,10 @@ impl Expansion<'_> {
             return Err(self.refusal(error, &fs));
         }
         if u64::from(gib.unsigned_abs()) > bytes.div_ceil(GIB) {
-            let message =
-                format!("Growing to {gib} GiB, the next size that FSx offers; all of it is billed");
+            let message = format!(
+                "Growing {} to {gib} GiB, the next size that FSx offers; all of it is billed",
+                self.id
+            );
             self.volume.inform("CapacityRoundedUp", &message);
         }
 
