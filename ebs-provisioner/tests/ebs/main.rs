@@ -20,6 +20,7 @@ mod resize;
 mod retag;
 mod service;
 mod sources;
+mod status;
 mod tagging;
 mod takeover;
 mod zones;

@@ -5,7 +5,7 @@ use std::{
     process::ExitCode,
 };
 
-use super::{Check, Inspector, Orphans, report::Report};
+use super::{Check, Inspector, Orphans, Status, report::Report};
 use crate::Options;
 
 /// A subcommand.
@@ -17,6 +17,8 @@ pub enum Command {
     Check(Check),
     /// List storage that no PV names and unresolved journal entries; it deletes no storage
     Orphans(Orphans),
+    /// List the unfinished work of the replica that listens on --metrics-port, and what it waits for
+    Status(Status),
 }
 
 impl Command {
@@ -26,6 +28,7 @@ impl Command {
         let report = match self {
             Self::Check(check) => check.run(options, inspector).await,
             Self::Orphans(orphans) => orphans.run(options, inspector).await,
+            Self::Status(status) => status.run(options).await,
         };
         let report = report.unwrap_or_else(|error| Report {
             errors: vec![error.to_string()],

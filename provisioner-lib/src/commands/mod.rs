@@ -11,9 +11,11 @@ mod manifest;
 mod orphans;
 mod program;
 mod report;
+mod status;
 
 pub use check::Check;
 pub use command::Command;
 pub use inspector::{Inspector, Listing, Storage};
 pub use orphans::Orphans;
 pub use program::{main, serve};
+pub use status::Status;

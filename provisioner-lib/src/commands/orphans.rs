@@ -14,7 +14,7 @@ use serde::Serialize;
 use super::{
     connect::connect,
     inspector::{Inspector, Listing, Storage, name},
-    report::Report,
+    report::{Format, Report, short_time},
 };
 use crate::{
     Error, Options,
@@ -25,6 +25,8 @@ use crate::{
     quantity,
 };
 
+const COLUMNS: [&str; 7] = ["STORAGE", "PV", "CLAIM", "SIZE", "AGE", "ENTRY", "REASON"];
+
 /// The arguments of `orphans`.
 #[derive(clap::Args, Clone, Debug)]
 pub struct Orphans {
@@ -34,12 +36,6 @@ pub struct Orphans {
     /// Remove this unresolved entry from the journal, once you have dealt with its storage
     #[arg(long, value_name = "ENTRY", conflicts_with = "output")]
     dismiss: Vec<String>,
-}
-
-#[derive(clap::ValueEnum, Clone, Copy, Debug)]
-enum Format {
-    Table,
-    Json,
 }
 
 /// The JSON form is one that scripts rely on.
@@ -127,7 +123,7 @@ impl Orphans {
                 &serde_json::json!({"orphans": orphans, "caveats": caveats}),
             )?),
             Format::Table => {
-                table(&orphans).iter().for_each(|row| report.line(row));
+                report.table(COLUMNS, orphans.iter().map(Orphan::cells));
                 let Location { namespace, scope } = journal;
                 report.line(format!(
                     "{} found; the journal is {scope} in namespace {namespace}",
@@ -174,46 +170,18 @@ impl Orphan {
         self.attached = storage.is_attached;
     }
 
-    fn cells(&self) -> [String; 7] {
-        let age = self.age_seconds.map(|seconds| match seconds {
-            ..120 => format!("{seconds}s"),
-            120..7200 => format!("{}m", seconds / 60),
-            7200..172_800 => format!("{}h", seconds / 3600),
-            _ => format!("{}d", seconds / 86_400),
-        });
-        let size = self.bytes.map(|bytes| quantity::from_bytes(bytes).0);
-        let reason =
-            format!("{}{}", self.reason, if self.attached { "; it is attached" } else { "" });
-        let cells = [
+    fn cells(&self) -> [Option<String>; 7] {
+        let attached = if self.attached { "; it is attached" } else { "" };
+        [
             self.storage_id.clone(),
             self.volume_name.clone(),
             self.claim.clone(),
-            size,
-            age,
+            self.bytes.map(|bytes| quantity::from_bytes(bytes).0),
+            self.age_seconds.map(|seconds| short_time(seconds.unsigned_abs())),
             self.entry.clone(),
-            Some(reason),
-        ];
-        // Tags and messages are other people's text.
-        cells
-            .map(|cell| cell.map_or_else(|| "-".into(), |cell| cell.replace(char::is_control, " ")))
+            Some(format!("{}{attached}", self.reason)),
+        ]
     }
-}
-
-fn table(orphans: &[Orphan]) -> Vec<String> {
-    let header = ["STORAGE", "PV", "CLAIM", "SIZE", "AGE", "ENTRY", "REASON"].map(String::from);
-    let rows: Vec<_> = orphans
-        .first()
-        .map(|_| header)
-        .into_iter()
-        .chain(orphans.iter().map(Orphan::cells))
-        .collect();
-    let widths: [usize; 7] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    let line = |row: &[String; 7]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    rows.iter().map(|row| line(row).trim_end().into()).collect()
 }
 
 /// The Lease knows where the journal is, so the operator need not repeat the controller's flags.
