@@ -45,7 +45,7 @@ pub struct Options {
     #[arg(long, value_name = "ROLE", value_delimiter = ',')]
     pub controllers: Vec<Role>,
 
-    /// Most operations of each kind in flight; each costs a future, not a thread
+    /// Most operations of each kind in flight for one StorageClass; each costs a future, not a thread
     #[arg(long, value_name = "N", default_value = "1000", visible_alias = "concurrency")]
     pub worker_threads: NonZeroUsize,
 
@@ -69,7 +69,7 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     pub kube_api_timeout: Duration,
 
-    /// Most Kubernetes API requests in flight, apart from watches, events, the journal and the Lease
+    /// Most Kubernetes API requests in flight for one StorageClass, apart from watches, events, the journal and the Lease
     #[arg(long, value_name = "N", default_value = "32")]
     pub kube_api_concurrency: NonZeroUsize,
 

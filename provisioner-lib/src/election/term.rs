@@ -1,9 +1,9 @@
 //! One unbroken spell as leader.
 
-use std::{pin::pin, sync::Arc, task::Poll};
+use std::{pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone)]
@@ -78,6 +78,16 @@ impl Term {
         Guard(self.clone())
     }
 
+    /// Completes when the term is over, with about how long the process had just stood still.
+    pub async fn final_stall(&self) -> Duration {
+        loop {
+            let awake = Instant::now();
+            if timeout(Duration::from_secs(1), self.lapsed()).await.is_ok() {
+                return awake.elapsed();
+            }
+        }
+    }
+
     /// Completes when the term is over.
     pub async fn lapsed(&self) {
         while self.is_current() {
@@ -92,9 +102,7 @@ impl Term {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
-    use tokio::time::{advance, sleep, timeout};
+    use tokio::time::{advance, sleep};
 
     use super::*;
 

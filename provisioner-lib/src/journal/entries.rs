@@ -8,13 +8,10 @@ use tokio::sync::{Notify, watch};
 use super::{
     commit::{Commit, Progress},
     entry::{Open, Record, Unresolved},
-    location::{Address, Location, key_prefix},
+    location::{Address, Location, key_prefix, new_key, new_segment_name},
     segment::{Item, Segment, Tenure},
 };
-use crate::{
-    cluster::{ApiError, Cluster},
-    text,
-};
+use crate::cluster::{ApiError, Cluster};
 
 /// An entry must fit a ConfigMap's 1 MiB by itself, with its checkpoint.
 const MAX_ENTRY_BYTES: usize = 900 * 1024;
@@ -130,17 +127,14 @@ impl Journal {
     }
 
     fn insert(&self, record: Record) -> Result<(Address, Commit), NotAdded> {
-        let key = key_prefix(record.volume()) + &text::random_suffix(6);
+        let key = new_key(record.volume());
         let item = Item::new(record);
         if item.json.len() > MAX_ENTRY_BYTES {
             return Err(NotAdded::TooLarge(item.json.len()));
         }
         let mut segments = self.segments.lock();
         let roomy = segments.iter().find(|(_, segment)| segment.has_room_for(&item));
-        let name = roomy.map_or_else(
-            || format!("provisioner-journal-{}", text::random_suffix(12)),
-            |(name, _)| name.clone(),
-        );
+        let name = roomy.map_or_else(new_segment_name, |(name, _)| name.clone());
         let commit =
             segments.entry(name.clone()).or_default().set(&key, Some(item), Duration::ZERO);
         self.changed.notify_one();

@@ -37,6 +37,14 @@ pub struct Address {
     pub key: String,
 }
 
+pub fn new_segment_name() -> String {
+    format!("provisioner-journal-{}", text::random_suffix(12))
+}
+
+pub fn new_key(volume: &str) -> String {
+    key_prefix(volume) + &text::random_suffix(6)
+}
+
 pub fn key_prefix(volume: &str) -> String {
     // A key has at most 253 bytes, and no two dots in a row.
     format!("{}.", text::truncate(volume, 200).trim_end_matches('.'))

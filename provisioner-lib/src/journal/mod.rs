@@ -7,6 +7,7 @@
 mod commit;
 mod entries;
 mod entry;
+mod hand_back;
 mod location;
 mod operator;
 #[cfg(test)]

@@ -169,7 +169,7 @@ impl Journal {
         act(self.segments.lock().entry(name.into()).or_default())
     }
 
-    fn blank(&self, name: &str) -> ObjectMeta {
+    pub(super) fn blank(&self, name: &str) -> ObjectMeta {
         let labels = [
             (SCOPE_LABEL.into(), self.location.label()),
             (FORMAT_LABEL.into(), FORMAT.to_string()),

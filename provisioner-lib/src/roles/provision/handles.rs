@@ -57,6 +57,14 @@ impl Handles {
         }
     }
 
+    /// Outlasts the term. A successor's lag covers every call but one that a long freeze delayed.
+    pub async fn hand_back_if_frozen(self: Arc<Self>) {
+        if self.terms.own.final_stall().await >= self.runtime.options.leader_election_lease_duration
+        {
+            self.journal.hand_back().await;
+        }
+    }
+
     pub fn protected_claims(&self) -> Vec<Source> {
         self.summaries.claims.select(|_, claim| claim.protected_as.clone())
     }

@@ -90,6 +90,7 @@ pub fn install(mut role: RoleBuilder<'_>) -> Installed {
             csi_identity: csi_identity.clone(),
         });
         *current.lock() = Arc::downgrade(&handles);
+        tokio::spawn(handles.clone().hand_back_if_frozen());
         tasks.reconcile(&inboxes.create, create::Create(handles.clone()));
         tasks.reconcile(&inboxes.reclaim, reclaim::Reclaim(handles.clone()));
         tasks.reconcile(&inboxes.refresh, refresh::Refresh(handles.clone()));

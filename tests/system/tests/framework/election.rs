@@ -119,6 +119,10 @@ async fn a_leader_that_was_frozen_takes_no_further_step() {
     frozen.metric_is(PROVISIONED, 0).await;
     standby.metric_is(PROVISIONED, 2).await;
     assert_eq!(fixture.backend.calls("delete").len(), 1);
+
+    // Its call might as well have been sent on waking, so the successor is told of it again.
+    fixture.event(&volume, "VolumeUnresolved", "").await;
+    assert_eq!(fixture.backend.calls("abandon").len(), 0);
 }
 
 #[tokio::test]

@@ -90,7 +90,8 @@ impl World {
                     claim.is_rescued = true;
                     self.count("PVs changed to Retain");
                 }
-                if (is_rescued || is_retained(&pv)) && is_removed {
+                let is_going = !pv["metadata"]["deletionTimestamp"].is_null();
+                if (is_rescued || is_retained(&pv)) && (is_removed || is_going) {
                     self.cluster.delete(Kind::VOLUME, &claim.volume).await;
                     claim.is_pv_removed = true;
                     self.count("PVs deleted under Retain");
