@@ -215,6 +215,7 @@ impl Provisioner for Scripted {
             "metadata" => able.claim_metadata().node_labels().node_annotations(),
             "zones" => able.topology_keys([format!("{}/zone", self.driver)]),
             "attach" => able.attachment(),
+            "parallel" => able.parallel_attachments(),
             "resize" => able.expansion().modification().modifier_annotations(["example.com/iops"]),
             "csi" => able.csi_driver(&self.driver).csi_topology(),
             _ => able,

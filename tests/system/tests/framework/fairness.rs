@@ -139,25 +139,45 @@ async fn fresh_claims_go_ahead_of_retries_which_keep_a_share() {
     assert!((1..=3).contains(&retries), "{order:?}");
 }
 
+/// Leaves a ReadWriteMany volume's detach from the node `a` hanging, and asks for it on `b`.
+async fn attach_beside_a_stuck_detach(fixture: &Fixture) -> String {
+    let volume = fixture.ask("data", json!({"spec": {"accessModes": ["ReadWriteMany"]}})).await;
+    fixture.bound("data").await;
+    register(fixture, "a").await;
+    register(fixture, "b").await;
+    let stuck = request(fixture, "a", pv(&volume)).await;
+    attached(fixture, &stuck).await;
+    fixture.backend.next("detach", &[&[Hold]]);
+    fixture.delete(Kind::ATTACHMENT, &stuck).await;
+    fixture.backend.holding(1).await;
+    request(fixture, "b", pv(&volume)).await
+}
+
 #[tokio::test]
 async fn a_stuck_detach_holds_up_no_other_node_of_a_shared_volume() {
     let fixture = Fixture::new().await;
-    let _replica = fixture.start(&[ABLE]).await;
-    let volume = fixture.ask("data", json!({"spec": {"accessModes": ["ReadWriteMany"]}})).await;
-    fixture.bound("data").await;
-    let attach = async |node| {
-        register(&fixture, node).await;
-        attached(&fixture, &request(&fixture, node, pv(&volume)).await).await;
-    };
-    attach("a").await;
-    fixture.backend.next("detach", &[&[Hold]]);
-    fixture.delete(Kind::ATTACHMENT, &fixture.unique("a")).await;
-    fixture.backend.holding(1).await;
+    let _replica = fixture.start(&["--able=attach,parallel"]).await;
+    let other = attach_beside_a_stuck_detach(&fixture).await;
+    attached(&fixture, &other).await;
+    fixture.remove(Kind::ATTACHMENT, &other).await;
 
-    attach("b").await;
-    fixture.remove(Kind::ATTACHMENT, &fixture.unique("b")).await;
     fixture.backend.holding(1).await;
     fixture.backend.release();
     fixture.gone(Kind::ATTACHMENT, &fixture.unique("a")).await;
     assert_eq!(["attach", "detach"].map(|method| fixture.backend.calls(method).len()), [2, 2]);
+}
+
+#[tokio::test]
+async fn a_backend_that_has_not_opted_in_gets_one_call_at_a_time_for_a_shared_volume() {
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&["--able=attach"]).await;
+    let other = attach_beside_a_stuck_detach(&fixture).await;
+    let is_blocked = |job: &Value| job["name"] == other && text(&job["step"]).contains("detach");
+    until("the attach to wait for the detach", async || {
+        replica.unfinished().await["jobs"].as_array().unwrap().iter().any(is_blocked)
+    })
+    .await;
+    assert_eq!(fixture.backend.calls("attach").len(), 1);
+    fixture.backend.release();
+    attached(&fixture, &other).await;
 }
