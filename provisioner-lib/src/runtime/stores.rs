@@ -66,7 +66,7 @@ pub struct Stores {
 
 impl Stores {
     pub fn is_attached(&self, volume: &str) -> bool {
-        !self.attachments.with_prefix(&format!("{volume}\n")).is_empty()
+        !self.attachments.with_prefix(&format!("{volume}/")).is_empty()
     }
 
     /// Whether it is attached as a pod's inline volume, or for any PV, even one that has gone.
@@ -147,12 +147,12 @@ pub fn attachment_key(attachment: &ObjectMeta, spec: &VolumeAttachmentSpec) -> S
         )
     };
     let volume = spec.source.persistent_volume_name.clone().unwrap_or_else(inline);
-    format!("{volume}\n{}", attachment.name.as_deref().unwrap_or_default())
+    format!("{volume}/{}", attachment.name.as_deref().unwrap_or_default())
 }
 
 /// The volume and the attachment's name in an [`attachment_key`].
 pub fn attached_volume(key: &str) -> (&str, &str) {
-    key.rsplit_once('\n').unwrap_or((key, ""))
+    key.rsplit_once('/').unwrap_or((key, ""))
 }
 
 /// What stands for the name of a PV, for a pod's inline volume.

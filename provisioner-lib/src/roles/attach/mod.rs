@@ -55,7 +55,7 @@ pub fn install(mut role: RoleBuilder<'_>) -> Installed {
     let (inbox, all) = (moves.clone(), attachments.clone());
     runtime.stores.volumes.listen(move |Change { key, old, .. }| {
         if old.is_none() {
-            all.with_prefix(&format!("{key}\n")).iter().for_each(|(key, _)| inbox.wake(key));
+            all.with_prefix(&format!("{key}/")).iter().for_each(|(key, _)| inbox.wake(key));
         }
     });
     let (inbox, all) = (moves.clone(), attachments.clone());

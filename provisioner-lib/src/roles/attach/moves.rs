@@ -168,7 +168,7 @@ impl Moving<'_> {
     ) -> Result<(), Failure> {
         let volume = self.load_volume(self.pv_to_detach(attachment).await?).await?;
         let target = self.target(attachment, node_id)?;
-        let others = self.attachments.with_prefix(&format!("{}\n", self.volume));
+        let others = self.attachments.with_prefix(&format!("{}/", self.volume));
         if others.iter().any(|(_, other)| other.keeps(&target, &self.runtime.stores)) {
             return Ok(());
         }

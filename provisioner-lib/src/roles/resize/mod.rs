@@ -30,7 +30,7 @@ pub fn install(mut role: RoleBuilder<'_>) -> Installed {
 
     let key = |claim: &LeanClaim| {
         let parts = [&claim.spec.volume_name, &claim.metadata.uid];
-        parts.map(|part| part.as_deref().unwrap_or_default()).join("\n")
+        parts.map(|part| part.as_deref().unwrap_or_default()).join("/")
     };
     let claims = role.mirror(|watches| &mut watches.claims, key, ClaimSummary::new);
     let marked = role.mirror(
@@ -80,7 +80,7 @@ impl Reconciler for Resize {
 
     fn work(&self, volume: &Arc<str>) -> Option<Work> {
         let stores = &self.runtime.stores;
-        let claims = self.claims.with_prefix(&format!("{volume}\n"));
+        let claims = self.claims.with_prefix(&format!("{volume}/"));
         let (subject, operation) = match claims.iter().find(|(_, claim)| claim.is_ours(stores)) {
             Some((_, claim)) => {
                 (claim.subject.clone(), if claim.grows() { RESIZE } else { MODIFY })

@@ -83,6 +83,16 @@ impl Process {
         let sent =
             Command::new("/bin/sh").arg("-c").arg(format!("kill -s {name} {}", self.id())).status();
         assert!(sent.is_ok_and(|status| status.success()), "cannot send {name}");
+        // On a busy machine the other threads run on until one has had the CPU to take the signal.
+        while name == "STOP" && self.status().is_none() && !self.is_stopped() {
+            std::thread::yield_now();
+        }
+    }
+
+    fn is_stopped(&self) -> bool {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).into_iter().flatten();
+        let mut states = threads.flat_map(|thread| fs::read_to_string(thread?.path().join("stat")));
+        states.all(|state| state.contains(") T "))
     }
 
     /// `kill -9`, and waits for the end.
