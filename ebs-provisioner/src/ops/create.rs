@@ -57,7 +57,7 @@ impl Provision<'_> {
         };
         // A volume exists from here on, so any error is Unknown unless it is seen to be gone.
         let id = &candidate.volume.id;
-        tracing::info!(storage_id = id, "waiting for EC2 to create the volume");
+        tracing::info!(storage = id, "waiting for EC2 to create the volume");
         let fate = tokio::select! {
             fate = cloud::timeout(PATIENCE, self.follow(&candidate)) => {
                 fate.map_err(|_| Error::unknown(format!("EC2 has not finished creating {id}; still waiting")))?

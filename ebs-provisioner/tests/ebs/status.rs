@@ -1,8 +1,10 @@
-//! `status`, against servers that say what each test needs.
+//! `status`, against a real replica and against servers that say what each test needs.
 
 use std::process::Output;
 
+use aws_simulator::{Action, Fault};
 use serde_json::{Value, json};
+use testbed::until;
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpSocket},
@@ -38,6 +40,27 @@ async fn answered_with(reply: &str, flags: &[&str]) -> (i32, String) {
 
 fn ok(body: &Value) -> String {
     format!("HTTP/1.1 200 OK\r\n\r\n{body}")
+}
+
+#[tokio::test]
+async fn a_leader_lists_a_throttled_claim_until_it_is_bound() {
+    let fixture = Fixture::new().await;
+    let throttle = fixture.aws.inject(Action::CreateVolume, Fault::throttle());
+    let leader = fixture.start(&[]).await;
+    let says = async |port, words: &[&str]| {
+        until(&format!("a status with {words:?}"), async || {
+            let (code, output) = status(port, &[]).await;
+            code == 0 && words.iter().all(|words| output.contains(words))
+        })
+        .await;
+    };
+    fixture.ask_plainly("data").await;
+    says(leader.port(), &[&format!("{}/data", fixture.name()), "CreateVolume", "1 unfinished"])
+        .await;
+    let standby = fixture.start(&[]).await;
+    says(standby.port(), &["is a standby"]).await;
+    throttle.clear();
+    says(leader.port(), &["nothing is unfinished"]).await;
 }
 
 #[tokio::test]
