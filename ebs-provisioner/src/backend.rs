@@ -100,6 +100,7 @@ impl Provisioner for Ebs {
             .snapshots()
             .clones()
             .expansion()
+            .interruptible_resize()
             .modification()
             .modifier_annotations(ops::MODIFIER_ANNOTATIONS)
             .gated_cleanup()

@@ -77,6 +77,7 @@ impl Provisioner for Lustre {
             .csi_driver(DRIVER)
             .node_labels()
             .expansion()
+            .interruptible_resize()
             .gated_cleanup()
             .host_attribute("dnsname")
             .visibility_lag(lag)

@@ -53,7 +53,8 @@ pub use volume::{ProvisionedVolume, Volume, VolumeSource};
 ///
 /// - Every method is idempotent.
 /// - Any future may be dropped at an `await`: on losing the Lease, at shutdown, or on `--timeout`.
-///   A [`refresh`](Self::refresh) is also dropped when other work needs its volume.
+///   A [`refresh`](Self::refresh) is also dropped when other work needs its volume, and so is an
+///   [interruptible](Capabilities::interruptible_resize) resize.
 /// - No method blocks its thread. Use [`tokio::task::spawn_blocking`] for work that does.
 pub trait Provisioner: Send + Sync + 'static {
     /// Makes the storage for a claim, or finds what an earlier call made for the same request.
@@ -148,6 +149,9 @@ pub trait Provisioner: Send + Sync + 'static {
     ///
     /// A change that may have been sent is asked for again until it is settled, whatever the claim
     /// says by then. Use [`Error::progress`] to say that it was sent, was not, or has failed.
+    ///
+    /// If the size is reached and only the class must wait, say that the change has begun, and when
+    /// to retry. The two are then asked for apart, so that the node can grow the file system.
     fn resize(
         &self,
         volume: &ProvisionedVolume,

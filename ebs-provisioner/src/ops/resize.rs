@@ -14,6 +14,7 @@ use provisioner_lib::{
     aws::{self, Class},
     cloud::{CallError, Waiter},
 };
+use tokio::time::timeout;
 
 use crate::{
     ec2::{Answer, Ec2, time_in},
@@ -29,8 +30,10 @@ pub const MODIFIER_ANNOTATIONS: [&str; 4] = [
     "ebs.csi.aws.com/throughput",
 ];
 
-/// Describes that one wait may take. Most changes need a few, and an attach may be queueing.
+/// Describes that one wait may take. Most changes need a few, and the claim is told of the rest.
 const LOOKS: u32 = 20;
+/// Poll intervals for which the tags of a class may hold up a size that is reached.
+const TAG_PATIENCE: u32 = 5;
 /// Between attempts in a cool-down whose end is unknown.
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
@@ -47,12 +50,24 @@ pub async fn resize(
     }
     let volume = Resizing { ec2, subject, id: &id }.reach(&goal, resize.may_resend).await?;
     // Tags come last, so that a class that EC2 refuses leaves no trace.
-    let progress = begun_if(resize.bytes.is_some());
-    for change in goal.tag_changes(&volume.tags) {
-        subject.confirm().await.map_err(|error| error.progress(progress))?;
-        let changed = ec2.api.change_tags(&change, slice::from_ref(&id)).await;
-        changed.map_err(|error| Error::retry(error).progress(progress))?;
-    }
+    let tag = async {
+        for change in goal.tag_changes(&volume.tags) {
+            subject.confirm().await?;
+            ec2.api.change_tags(&change, slice::from_ref(&id)).await.map_err(Error::retry)?;
+        }
+        Ok(())
+    };
+    let tagged = match resize.bytes {
+        // The framework then asks for the size alone, and the class's tags can take their time.
+        Some(_) => timeout(ec2.poll_interval.saturating_mul(TAG_PATIENCE), tag)
+            .await
+            .unwrap_or_else(|_| {
+                Err(Error::wait(format!("{id} has yet to get its tags"))
+                    .retry_after(ec2.poll_interval))
+            }),
+        None => tag.await,
+    };
+    tagged.map_err(|error| error.progress(begun_if(resize.bytes.is_some())))?;
     let mode = subject.pv().spec.as_ref().and_then(|spec| spec.volume_mode.as_deref());
     Ok(Resized::new(u64::from(volume.gib.unsigned_abs()) * GIB).needs_node(mode != Some("Block")))
 }

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use aws_simulator::{Action, Fault, Modification, Stage, Volume};
+use aws_simulator::{Action, Fault, Instance, Modification, Stage, Volume};
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, Sandbox, merged, until};
 
@@ -392,4 +392,64 @@ async fn a_modification_that_fails_late_shows_why_and_pauses_from_then() {
 
     grow(&fixture, "data", "11Gi").await;
     is_the_nodes_turn(&fixture, "data", "11Gi").await;
+}
+
+#[tokio::test]
+async fn a_size_that_is_reached_goes_to_the_node_while_the_class_waits() {
+    let fixture = alone().await;
+    fixture.aws.allow(Action::CreateTags);
+    fixture.aws.hold(Stage::Optimizing);
+    let _replica = resizer(&fixture).await;
+
+    // Grown by hand, so that the class must wait for the optimization.
+    let cooling = seed(&fixture, "cooling", gp3(), plain).await;
+    let client = fixture.client(&fixture.aws.endpoint());
+    client.modify_volume().volume_id(&cooling).size(20).send().await.unwrap();
+    until("the new size", async || fixture.aws.volume(&cooling).unwrap().size_gib == 20).await;
+    reclass(&fixture, "cooling", "fast", json!({"iops": "4000"}), sized("20Gi")).await;
+
+    let spent = seed(&fixture, "spent", Volume { size_gib: 20, ..gp3() }, plain).await;
+    let refusal = Fault::error("VolumeModificationRateExceeded", "Wait at least 6 hours.");
+    fixture.aws.inject(Action::ModifyVolume, refusal.mentioning(&spent));
+    reclass(&fixture, "spent", "wide", json!({"throughput": "250"}), sized("20Gi")).await;
+
+    let queued = seed(&fixture, "queued", gp3(), plain).await;
+    let throttle = fixture.aws.inject(Action::CreateTags, Fault::throttle());
+    reclass(&fixture, "queued", "red", json!({"tagSpecification_1": "a=b"}), sized("20Gi")).await;
+
+    for claim in ["cooling", "spent", "queued"] {
+        is_the_nodes_turn(&fixture, claim, "20Gi").await;
+    }
+    fixture.event("cooling", "VolumeModifyWaiting", "last modification").await;
+    fixture.event("spent", "VolumeModifyWaiting", "24 hours").await;
+    assert_eq!(modify_calls(&fixture, &cooling), 1);
+    // The whole, the class alone, and again for the writes of the hand-over.
+    assert!(modify_calls(&fixture, &spent) <= 4);
+    throttle.clear();
+    fixture.aws.finish(&cooling);
+    has_class(&fixture, "cooling", "fast").await;
+    has_class(&fixture, "queued", "red").await;
+    assert_eq!((modify_calls(&fixture, &cooling), modify_calls(&fixture, &queued)), (2, 1));
+}
+
+#[tokio::test]
+async fn a_volume_is_attached_while_a_call_of_its_resize_is_queued() {
+    let fixture = alone().await;
+    fixture.aws.allow(Action::CreateTags);
+    let node = fixture.machine(Instance::default()).await;
+    let _replica = fixture.start_as_stock(&[]).await;
+    for (claim, action, parameters) in [
+        ("tagged", Action::CreateTags, json!({"tagSpecification_1": "a=b"})),
+        ("modified", Action::ModifyVolume, json!({"iops": "4000"})),
+    ] {
+        let id = seed(&fixture, claim, gp3(), plain).await;
+        let throttle = fixture.aws.inject(action, Fault::throttle());
+        reclass(&fixture, claim, claim, parameters, json!({})).await;
+        until("a throttled call", async || throttle.hits() > 0).await;
+        let pv = fixture.bound(claim).await;
+        fixture.request(pv["metadata"]["name"].as_str().unwrap(), &node).await;
+        fixture.is_on(&id, &node).await;
+        throttle.clear();
+        has_class(&fixture, claim, claim).await;
+    }
 }

@@ -1,6 +1,6 @@
 //! `--sync-tags`.
 
-use aws_simulator::{Action, Fault, Volume};
+use aws_simulator::{Action, Fault, Instance, Volume};
 use serde_json::{Value, json};
 use testbed::{Kind, until};
 
@@ -104,4 +104,22 @@ async fn each_volume_is_tagged_in_its_own_account_unless_it_is_not_ours_to_tag()
     let tags = [ours, forged, by_hand].map(|id| user_tags(fixture.aws.volume(&id)));
     assert_eq!(tags, [json!({"team": "new"}), json!({}), json!({})]);
     assert_eq!(tag_calls(&fixture), 1);
+}
+
+#[tokio::test]
+async fn a_volume_is_attached_while_its_tag_call_is_queued() {
+    let fixture = Fixture::alone().await;
+    fixture.aws.allow(Action::CreateTags);
+    let throttle = fixture.aws.inject(Action::CreateTags, Fault::throttle());
+    let (node, id) = tokio::join!(fixture.machine(Instance::default()), fixture.plain_disk());
+    let annotations = json!({"pv.kubernetes.io/provisioned-by": DRIVER});
+    fixture.patch(Kind::VOLUME, &id, json!({"metadata": {"annotations": annotations}})).await;
+    let _replica = fixture.start_as_stock(&["--sync-tags", "--extra-tags=team=new"]).await;
+    until("a throttled call", async || throttle.hits() > 0).await;
+
+    fixture.request(&id, &node).await;
+    fixture.is_on(&id, &node).await;
+    throttle.clear();
+    recorded(&fixture, &id, json!({"team": "new"})).await;
+    assert_eq!(user_tags(fixture.aws.volume(&id)), json!({"team": "new"}));
 }

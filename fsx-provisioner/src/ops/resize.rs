@@ -17,7 +17,7 @@ use crate::{
     model::{FileSystem, GIB, Growth, Progress, State, tier::SCRATCH_1},
 };
 
-/// Describes that one wait may take. A deletion may be queueing.
+/// Describes that one wait may take. After that the claim is told what it waits for.
 const LOOKS: u32 = 40;
 /// AWS's least time between two increases.
 const COOL_DOWN: Duration = Duration::from_hours(6);

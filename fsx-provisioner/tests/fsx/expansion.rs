@@ -202,3 +202,23 @@ async fn an_increase_that_fails_late_shows_why_and_each_pause_is_longer() {
     holds(&fixture, "data", "2400Gi").await;
     assert_eq!(updates(&fixture, &id), 3);
 }
+
+#[tokio::test]
+async fn a_file_system_is_deleted_while_its_update_is_queued() {
+    let fixture = Fixture::on(Sandbox::alone().await, quick());
+    fixture.class("lustre", DRIVER, json!({"allowVolumeExpansion": true})).await;
+    let id = seed(&fixture, "data", "SCRATCH_2").await;
+    let pv = fixture.bound("data").await;
+    let ours = json!({
+        "metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": DRIVER}},
+        "spec": {"persistentVolumeReclaimPolicy": "Delete"},
+    });
+    fixture.patch(Kind::VOLUME, pv["metadata"]["name"].as_str().unwrap(), ours).await;
+    let throttle = fixture.aws.inject(Action::UpdateFileSystem, Fault::throttle());
+    let _replica = fixture.launch(&mut fixture.stock_command(&["--poll-interval=50ms"])).await;
+    grow(&fixture, "data", "2400Gi").await;
+    until("a throttled update", async || throttle.hits() > 0).await;
+
+    fixture.delete(Kind::CLAIM, "data").await;
+    until("a deletion", async || fixture.deletes_of(&id) == 1).await;
+}

@@ -23,6 +23,7 @@ pub struct Capabilities {
     pub(crate) host_attribute: Option<String>,
     pub(crate) expansion: bool,
     pub(crate) modification: bool,
+    pub(crate) interruptible_resize: bool,
     pub(crate) modifier_annotations: Vec<String>,
     pub(crate) revision: Option<String>,
     pub(crate) claim_metadata: bool,
@@ -54,6 +55,7 @@ impl Default for Capabilities {
             host_attribute: None,
             expansion: false,
             modification: false,
+            interruptible_resize: false,
             modifier_annotations: Vec::new(),
             revision: None,
             claim_metadata: false,
@@ -111,6 +113,14 @@ impl Capabilities {
     /// is the storage's id. A PV with that host then keeps the storage, whatever its handle.
     pub fn host_attribute(mut self, key: impl Into<String>) -> Self {
         self.host_attribute = Some(key.into());
+        self
+    }
+
+    /// Lets a running [`resize`](crate::Provisioner::resize) be dropped when its volume is to be
+    /// attached, detached or deleted, and be called again afterwards. It suits storage that goes on
+    /// changing by itself, and can be used meanwhile.
+    pub fn interruptible_resize(mut self) -> Self {
+        self.interruptible_resize = true;
         self
     }
 

@@ -83,7 +83,7 @@ pub struct Run<K, D> {
     pub turn: Turn,
     /// Notified each time the job is woken while it runs.
     pub woken: Arc<Notify>,
-    /// Fires if the job's lock is a yielding one, and another wants it.
+    /// Fires if the job's lock is one that it must give up for another.
     pub must_yield: CancellationToken,
     /// The job's place and its lock.
     pub hold: Box<dyn Send>,

@@ -12,6 +12,8 @@ pub enum Access {
     Shared,
     /// Exclusive, but given up as soon as another wants the lock.
     Yielding,
+    /// Likewise, but not for a yielding job, which is less urgent still.
+    Interruptible,
 }
 
 #[derive(Clone, Debug)]
@@ -35,7 +37,7 @@ pub struct Locks(Arc<Mutex<HashMap<Arc<str>, Held>>>);
 pub struct Guard {
     locks: Locks,
     name: Arc<str>,
-    /// Fires when a yielding holder must stop.
+    /// Fires when a yielding or interruptible holder must stop.
     pub wanted: CancellationToken,
 }
 
@@ -63,7 +65,8 @@ impl Locks {
                 wanted: held.wanted.clone(),
             });
         }
-        if held.access == Access::Yielding {
+        let is_urgent = *access != Access::Yielding;
+        if is_urgent && matches!(held.access, Access::Yielding | Access::Interruptible) {
             held.wanted.cancel();
         }
         held.on_release.push(Box::new(on_release));

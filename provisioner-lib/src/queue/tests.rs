@@ -119,13 +119,19 @@ async fn shared_holders_pass_an_exclusive_one_that_waits() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_a_yielding_holder_is_asked_to_stop() {
-    for (access, must_yield) in [(Access::Yielding, true), (Access::Exclusive, false)] {
+async fn only_a_holder_that_gives_way_is_asked_to_stop() {
+    for (access, rival, must_yield) in [
+        (Access::Yielding, Access::Exclusive, true),
+        (Access::Yielding, Access::Interruptible, true),
+        (Access::Interruptible, Access::Shared, true),
+        (Access::Interruptible, Access::Yielding, false),
+        (Access::Exclusive, Access::Exclusive, false),
+    ] {
         let queue = queue(9, &Locks::default());
         wake_for(&queue, "a/1/first", access);
         let first = queue.next().await;
         assert!(!first.must_yield.is_cancelled());
-        wake(&queue, "a/1/second");
+        wake_for(&queue, "a/1/second", rival);
         assert!(ready(&queue).is_none());
         assert_eq!(first.must_yield.is_cancelled(), must_yield);
     }

@@ -103,7 +103,7 @@ impl Reason {
 pub struct Failure {
     pub reason: Reason,
     pub message: String,
-    retry_after: Option<Duration>,
+    pub retry_after: Option<Duration>,
     pub progress: Option<ResizeProgress>,
 }
 

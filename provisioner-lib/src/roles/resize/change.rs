@@ -155,7 +155,8 @@ impl<'a> Resizing<'a> {
         while let Some(mut part) = parts.pop().filter(|part| *part != Resize::default()) {
             part.may_resend = self.pause_left(&part) == Some(Duration::ZERO);
             let Answer::Refused(failure) = self.apply(&part).await? else { continue };
-            let is_half_done = failure.reason == Reason::Backend
+            let is_cool_down = failure.reason == Reason::Waiting && failure.retry_after.is_some();
+            let is_half_done = (failure.reason == Reason::Backend || is_cool_down)
                 && failure.progress == Some(ResizeProgress::Begun);
             // Only one half may be at fault, and it must not hold up the other.
             if is_joint(&part) && (failure.reason == Reason::Invalid || is_half_done) {

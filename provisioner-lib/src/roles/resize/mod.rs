@@ -88,7 +88,9 @@ impl Reconciler for Resize {
             None if stores.volumes.get(volume)?.is_driven == Some(false) => return None,
             None => self.marked.get(volume).map(|()| (Subject::volume(volume, None), RESIZE))?,
         };
-        let lock = Some(Lock { name: volume.clone(), access: Access::Exclusive });
+        let gives_way = self.runtime.capabilities.interruptible_resize;
+        let access = if gives_way { Access::Interruptible } else { Access::Exclusive };
+        let lock = Some(Lock { name: volume.clone(), access });
         Some(Work { subject, operation, class: stores.class_of(volume), lock })
     }
 
