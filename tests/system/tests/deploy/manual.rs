@@ -69,8 +69,8 @@ fn every_registered_metric_is_in_the_manual() {
 #[test]
 fn every_warning_has_a_remedy() {
     let code = sources().concat();
-    // The controller pairs the reason of a failure with that of a wait.
-    let mut reasons: Names = captures(r#"\[\s*"(\w+)",\s*"\w+Waiting",?\s*\]"#, &code);
+    // An operation has a name, the reason of a failure and that of a wait.
+    let mut reasons: Names = captures(r#"Operation::new\(\s*"\w+",\s*"(\w+)""#, &code);
     let call = r"(?:\.warn\(|Severity::Warning,)\s*";
     reasons.extend(captures::<Names>(&format!(r#"{call}"(\w+)""#), &code));
     for constant in captures::<Names>(&format!(r"{call}(?:\w+::)*([A-Z_]+),"), &code) {
