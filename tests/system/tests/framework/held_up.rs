@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use serde_json::{Value, json};
-use testbed::{Kind, Replica, Sandbox, eventually, text, until};
+use testbed::{Kind, Link, Proxy, Replica, Sandbox, eventually, text, until};
 
 use crate::{
     attaching::{ABLE, attached, pv, register, request},
@@ -154,6 +154,46 @@ async fn every_operation_that_is_held_up_says_so_until_it_is_done() {
         }
     }
     leader.metric_is("provisioner_missed_wakeups_total", 0).await;
+}
+
+#[tokio::test]
+async fn a_wait_for_the_journal_or_the_api_server_is_a_warning() {
+    tokio::join!(a_checkpoint_is_refused(), the_api_server_falls_silent());
+}
+
+async fn a_checkpoint_is_refused() {
+    let fixture = Fixture::new().await;
+    let is_ours = format!("request.namespace == '{}'", fixture.name());
+    fixture.refuse(fixture.name(), &["UPDATE"], Kind::CONFIG_MAP, &is_ours).await;
+    let _replica = fixture.start(&[]).await;
+    fixture.backend.always("provision", &[Checkpoint]);
+    fixture.ask("data", json!({})).await;
+    let event = fixture.held_up("data", "ProvisioningWaiting").await;
+    let names_cause =
+        ["journal", "ValidatingAdmissionPolicy"].map(|it| text(&event["message"]).contains(it));
+    assert!(event["type"] == "Warning" && names_cause == [true; 2], "{event}");
+
+    fixture.remove(Kind::ADMISSION_POLICY_BINDING, fixture.name()).await;
+    fixture.bound("data").await;
+}
+
+/// No event can be sent then, so this reads the log.
+async fn the_api_server_falls_silent() {
+    let fixture = Fixture::new().await;
+    let proxy = Proxy::start(fixture.plane().port()).await;
+    let flags = ["--leader-election=false", "--kube-api-timeout=10m"];
+    let replica = fixture.start_behind(&proxy, &flags).await;
+    fixture.backend.always("provision", &[Hold]);
+    fixture.ask("data", json!({})).await;
+    fixture.backend.holding(1).await;
+    proxy.set(Link::Silent);
+    fixture.backend.release();
+    let line = eventually("a word about the API server", async || {
+        let is_it = |line: &&str| line.contains("Waiting since") && line.contains("API server");
+        replica.log().lines().find(is_it).map(str::to_owned)
+    })
+    .await;
+    assert!(line.contains("WARN") && line.contains("ProvisioningWaiting"), "{line}");
 }
 
 #[tokio::test]

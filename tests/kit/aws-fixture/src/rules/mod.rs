@@ -17,7 +17,7 @@ macro_rules! rules {
     ($($module:ident: $($rule:ident),+;)+) => {
         $(pub use $module::{$($rule),+};)+
 
-        /// Defines a test of each shared rule for a [`Service`].
+        /// Defines a test of each shared rule for a `Service`.
         #[macro_export]
         macro_rules! shared_rules {
             ($service:ty) => {$($(
