@@ -1,9 +1,11 @@
 //! File systems that a request found, rather than made.
 
+use aws_fixture::Service;
 use aws_simulator::Lifecycle;
+use serde_json::json;
 use testbed::until;
 
-use crate::fixture::Fixture;
+use crate::{fixture::Fixture, service::Fsx};
 
 /// Has a claim find a new file system in this state, and deletes the claim before it has a PV.
 /// Returns the id once the entry is closed.
@@ -32,4 +34,16 @@ async fn one_that_is_still_being_created_is_deleted() {
     let fixture = Fixture::new().await;
     found_and_given_up(&fixture, Lifecycle::Creating).await;
     assert_eq!((fixture.aws.file_systems(), fixture.journal().await), (vec![], vec![]));
+}
+
+#[tokio::test]
+async fn a_pv_that_mounts_it_under_a_handle_of_its_own_keeps_it() {
+    let fixture = Fixture::new().await;
+    let id = Fsx::seed(&fixture.aws);
+    // The node plugin mounts by `dnsname`, and takes any handle.
+    let handle = json!({"spec": {"csi": {"volumeHandle": format!("{id}-team-b")}}});
+    let other = fixture.stock_pv("team-b", &id, handle).await;
+    let released = fixture.released_pv("team-a", &id, json!({})).await;
+    let _replica = fixture.start(&[]).await;
+    fixture.goes_and_leaves(&released, &id, &other).await;
 }

@@ -219,3 +219,30 @@ async fn with_neither_record_nor_pv_a_warning_gives_a_remedy_that_works() {
     fixture.gone(Kind::ATTACHMENT, &name).await;
     assert_eq!(calls(&fixture, "detach"), ["first@id-a"]);
 }
+
+#[tokio::test]
+async fn storage_is_not_deleted_while_it_is_attached_for_a_pv_that_has_gone() {
+    let (fixture, _replica, name) = in_use().await;
+    force_delete_pv(&fixture).await;
+    let second = fixture.unique("second");
+    let claim = fixture.claim_ref("gone", "pvc-1");
+    let spec = json!({"claimRef": claim, "persistentVolumeReclaimPolicy": "Delete"});
+    fixture.volume(&second, "first", json!({"spec": spec})).await;
+    tokio::select! {
+        _ = fixture.event(&second, "VolumeDeleteWaiting", "") => {}
+        _ = fixture.backend.called("delete", 1) => panic!("deleted while {name} says attached"),
+    }
+    fixture.remove(Kind::ATTACHMENT, &name).await;
+    fixture.gone(Kind::VOLUME, &second).await;
+}
+
+#[tokio::test]
+async fn a_volume_stays_on_a_machine_that_has_it_under_another_nodes_name() {
+    let (fixture, _replica, old) = in_use().await;
+    fixture.remove(Kind::CSI_NODE, &fixture.unique("a")).await;
+    fixture.csi_node(&fixture.unique("renamed"), fixture.name(), "id-a", &[]).await;
+    let new = request(&fixture, "renamed", pv(fixture.name())).await;
+    is_on(&fixture, &new, "id-a").await;
+    fixture.remove(Kind::ATTACHMENT, &old).await;
+    assert_eq!(calls(&fixture, "detach"), [""; 0], "{new} still says attached");
+}

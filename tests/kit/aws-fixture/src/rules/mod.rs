@@ -41,6 +41,7 @@ rules! {
         without_sts_claims_bind_and_are_deleted_and_only_the_region_is_recorded,
         a_pv_that_records_no_place_waits_for_the_region_that_it_shows,
         a_pv_that_records_no_place_says_so_if_its_storage_is_not_found,
+        a_clean_up_that_records_no_account_says_so_if_its_storage_is_not_found,
         a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it;
     restores:
         storage_that_was_used_after_the_snapshot_is_adopted_or_kept;

@@ -1,6 +1,6 @@
 //! A provisioner that is pointed at another account or region than its storage is in.
 
-use aws_simulator::{Account, Action, DEFAULT_ACCOUNT, Fault, REGION, Simulator};
+use aws_simulator::{Account, Action, DEFAULT_ACCOUNT, Fault, REGION, Simulator, Stage};
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, text, until};
 
@@ -187,4 +187,24 @@ pub async fn a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it<S: 
         .await;
     fixture.remove(Kind::VOLUME, &pv).await;
     assert_eq!((changes::<S>(&fixture.aws), S::existing(&closed).len()), (0, 1));
+}
+
+/// Leaves an entry that has its storage's id, but no account. Returns the PV's name and that id.
+async fn begun_without_sts<S: Service>(fixture: &AwsFixture<S>) -> (String, String) {
+    fixture.aws.inject(Action::GetCallerIdentity, Fault::lose_request());
+    fixture.aws.hold(Stage::Creating);
+    let replica = fixture.run().await;
+    let pv = fixture.order("data", json!({}), json!({})).await;
+    let id = fixture.journaled(&pv).await;
+    fixture.crash(replica).await;
+    (pv, id)
+}
+
+pub async fn a_clean_up_that_records_no_account_says_so_if_its_storage_is_not_found<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let (pv, _) = begun_without_sts(&fixture).await;
+    fixture.remove_claims().await;
+    let _replica = fixture.run_in(&fixture.aws.account(OTHER_ACCOUNT), REGION).await;
+    fixture.journal_emptied().await;
+    assert_eq!(fixture.event(&pv, "StorageNotFound", "").await["type"], "Warning");
 }
