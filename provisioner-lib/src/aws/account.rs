@@ -5,7 +5,9 @@ use std::{
 };
 
 use aws_config::SdkConfig;
-use aws_runtime::static_stability::invalidation::CredentialAuthFailureInterceptor;
+use aws_runtime::static_stability::{
+    StaticStabilityCache, invalidation::CredentialAuthFailureInterceptor,
+};
 use aws_smithy_runtime_api::client::{
     interceptors::Intercept, orchestrator::HttpResponse, result::SdkError,
 };
@@ -20,6 +22,7 @@ use super::{
     identity::Identity,
     log::LogLine,
     request_id,
+    signing_key::NotingCache,
 };
 use crate::{
     Place,
@@ -63,8 +66,13 @@ impl Account {
         quotas: HashMap<&'static str, Quota>,
         metrics: Metrics,
     ) -> Self {
-        let config = config::for_calls(config);
-        let (sts, identity) = (aws_sdk_sts::Client::new(&config), Identity::default());
+        // The cache never forgets credentials, so an account has its own and takes it along when it goes.
+        let all_calls = NotingCache::around(StaticStabilityCache::builder().build());
+        let sts_calls = NotingCache::around(all_calls.clone());
+        let config = config::for_calls(config, all_calls.clone());
+        let sts = aws_sdk_sts::config::Builder::from(&config).identity_cache(sts_calls.clone());
+        let sts = aws_sdk_sts::Client::from_conf(sts.build());
+        let identity = Identity::new(all_calls, sts_calls);
         Self(Arc::new(Shared {
             config,
             quotas,
@@ -83,8 +91,9 @@ impl Account {
 
     /// Its account id and region, for [`Provisioner::place`](crate::Provisioner::place).
     ///
-    /// The id comes from STS, which needs no permission, and is remembered. If STS does not answer
-    /// within three seconds, the id is unknown and is asked for again later.
+    /// The id comes from STS, which needs no permission, and is remembered until the access key
+    /// changes. If STS does not answer within three seconds, the id is unknown and is asked for
+    /// again later.
     pub async fn place(&self) -> Place {
         let send = || self.0.sts.get_caller_identity().send();
         let ask = async { Ok(self.call(GET_CALLER_IDENTITY, send).await?.account) };

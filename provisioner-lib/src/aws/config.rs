@@ -3,9 +3,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
-use aws_runtime::static_stability::StaticStabilityCache;
 
-use super::{Action, request_id};
+use super::{Action, request_id, signing_key::NotingCache};
 use crate::{cloud::Quota, text::hint};
 
 /// Pinned, since each version changes retries, timeouts and the refreshing of credentials.
@@ -103,9 +102,7 @@ impl Args {
 }
 
 /// The configuration for one account's clients.
-pub(super) fn for_calls(config: SdkConfig) -> SdkConfig {
-    // The cache never forgets credentials, so an account has its own and takes it along when it goes.
-    let cache = StaticStabilityCache::builder().build();
+pub(super) fn for_calls(config: SdkConfig, cache: NotingCache) -> SdkConfig {
     let client = request_id::observed(config.http_client(), behavior_version());
     let mut config = config.into_builder();
     config.set_http_client(client);

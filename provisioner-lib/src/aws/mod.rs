@@ -46,6 +46,7 @@ mod log;
 mod metrics;
 mod request_id;
 mod secret;
+mod signing_key;
 mod tags;
 
 pub use account::{Account, refresh_on_expiry};
