@@ -107,8 +107,28 @@ impl Places {
         )))
     }
 
-    /// All that is known of where the storage is, once it has been found.
-    pub fn merged(&self) -> Place {
+    /// Fails if calls may have gone to another place since `current` was read. Credentials can be
+    /// refreshed in the middle of an operation.
+    pub fn check_stayed(&self, now: Place) -> Result<(), Error> {
+        if now == self.current {
+            return Ok(());
+        }
+        Self { made: self.merged(), current: now }.check_absence()
+    }
+
+    /// Where storage is that an operation returned, if calls went to `now` by its end. A part that
+    /// changed meanwhile could have either value, and so is unknown.
+    pub fn found_in(&self, now: &Place) -> Place {
+        let mut place = self.merged();
+        for (part, value) in &mut place.0 {
+            if ![self.current.get(part), value.as_deref()].contains(&now.get(part)) {
+                *value = None;
+            }
+        }
+        place
+    }
+
+    fn merged(&self) -> Place {
         let known = self.made.0.iter().filter(|(_, value)| value.is_some());
         Place(self.current.0.iter().chain(known).map(|(k, v)| (k.clone(), v.clone())).collect())
     }
@@ -145,6 +165,26 @@ mod tests {
         ] {
             let places = Places { made, current };
             assert_eq!(places.whereabouts(), expected, "{places:?}");
+        }
+    }
+
+    #[test]
+    fn a_part_that_changes_during_an_operation_is_not_believed() {
+        let (one, two) = (Some("1"), Some("2"));
+        for (made, before, after, has_stayed, found_in) in [
+            (one, one, one, true, one),
+            (one, one, two, false, None),
+            (one, one, None, false, None),
+            (one, None, None, true, one),
+            (one, None, one, true, one),
+            (one, None, two, false, None),
+            (None, one, two, false, None),
+            (None, None, two, true, None),
+        ] {
+            let places = Places { made: place(made, "a"), current: place(before, "a") };
+            let now = place(after, "a");
+            assert_eq!(places.found_in(&now), place(found_in, "a"), "{places:?} {now}");
+            assert_eq!(places.check_stayed(now).is_ok(), has_stayed, "{places:?} {after:?}");
         }
     }
 

@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttributesClass, Checkpoint, Class, CsiSettings, Error, Offline, Provenance, RequestCallbacks,
-    Secret, Topology, Verdict,
+    AttributesClass, Checkpoint, Class, CsiSettings, Error, Offline, Places, Provenance,
+    RequestCallbacks, Secret, Topology, Verdict,
 };
 use crate::{
     cluster::{Severity, Subject},
@@ -165,6 +165,7 @@ pub struct ProvisionRequest {
     pub(crate) created: SystemTime,
     pub(crate) is_replay: bool,
     pub(crate) secret: Option<Secret>,
+    pub(crate) places: Places,
     pub(crate) checkpoint: Mutex<Checkpoint>,
     pub(crate) callbacks: Arc<dyn RequestCallbacks>,
 }
@@ -191,6 +192,7 @@ impl ProvisionRequest {
             created: SystemTime::now(),
             is_replay: false,
             secret: None,
+            places: Places::default(),
             checkpoint: Mutex::default(),
             callbacks,
         })

@@ -16,6 +16,7 @@ use crate::{
     backoff::Backoff,
     cloud,
     metrics::{Metrics, Raised},
+    provisioner::Places,
     trail::{self, Delay},
 };
 
@@ -126,7 +127,8 @@ impl Backend {
     pub async fn delete(&self, mut volume: ProvisionedVolume, pass: Pass) -> Result<(), Failure> {
         tracing::debug!(ground = ?pass.ground(), storage = volume.storage_id(), "deleting");
         volume.is_cleared = true;
-        self.measure("delete", self.provisioner.delete(&volume)).await
+        self.measure("delete", self.provisioner.delete(&volume)).await?;
+        Ok(self.check_stayed(&volume.places, volume.secret()).await?)
     }
 
     /// Only a gated backend, which asks about each thing that it finds, is called without a pass.
@@ -136,11 +138,23 @@ impl Backend {
         pass: Option<Pass>,
     ) -> Result<Abandoned, Failure> {
         tracing::debug!(ground = ?pass.map(Pass::ground), "abandoning");
-        self.measure("abandon", self.provisioner.abandon(request)).await
+        let answer = self.measure("abandon", self.provisioner.abandon(request)).await?;
+        self.check_stayed(&request.places, request.secret()).await?;
+        Ok(answer)
     }
 
     pub async fn place(&self, secret: Option<&Secret>) -> Result<Place, Failure> {
         self.fence("place", self.provisioner.place(secret)).await
+    }
+
+    /// A success may rest on "not found", which proves nothing if the calls went elsewhere.
+    pub async fn check_stayed(
+        &self,
+        places: &Places,
+        secret: Option<&Secret>,
+    ) -> Result<(), Error> {
+        let now = self.place(secret).await.map_err(|failure| Error::retry(failure.message))?;
+        places.check_stayed(now)
     }
 
     pub async fn should_provision(&self, request: &ProvisionRequest) -> Result<bool, Failure> {
@@ -164,7 +178,8 @@ impl Backend {
         volume: &ProvisionedVolume,
         attachment: &Attachment,
     ) -> Result<(), Failure> {
-        self.measure("detach", self.provisioner.detach(volume, attachment)).await
+        self.measure("detach", self.provisioner.detach(volume, attachment)).await?;
+        Ok(self.check_stayed(&volume.places, volume.secret()).await?)
     }
 
     pub async fn resize(

@@ -14,9 +14,10 @@ use super::{
     run::Provisioning,
 };
 use crate::{
-    ProvisionRequest, Volume,
+    Place, ProvisionRequest, Volume,
     cluster::Severity,
     keys,
+    provisioner::{Places, Whereabouts},
     roles::provision::data_source::Source,
     runtime::{Failure, Reason},
 };
@@ -29,11 +30,13 @@ impl Driver<'_, '_> {
     pub(super) async fn call(&mut self) -> Outcome {
         let runtime = self.run.runtime;
         let callbacks = self.callbacks(Errand::Provision(self.run.job.woken.clone()));
-        let request = backend_request(callbacks.clone(), &self.entry, self.secret.clone());
+        let request = backend_request(callbacks.clone(), &self.entry);
         let answer = self.provision(&request).await;
         self.entry.checkpoint = request.checkpoint();
         let may_have_made = self.entry.checkpoint.storage_id.is_some()
             || answer.as_ref().err().is_none_or(|failure| failure.reason.may_have_made_something());
+        let place =
+            if may_have_made { Box::pin(self.place_of_storage()).await } else { Place::default() };
         let mut failure = match answer.and_then(|volume| check(&request, volume)) {
             Ok(mut volume) => {
                 // A replay may have adopted storage that was made under an earlier revision.
@@ -42,8 +45,7 @@ impl Driver<'_, '_> {
                 {
                     volume = volume.annotation(keys::REVISION, revision);
                 }
-                let pv =
-                    pv::build(&self.entry.request, volume, self.places.merged(), self.run.handles);
+                let pv = pv::build(&self.entry.request, volume, place, self.run.handles);
                 self.work.unsaved = Some(Box::new(pv));
                 return Outcome::Made;
             }
@@ -68,6 +70,20 @@ impl Driver<'_, '_> {
             }
             _ => Outcome::Failed { may_have_made, is_refused: reason.is_final() && !is_withdrawn },
         }
+    }
+
+    /// Where the call that has just ended left its storage, as far as that is certain.
+    async fn place_of_storage(&self) -> Place {
+        let now = self.run.runtime.backend.place(self.secret.as_ref()).await.unwrap_or_default();
+        let moved = Places { made: self.places.current.clone(), current: now };
+        if moved.whereabouts() == Whereabouts::Elsewhere {
+            let message = format!(
+                "Calls went first to {} and then to {}, so storage for {} may be in either",
+                moved.made, moved.current, self.run.volume
+            );
+            self.run.job.announce(Severity::Warning, "PlaceChanged", &message);
+        }
+        self.places.found_in(&moved.current)
     }
 
     async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Failure> {

@@ -24,6 +24,7 @@ pub struct ClaimCallbacks {
     pub address: Option<Address>,
     /// As it stood when the call began.
     pub life: Life,
+    pub secret: Option<Secret>,
     pub places: Places,
     pub notes: Arc<Mutex<Notes>>,
     pub errand: Errand,
@@ -118,6 +119,13 @@ impl ClaimCallbacks {
 impl Callbacks for ClaimCallbacks {
     fn confirm(&self) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async {
+            if let Errand::Provision(_) = self.errand {
+                self.handles
+                    .runtime
+                    .backend
+                    .check_stayed(&self.places, self.secret.as_ref())
+                    .await?;
+            }
             match &self.errand {
                 Errand::Provision(_) if self.is_withdrawn() => {
                     return Err(Error::not_mine("the claim no longer wants this volume"));
@@ -212,18 +220,15 @@ impl RequestCallbacks for ClaimCallbacks {
     }
 }
 
-pub fn backend_request(
-    callbacks: Arc<ClaimCallbacks>,
-    entry: &Open,
-    secret: Option<Secret>,
-) -> ProvisionRequest {
+pub fn backend_request(callbacks: Arc<ClaimCallbacks>, entry: &Open) -> ProvisionRequest {
     ProvisionRequest {
         intent: entry.request.clone(),
         created: entry.created.into(),
         is_replay: callbacks.life.last_send.is_some(),
-        secret,
+        secret: callbacks.secret.clone(),
+        places: callbacks.places.clone(),
         checkpoint: Mutex::new(entry.checkpoint.clone()),
-        callbacks: callbacks,
+        callbacks,
     }
 }
 

@@ -44,7 +44,7 @@ impl Driver<'_, '_> {
 
     pub(super) async fn abandon(&mut self, pass: Option<Pass>) -> Outcome {
         let errand = pass.map_or(Errand::Ask, |_| Errand::Remove(self.target(Removal::Request)));
-        let request = backend_request(self.callbacks(errand), &self.entry, self.secret.clone());
+        let request = backend_request(self.callbacks(errand), &self.entry);
         let began = self.work.now();
         let answer = self.run.runtime.backend.abandon(&request, pass).await;
         self.entry.checkpoint = request.checkpoint();

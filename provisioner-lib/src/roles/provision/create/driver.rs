@@ -155,6 +155,7 @@ impl<'a, 'b> Driver<'a, 'b> {
             request: self.entry.request.clone(),
             address: Some(self.work.address.clone()),
             life: self.work.life,
+            secret: self.secret.clone(),
             places: self.places.clone(),
             notes: self.work.notes.clone(),
             errand,

@@ -71,14 +71,12 @@ impl Provisioning<'_> {
             request: entry.request.clone(),
             address: None,
             life,
+            secret,
             places: Places::default(),
             notes: Arc::default(),
             errand: Errand::Ask,
         };
-        self.runtime
-            .backend
-            .should_provision(&backend_request(Arc::new(callbacks), entry, secret))
-            .await
+        self.runtime.backend.should_provision(&backend_request(Arc::new(callbacks), entry)).await
     }
 
     pub async fn new_request(&mut self) -> Result<Option<Arc<Intent>>, Failure> {

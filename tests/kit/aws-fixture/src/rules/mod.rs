@@ -42,6 +42,9 @@ rules! {
         a_pv_that_records_no_place_waits_for_the_region_that_it_shows,
         a_pv_that_records_no_place_says_so_if_its_storage_is_not_found,
         a_clean_up_that_records_no_account_says_so_if_its_storage_is_not_found,
+        a_deletion_waits_if_a_running_replica_gets_another_accounts_credentials,
+        a_deletion_waits_if_sts_cannot_say_whose_the_new_credentials_are,
+        a_pv_never_records_the_account_of_former_credentials,
         a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it;
     restores:
         storage_that_was_used_after_the_snapshot_is_adopted_or_kept;

@@ -3,6 +3,11 @@
 use aws_simulator::{Account, Action, DEFAULT_ACCOUNT, Fault, REGION, Simulator, Stage};
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, text, until};
+use tokio::{
+    io::{self, AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
 
 use super::QUICK;
 use crate::{AwsFixture, Service};
@@ -207,4 +212,76 @@ pub async fn a_clean_up_that_records_no_account_says_so_if_its_storage_is_not_fo
     let _replica = fixture.run_in(&fixture.aws.account(OTHER_ACCOUNT), REGION).await;
     fixture.journal_emptied().await;
     assert_eq!(fixture.event(&pv, "StorageNotFound", "").await["type"], "Warning");
+}
+
+/// A Pod Identity agent that hands out the credentials of whichever account is named.
+async fn agent(aws: &Account, account: watch::Receiver<&'static str>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let uri = format!("http://{}/", listener.local_addr().unwrap());
+    let host = aws.endpoint().replace("http://", "");
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let _ = client.read(&mut [0; 4096]).await;
+            let mut server = TcpStream::connect(&host).await.unwrap();
+            let path = format!("/credentials/{}", *account.borrow());
+            let head = format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
+            server.write_all(head.as_bytes()).await.unwrap();
+            let _ = io::copy(&mut server, &mut client).await;
+        }
+    });
+    uri
+}
+
+/// Starts a replica, and returns with it what gives it another account's credentials.
+async fn run_with_agent<S: Service>(fixture: &AwsFixture<S>) -> (Replica, impl Fn(&'static str)) {
+    let (association, account) = watch::channel(DEFAULT_ACCOUNT);
+    let mut command = fixture.command(&QUICK);
+    command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+    command.env("AWS_CONTAINER_CREDENTIALS_FULL_URI", agent(&fixture.aws, account).await);
+    let repoint = move |account| {
+        association.send_replace(account);
+        fixture.aws.expire_credentials();
+    };
+    (fixture.launch(&mut command).await, repoint)
+}
+
+/// Deletes a bound claim once the credentials are another account's. `now` is what the Warning
+/// calls that account.
+async fn deletion_waits_once_repointed<S: Service>(now: &str, meanwhile: impl Fn(&Simulator)) {
+    let fixture = AwsFixture::<S>::new().await;
+    let (_replica, repoint) = run_with_agent(&fixture).await;
+    let pv = fixture.order("data", json!({}), json!({})).await;
+    let id = fixture.storage_of("data").await;
+
+    meanwhile(&fixture.aws);
+    repoint(OTHER_ACCOUNT);
+    fixture.remove_claims().await;
+    tokio::select! {
+        () = fixture.warns_of(&pv, "VolumeFailedDelete", [DEFAULT_ACCOUNT, now]) => {}
+        () = fixture.gone(Kind::VOLUME, &pv) => panic!("the PV has gone, and {id} has not"),
+    }
+}
+
+pub async fn a_deletion_waits_if_a_running_replica_gets_another_accounts_credentials<S: Service>() {
+    deletion_waits_once_repointed::<S>(OTHER_ACCOUNT, |_| {}).await;
+}
+
+pub async fn a_deletion_waits_if_sts_cannot_say_whose_the_new_credentials_are<S: Service>() {
+    let cut_off_sts = |aws: &Simulator| {
+        aws.inject(Action::GetCallerIdentity, Fault::lose_request());
+    };
+    deletion_waits_once_repointed::<S>("account unknown", cut_off_sts).await;
+}
+
+pub async fn a_pv_never_records_the_account_of_former_credentials<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let (_replica, repoint) = run_with_agent(&fixture).await;
+    fixture.order("before", json!({}), json!({})).await;
+    assert_eq!(recorded_place(&fixture.bound("before").await)["account"], DEFAULT_ACCOUNT);
+
+    repoint(OTHER_ACCOUNT);
+    fixture.order("during", json!({}), json!({})).await;
+    assert_ne!(recorded_place(&fixture.bound("during").await)["account"], DEFAULT_ACCOUNT);
+    fixture.order("after", json!({}), json!({})).await;
+    assert_eq!(recorded_place(&fixture.bound("after").await)["account"], OTHER_ACCOUNT);
 }
