@@ -48,7 +48,7 @@ impl Provision<'_> {
     pub async fn run(&self) -> Result<Volume, Error> {
         let mut earlier = None;
         if self.request.is_replay() {
-            region::check_places(self.ec2, &self.spec.places)?;
+            region::check_places(self.ec2, self.request, &self.spec.places)?;
             earlier = self.adopt(1).await?;
         }
         let candidate = match earlier {

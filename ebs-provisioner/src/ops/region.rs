@@ -1,6 +1,6 @@
 //! What zones say of the region that a volume is in, for PVs and requests that record no place.
 
-use provisioner_lib::{Error, ProvisionedVolume};
+use provisioner_lib::{Error, ProvisionRequest, ProvisionedVolume};
 
 use crate::{
     ec2::Ec2,
@@ -18,7 +18,11 @@ pub fn confirm_absence(ec2: &Ec2, volume: &ProvisionedVolume) -> Result<(), Erro
 }
 
 /// Fails if an earlier call for these places must have gone to another region.
-pub fn check_places(ec2: &Ec2, places: &[Place]) -> Result<(), Error> {
+pub fn check_places(ec2: &Ec2, request: &ProvisionRequest, places: &[Place]) -> Result<(), Error> {
+    // A class can name any zone, so the record is the better witness.
+    if request.records_place() {
+        return Ok(());
+    }
     check(ec2, places.iter().filter_map(|place| place.zone.as_deref()))
 }
 

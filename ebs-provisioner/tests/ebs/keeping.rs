@@ -1,6 +1,6 @@
 //! Volumes that must not be deleted or taken for detached, in ways that only EBS has.
 
-use aws_simulator::{Action, DEFAULT_ACCOUNT, Stage, Volume, VolumeState};
+use aws_simulator::{Action, DEFAULT_ACCOUNT, Fault, Stage, Volume, VolumeState};
 use serde_json::json;
 use testbed::{Kind, until};
 
@@ -96,4 +96,23 @@ async fn a_detach_waits_while_the_credentials_are_another_accounts() {
     let _replica = fixture.start_as_stock(&[]).await;
     fixture.gone(Kind::ATTACHMENT, &attachment).await;
     assert_eq!(fixture.attachments(&id), []);
+}
+
+#[tokio::test]
+async fn a_request_for_a_zone_of_another_region_gives_way_to_a_mended_class() {
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&[]).await;
+    fixture.aws.inject(Action::CreateVolume, Fault::lose_request().times(1));
+    let class = fixture.class_with("copied", confined_to(ZONE, "eu-west-1a")).await;
+    fixture.claim("data", &class, json!({})).await;
+    fixture.event("data", FAILED, "").await;
+
+    fixture.remove(Kind::CLASS, &class).await;
+    fixture.class_with("copied", json!({})).await;
+    until("the claim to bind", async || {
+        let tries = replica.log().matches("ProvisioningCleanupFailed").count();
+        assert!(tries < 20, "{:?}", fixture.warnings().await);
+        fixture.get(Kind::CLAIM, "data").await.unwrap()["status"]["phase"] == "Bound"
+    })
+    .await;
 }

@@ -236,6 +236,12 @@ impl ProvisionRequest {
         self.is_replay
     }
 
+    /// Whether the journal records the [`Place`](crate::Place) where this request began. If so the
+    /// framework compares places itself, and the backend must not guess at one from the topology.
+    pub fn records_place(&self) -> bool {
+        !self.places.made.is_empty()
+    }
+
     /// The claim.
     pub fn claim(&self) -> &Claim {
         &self.intent.claim
