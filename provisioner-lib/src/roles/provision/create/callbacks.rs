@@ -1,6 +1,9 @@
 //! What a backend can ask of the controller while it works on a request.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -11,7 +14,7 @@ use crate::{
     Checkpoint, Clearance, Error, Provenance, ProvisionRequest, Secret, Verdict,
     cluster::{ApiError, Severity, Subject},
     journal::{Address, Open},
-    provisioner::{Callbacks, Intent, Places, RequestCallbacks},
+    provisioner::{Callbacks, Intent, Places, RequestCallbacks, Whereabouts},
     roles::provision::handles::Handles,
     runtime::LeanClaim,
 };
@@ -34,6 +37,8 @@ pub struct ClaimCallbacks {
 #[derive(Default)]
 pub struct Notes {
     vouched: BTreeMap<String, Provenance>,
+    /// Storage that the backend has found, and asked to remove or to leave unresolved.
+    found: BTreeSet<String>,
     pub has_saved: bool,
 }
 
@@ -109,6 +114,23 @@ impl ClaimCallbacks {
         }))
     }
 
+    /// The entry is the only record of its storage, which may be alive in a place that it lacks.
+    fn warn_if_forgetting(&self, checkpoint: &Checkpoint) {
+        if self.places.whereabouts() != Whereabouts::Unrecorded {
+            return;
+        }
+        let replaced =
+            self.recorded_storage().filter(|id| checkpoint.storage_id.as_ref() != Some(id));
+        if let Some(id) = replaced.filter(|id| !self.notes.lock().found.contains(id)) {
+            let message = format!(
+                "An earlier attempt's {id} is given up. The journal does not record all of where it \
+                 was made: if that was not {}, it is still there",
+                self.places.current
+            );
+            self.report(Severity::Warning, "StorageNotFound", &message);
+        }
+    }
+
     fn recorded_storage(&self) -> Option<String> {
         let entries = self.handles.journal.open_entries(&self.request.volume_name);
         let is_ours = |(address, _): &(Address, _)| Some(address) == self.address.as_ref();
@@ -155,6 +177,7 @@ impl Callbacks for ClaimCallbacks {
 
 impl RequestCallbacks for ClaimCallbacks {
     fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>> {
+        self.warn_if_forgetting(&checkpoint);
         let commit = self.address.as_ref().map(|address| {
             self.handles.journal.amend(address, |entry| entry.checkpoint = checkpoint)
         });
@@ -191,6 +214,7 @@ impl RequestCallbacks for ClaimCallbacks {
 
     fn may_remove(self: Arc<Self>, storage_id: &str) -> BoxFuture<'_, Result<Verdict, Error>> {
         Box::pin(async move {
+            self.notes.lock().found.insert(storage_id.into());
             let target = Target::Found(storage_id.into());
             let leftover = self.inquire(&target).await.map_err(Error::retry)?;
             Ok(match self.life.judge(leftover) {
@@ -209,6 +233,7 @@ impl RequestCallbacks for ClaimCallbacks {
         reason: &'a str,
     ) -> BoxFuture<'a, Result<(), Error>> {
         Box::pin(async {
+            self.notes.lock().found.insert(storage_id.into());
             let (handles, volume) = (&self.handles, &self.request.volume_name);
             if handles.references.hold(storage_id).await {
                 return Ok(());

@@ -45,6 +45,7 @@ rules! {
         a_deletion_waits_if_a_running_replica_gets_another_accounts_credentials,
         a_deletion_waits_if_sts_cannot_say_whose_the_new_credentials_are,
         a_pv_never_records_the_account_of_former_credentials,
+        a_replay_that_records_no_account_names_the_storage_that_it_gives_up,
         a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it;
     restores:
         storage_that_was_used_after_the_snapshot_is_adopted_or_kept;

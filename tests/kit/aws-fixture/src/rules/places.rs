@@ -214,6 +214,15 @@ pub async fn a_clean_up_that_records_no_account_says_so_if_its_storage_is_not_fo
     assert_eq!(fixture.event(&pv, "StorageNotFound", "").await["type"], "Warning");
 }
 
+pub async fn a_replay_that_records_no_account_names_the_storage_that_it_gives_up<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let (_, id) = begun_without_sts(&fixture).await;
+    fixture.aws.release(Stage::Creating);
+    let _replica = fixture.run_in(&fixture.aws.account(OTHER_ACCOUNT), REGION).await;
+    assert_ne!(fixture.storage_of("data").await, id);
+    assert_eq!(fixture.event("data", "StorageNotFound", &id).await["type"], "Warning");
+}
+
 /// A Pod Identity agent that hands out the credentials of whichever account is named.
 async fn agent(aws: &Account, account: watch::Receiver<&'static str>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
