@@ -33,7 +33,7 @@ macro_rules! volume_from {
                     attachments: reply.attachments.iter().flatten().filter_map(Attachment::of_volume).collect(),
                     is_attached: reply.state == Some(VolumeState::InUse)
                         || reply.attachments.is_some_and(|all| !all.is_empty()),
-                    is_unusable: matches!(reply.state, Some(VolumeState::Creating | VolumeState::Error)),
+                    is_creating: reply.state == Some(VolumeState::Creating),
                     state: reply.state.into(),
                     created: reply.create_time.and_then(|time| time.try_into().ok()),
                     source: copied.or(restored).unwrap_or(Source::Blank),

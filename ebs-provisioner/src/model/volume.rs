@@ -12,8 +12,8 @@ pub const GIB: u64 = 1 << 30;
 pub struct Volume {
     pub id: String,
     pub state: State,
-    /// EC2 says that it is still being created, or that this failed.
-    pub is_unusable: bool,
+    /// EC2 says so itself, whereas [`State::Creating`] also stands for unknown states.
+    pub is_creating: bool,
     pub is_attached: bool,
     pub attachments: Vec<Attachment>,
     pub created: Option<SystemTime>,

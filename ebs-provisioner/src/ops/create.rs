@@ -214,6 +214,10 @@ impl Provision<'_> {
                 return Ok(Some(Candidate { volume: volume.clone(), call: None, is_sole: false }));
             }
         }
+        // One that failed after a lost reply passes the gate only once the entry names it.
+        if found.iter().all(|volume| volume.state == State::Failed) {
+            delete::own_volume(self.request, &self.spec.places, &found).await?;
+        }
         // They may be what fills the quota. Any still being created are met again in the wait.
         let strays = found.iter().filter(|volume| volume.state != State::Creating);
         delete::remove_strays(self.ec2, self.request, strays).await?;

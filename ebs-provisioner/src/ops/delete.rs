@@ -42,7 +42,8 @@ pub async fn delete(ec2: &Ec2, clearance: &Clearance) -> Result<Removal, Error> 
 
 /// Tells the framework what a fresh description shows of a volume that bears the request's name.
 pub fn vouch(request: &ProvisionRequest, volume: &Volume) {
-    if volume.is_unusable {
+    // Not for the state `error`, which a volume can reach after years of use.
+    if volume.is_creating {
         request.vouch(&volume.id, Provenance::NeverUsable);
     } else if is_newer(volume, request) {
         request.vouch(&volume.id, Provenance::Made);
@@ -78,7 +79,7 @@ pub async fn abandon(ec2: &Ec2, request: &ProvisionRequest) -> Result<Abandoned,
 }
 
 /// The one in the checkpoint or, if a reply was lost, the only one that the call can have made.
-async fn own_volume<'a>(
+pub async fn own_volume<'a>(
     request: &ProvisionRequest,
     places: &[Place],
     volumes: &'a [Volume],

@@ -40,6 +40,31 @@ async fn an_available_stray_is_kept_and_put_on_record_however_young() {
 }
 
 #[tokio::test]
+async fn a_volume_that_is_found_in_the_state_error_is_kept_and_put_on_record() {
+    let fixture = Fixture::new().await;
+    let id = stray(&fixture, &fixture.ask_plainly("data").await, VolumeState::Error);
+    let _replica = fixture.start(&[]).await;
+    assert_ne!(fixture.volume_of("data").await.id, id);
+    assert_eq!(fixture.deletes_of(&id), 0);
+    fixture.unresolved_entry(&id).await;
+}
+
+#[tokio::test]
+async fn a_volume_that_our_own_call_made_is_deleted_if_it_is_first_seen_in_the_state_error() {
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[]).await;
+    fixture.aws.fail_next_volumes(1);
+    fixture.aws.inject(Action::CreateVolume, Fault::lose_reply().times(1));
+    let outage = fixture.aws.inject(Action::DescribeVolumes, Fault::lose_request());
+    let id = fixture.created_for(&fixture.ask_plainly("data").await).await.id;
+    until("its failure", async || fixture.aws.volume(&id).unwrap().state == VolumeState::Error)
+        .await;
+    outage.clear();
+    fixture.only(&[&fixture.volume_of("data").await.id]).await;
+    fixture.journal_emptied().await;
+}
+
+#[tokio::test]
 async fn a_clean_up_deletes_the_volume_that_it_made_but_no_available_stray() {
     let fixture = Fixture::new().await;
     let _replica = fixture.start(&[]).await;

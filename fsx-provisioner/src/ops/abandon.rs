@@ -14,7 +14,7 @@ impl Provision<'_> {
         if !is_settled {
             self.fsx.list_afresh().await?;
         }
-        let tagged = self.fsx.tagged(self.request.volume_name()).await?;
+        let tagged = self.tagged().await?;
         let is_old =
             |fs: &&FileSystem| fs.created.is_some_and(|time| self.request.is_long_after(time));
         if let Some(old) = tagged.iter().find(is_old) {

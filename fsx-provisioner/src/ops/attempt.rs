@@ -22,9 +22,17 @@ impl<'a> Provision<'a> {
         Self { fsx, request, progress: Progress::of(request) }
     }
 
+    /// The file systems with the request's tag, fittest first, but for those that it has left.
+    pub(super) async fn tagged(&self) -> Result<Vec<FileSystem>, Error> {
+        let mut tagged = self.fsx.tagged(self.request.volume_name()).await?;
+        tagged.retain(|fs| !self.progress.kept.contains(&fs.id));
+        Ok(tagged)
+    }
+
     /// Only for a fresh description, which the inventory's are not.
     pub(super) fn vouch(&self, fs: &FileSystem) {
-        if matches!(fs.state, State::Creating | State::Failed) {
+        // Not for FAILED, which a file system can become after years of use.
+        if fs.state == State::Creating {
             self.request.vouch(&fs.id, Provenance::NeverUsable);
         } else if fs.created.is_some_and(|time| self.request.predates(time)) {
             self.request.vouch(&fs.id, Provenance::Made);

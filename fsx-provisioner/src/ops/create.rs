@@ -45,7 +45,7 @@ impl Provision<'_> {
 
     /// What an earlier call made, or the stock controller before we took over.
     async fn adopt(&self) -> Result<Option<FileSystem>, Error> {
-        let mut tagged = self.fsx.tagged(self.request.volume_name()).await?.into_iter();
+        let mut tagged = self.tagged().await?.into_iter();
         let Some(fs) = tagged.next() else { return Ok(None) };
         if self.request.is_held(&fs.id).await? {
             return Err(Error::retry(format!(
@@ -121,7 +121,7 @@ impl Provision<'_> {
         let name = self.request.volume_name();
         // The wait in the limiter may have outlasted the token, or the claim.
         let check = || async {
-            if let Some(fs) = self.fsx.tagged(name).await?.first() {
+            if let Some(fs) = self.tagged().await?.first() {
                 return Err(Error::wait(format!("file system {} has come to light", fs.id)));
             }
             self.request.confirm().await

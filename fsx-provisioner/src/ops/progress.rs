@@ -15,6 +15,9 @@ pub struct Progress {
     /// A token was sent again. If FSx had forgotten it, there is a second file system.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub resent: bool,
+    /// Failed file systems that may hold data, and have unresolved entries of their own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub kept: Vec<String>,
 }
 
 impl Progress {

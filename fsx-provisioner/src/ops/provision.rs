@@ -55,20 +55,30 @@ impl Provision<'_> {
             Fate::Failed(reason) => {
                 let failure = format!("file system {id} FAILED: {reason}");
                 self.request.warn("FileSystemFailed", &failure);
-                match self.request.may_remove(id).await? {
-                    Verdict::Remove(clearance) => self.remove(&clearance).await?,
-                    Verdict::Keep(doubt) => {
-                        return Err(Error::unknown(format!("{failure}; {doubt}, so it is kept")));
-                    }
-                };
+                self.dispose_of(id, &failure).await?;
                 failure
             }
         };
         self.fsx.inventory.remove(id);
-        let failures = self.progress.failures + 1;
-        self.progress = Progress { token: None, failures, last_failure: failure, ..self.progress };
+        self.progress.failures += 1;
+        (self.progress.token, self.progress.last_failure) = (None, failure);
         self.progress.save(self.request).await?;
         Err(Error::unknown(self.verdict()))
+    }
+
+    /// Gets a failed file system out of the next try's way.
+    async fn dispose_of(&mut self, id: &str, failure: &str) -> Result<(), Error> {
+        let doubt = match self.request.may_remove(id).await? {
+            Verdict::Remove(clearance) => return self.remove(&clearance).await.map(drop),
+            Verdict::Keep(doubt) => doubt,
+        };
+        let reason = format!("{failure}; {doubt}, so it is kept");
+        if self.request.is_held(id).await? {
+            return Err(Error::unknown(reason));
+        }
+        self.request.leave_unresolved(id, &reason).await?;
+        self.progress.kept.push(id.into());
+        Ok(())
     }
 
     /// Waits with no deadline: importing a large bucket can take hours.
@@ -113,12 +123,13 @@ impl Provision<'_> {
     }
 
     fn verdict(&self) -> String {
-        let Progress { failures, last_failure, .. } = &self.progress;
+        let Progress { failures, last_failure, kept, .. } = &self.progress;
         if *failures < TRIES {
             return format!("try {failures} of {TRIES}: {last_failure}");
         }
+        let left = if kept.is_empty() { "nothing".into() } else { kept.join(", ") };
         format!(
-            "gave up after {TRIES} tries, and left nothing behind; for more, change the \
+            "gave up after {TRIES} tries, and left {left} behind; for more, change the \
              StorageClass or recreate the claim. The last: {last_failure}"
         )
     }

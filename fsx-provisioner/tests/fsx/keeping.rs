@@ -3,7 +3,7 @@
 use aws_fixture::Service;
 use aws_simulator::Lifecycle;
 use serde_json::json;
-use testbed::until;
+use testbed::{Sandbox, until};
 
 use crate::{fixture::Fixture, service::Fsx};
 
@@ -46,4 +46,21 @@ async fn a_pv_that_mounts_it_under_a_handle_of_its_own_keeps_it() {
     let released = fixture.released_pv("team-a", &id, json!({})).await;
     let _replica = fixture.start(&[]).await;
     fixture.goes_and_leaves(&released, &id, &other).await;
+}
+
+#[tokio::test]
+async fn one_that_failed_after_it_was_used_is_kept_after_a_restore() {
+    let fixture = Fixture::on(Sandbox::alone().await, Fsx::config());
+    fixture.plain_claim().await;
+    let snapshot = fixture.plane().save_etcd().unwrap();
+    let replica = fixture.start(&[]).await;
+    let id = fixture.handle("data").await;
+    drop(replica);
+    fixture.aws.change_file_system(&id, |fs| fs.lifecycle = Lifecycle::Failed);
+
+    fixture.plane().restore_etcd(&snapshot).await.unwrap();
+    let _replica = fixture.start(&[]).await;
+    assert_ne!(fixture.handle("data").await, id);
+    assert_eq!(fixture.deletes_of(&id), 0);
+    fixture.unresolved_entry(&id).await;
 }

@@ -8,7 +8,8 @@ use super::{Callbacks, Error};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Provenance {
-    /// A fresh description shows that it is still being made, or that making it failed.
+    /// A fresh description shows that it is still being made. A failed state does not show as much,
+    /// unless storage can reach it only while it is being made.
     NeverUsable,
     /// A call with this request made it. Storage that was found under the request's name, or came
     /// back for a replayed token, may be older than the request and full of data.

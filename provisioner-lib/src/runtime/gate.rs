@@ -28,7 +28,7 @@ pub enum Condition {
     Released,
     /// And its policy Delete.
     PolicyDeletes,
-    /// In this term the backend saw that it was still being made, or had failed to be.
+    /// In this term the backend saw that it was still being made.
     Unusable,
     /// This process has sent no PV for it that may have been saved.
     NoPvSent,
