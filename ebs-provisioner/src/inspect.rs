@@ -10,7 +10,7 @@ use provisioner_lib::{
 use crate::{
     ec2::{self, Api},
     flags::Flags,
-    model::{GIB, Order, State, tags},
+    model::{GIB, Order, tags},
     plan::{DRIVER, Spec, in_tree},
 };
 
@@ -65,9 +65,6 @@ impl Inspector for Flags {
             let tags = || volume.tags.iter();
             let owners: Vec<_> =
                 tags().filter_map(|(key, _)| key.strip_prefix(CLUSTER_TAG_PREFIX)).collect();
-            if volume.state == State::Gone {
-                continue;
-            }
             if cluster.is_some_and(|ours| !owners.contains(&ours)) {
                 unlabelled += usize::from(owners.is_empty());
                 continue;

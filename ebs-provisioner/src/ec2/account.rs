@@ -1,6 +1,6 @@
 //! One account's EC2: the calls that we make, and the waiters that share its describes.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use provisioner_lib::{
     aws::{self, Account},
@@ -11,7 +11,7 @@ use super::{
     Api, Ec2Flags, attaching,
     tagger::{Tagger, tagger},
 };
-use crate::model::{Devices, Modification, State, Volume, tags};
+use crate::model::{Devices, Modification, Volume};
 
 /// Most volumes are ready by then, and an earlier look would put off the one that finds them so.
 const FIRST_LOOK: Duration = Duration::from_millis(1750);
@@ -40,48 +40,17 @@ impl Ec2 {
                 .batch_size(flags.poll_batch_size)
                 .metrics(metrics, name)
         };
-        let (names, ids) = (api.clone(), api.clone());
-        let changes = api.clone();
         Self {
             lookups: attaching::Lookups::new(&api, options),
             devices: Devices::default(),
             poll_interval: flags.poll_interval,
             attachment_timeout: flags.attachment_timeout,
             tagger: tagger(api.clone(), flags, metrics),
-            api,
-            modifications: Waiter::batched(options("modifications"), move |batch| {
-                let api = changes.clone();
-                async move { Ok(api.latest_modifications(&batch).await?) }
-            }),
-            by_name: Waiter::batched(options("volumes_by_name"), move |batch| {
-                let api = names.clone();
-                async move { Ok(by_name(&api, batch).await?) }
-            }),
-            by_id: Waiter::batched(options("volumes_by_id"), move |batch| {
-                let api = ids.clone();
-                async move { Ok(by_id(&api, batch).await?) }
-            }),
+            modifications: api.waiter(options("modifications"), Api::latest_modifications),
+            by_name: api.waiter(options("volumes_by_name"), Api::volumes_by_name),
+            by_id: api.waiter(options("volumes_by_id"), Api::volumes_by_id),
             first_look: FIRST_LOOK.min(flags.poll_interval.saturating_mul(2)),
+            api,
         }
     }
-}
-
-async fn by_name(
-    api: &Api,
-    names: Vec<String>,
-) -> Result<HashMap<String, Vec<Volume>>, aws::Error> {
-    let mut found: HashMap<_, Vec<_>> = HashMap::new();
-    for volume in api.describe_volumes(&format!("tag:{}", tags::VOLUME_NAME), &names).await? {
-        let name = volume.tags.get(tags::VOLUME_NAME).unwrap_or_default().to_owned();
-        if volume.state != State::Gone {
-            found.entry(name).or_default().push(volume);
-        }
-    }
-    Ok(found)
-}
-
-async fn by_id(api: &Api, ids: Vec<String>) -> Result<HashMap<String, Volume>, aws::Error> {
-    let volumes = api.describe_volumes("volume-id", &ids).await?.into_iter();
-    let existing = volumes.filter(|volume| volume.state != State::Gone);
-    Ok(existing.map(|volume| (volume.id.clone(), volume)).collect())
 }

@@ -1,5 +1,7 @@
 //! The SDK's client for one account. The calls themselves are in the files beside this one.
 
+use std::collections::HashMap;
+
 use aws_sdk_ec2::{
     Client,
     operation::{
@@ -15,7 +17,10 @@ use aws_sdk_ec2::{
     },
     types::Filter,
 };
-use provisioner_lib::aws::{self, Account, Action, ec2::*, refresh_on_expiry};
+use provisioner_lib::{
+    aws::{self, Account, Action, ec2::*, refresh_on_expiry},
+    cloud::{BatchError, Waiter, WaiterOptions},
+};
 
 /// All that we call. Only the stock driver's newer IAM policies allow the tag calls.
 pub const ACTIONS: &[Action] = &[
@@ -47,6 +52,9 @@ impl<T> From<Result<T, aws::Error>> for Answer<T> {
     }
 }
 
+/// Those of a batch that exist.
+pub(super) type Described<V> = Result<HashMap<String, V>, BatchError<String, aws::Error>>;
+
 #[derive(Clone)]
 pub struct Api {
     pub account: Account,
@@ -74,6 +82,18 @@ impl Api {
             config = config.endpoint_url(url);
         }
         Self { client: Client::from_conf(config.build()), account }
+    }
+
+    pub(super) fn waiter<
+        V: Send + Sync + 'static,
+        F: Future<Output = Described<V>> + Send + 'static,
+    >(
+        &self,
+        options: WaiterOptions,
+        describe: fn(Self, Vec<String>) -> F,
+    ) -> Waiter<String, V, aws::Error> {
+        let api = self.clone();
+        Waiter::batched(options, move |batch| describe(api.clone(), batch))
     }
 }
 

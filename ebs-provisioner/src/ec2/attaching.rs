@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use aws_sdk_ec2::types::{VolumeStatusItem, VolumeStatusName};
 use parking_lot::Mutex;
 use provisioner_lib::{
-    Error,
+    Error, ProvisionedVolume,
     aws::{self, ec2::*},
     cloud::{Waiter, WaiterOptions},
 };
 
-use super::api::{Answer, Api, filter};
+use super::api::{Answer, Api, Described, filter};
 use crate::model::Instance;
 
 /// The most types that DescribeInstanceTypes takes.
@@ -27,21 +27,11 @@ pub struct Lookups {
 
 impl Lookups {
     pub(super) fn new(api: &Api, options: impl Fn(&'static str) -> WaiterOptions) -> Self {
-        let [instances, statuses, types] = [api; 3].map(Api::clone);
         let few_types = options("instance_types").batch_size(MAX_INSTANCE_TYPES).patience(1);
         Self {
-            instances: Waiter::batched(options("instances"), move |ids: Vec<String>| {
-                let api = instances.clone();
-                async move { Ok(api.describe_instances(&ids).await?) }
-            }),
-            initialized: Waiter::batched(options("volume_statuses"), move |ids: Vec<String>| {
-                let api = statuses.clone();
-                async move { api.describe_statuses(&ids).await.map_err(|error| error.blame(&ids)) }
-            }),
-            cards: Waiter::batched(few_types, move |names: Vec<String>| {
-                let api = types.clone();
-                async move { Ok(api.describe_cards(&names).await?) }
-            }),
+            instances: api.waiter(options("instances"), Api::describe_instances),
+            initialized: api.waiter(options("volume_statuses"), Api::describe_statuses),
+            cards: api.waiter(few_types, Api::describe_cards),
             known_cards: Mutex::default(),
         }
     }
@@ -67,38 +57,35 @@ impl Lookups {
 }
 
 impl Api {
-    pub async fn attach<C: Future<Output = Result<(), Error>>>(
+    pub async fn attach(
         &self,
         volume_id: &str,
         instance_id: &str,
         device: &str,
         card: Option<i32>,
-        check: impl FnMut() -> C,
+        pv: &ProvisionedVolume,
     ) -> Result<Answer, Error> {
         let send = || {
             let request = self.client.attach_volume().volume_id(volume_id).instance_id(instance_id);
             request.device(device).set_ebs_card_index(card).send()
         };
-        Ok(self.account.call_checked(ATTACH_VOLUME, check, send).await?.map(drop).into())
+        Ok(self.account.call_checked(ATTACH_VOLUME, || pv.confirm(), send).await?.map(drop).into())
     }
 
     /// Never by force, which loses what the instance has not yet written.
-    pub async fn detach<C: Future<Output = Result<(), Error>>>(
+    pub async fn detach(
         &self,
         volume_id: &str,
         instance_id: &str,
-        check: impl FnMut() -> C,
+        pv: &ProvisionedVolume,
     ) -> Result<Answer, Error> {
         let send =
             || self.client.detach_volume().volume_id(volume_id).instance_id(instance_id).send();
-        Ok(self.account.call_checked(DETACH_VOLUME, check, send).await?.map(drop).into())
+        Ok(self.account.call_checked(DETACH_VOLUME, || pv.confirm(), send).await?.map(drop).into())
     }
 
-    async fn describe_instances(
-        &self,
-        ids: &[String],
-    ) -> Result<HashMap<String, Instance>, aws::Error> {
-        let request = self.client.describe_instances().filters(filter("instance-id", ids));
+    async fn describe_instances(self, ids: Vec<String>) -> Described<Instance> {
+        let request = self.client.describe_instances().filters(filter("instance-id", &ids));
         let send = |token| request.clone().set_next_token(token).send();
         let groups = self
             .account
@@ -109,9 +96,10 @@ impl Api {
     }
 
     /// Goes by ids, as this action has no filter for them.
-    async fn describe_statuses(&self, ids: &[String]) -> Result<HashMap<String, bool>, aws::Error> {
-        let send = || self.client.describe_volume_status().set_volume_ids(Some(ids.into())).send();
-        let reply = self.account.call(DESCRIBE_VOLUME_STATUS, send).await?;
+    async fn describe_statuses(self, ids: Vec<String>) -> Described<bool> {
+        let send = || self.client.describe_volume_status().set_volume_ids(Some(ids.clone())).send();
+        let reply =
+            self.account.call(DESCRIBE_VOLUME_STATUS, send).await.map_err(|it| it.blame(&ids))?;
         let is_initialized = |item: &VolumeStatusItem| {
             let mut checks = item.volume_status()?.details.as_ref()?.iter();
             let state = checks.find(|it| it.name == Some(VolumeStatusName::InitializationState));
@@ -121,7 +109,7 @@ impl Api {
         Ok(reply.volume_statuses().iter().filter_map(is_initialized).collect())
     }
 
-    async fn describe_cards(&self, types: &[String]) -> Result<HashMap<String, i32>, aws::Error> {
+    async fn describe_cards(self, types: Vec<String>) -> Described<i32> {
         let types = types.iter().map(|name| name.as_str().into()).collect();
         let request = self.client.describe_instance_types().set_instance_types(Some(types));
         let reply = self.account.call(DESCRIBE_INSTANCE_TYPES, || request.clone().send()).await?;

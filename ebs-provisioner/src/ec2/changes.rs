@@ -1,25 +1,25 @@
 //! The calls that change a volume's size, performance or tags.
 
-use std::{collections::HashMap, time::SystemTime};
+use std::time::SystemTime;
 
 use aws_sdk_ec2::{
     primitives::{DateTime, DateTimeFormat},
     types::Tag,
 };
 use provisioner_lib::{
-    Error,
+    Error, ProvisionedVolume,
     aws::{self, ec2::*},
 };
 
-use super::api::{Answer, Api, filter};
+use super::api::{Answer, Api, Described, filter};
 use crate::model::{Modification, Settings, TagChange};
 
 impl Api {
-    pub async fn modify<C: Future<Output = Result<(), Error>>>(
+    pub async fn modify(
         &self,
         id: &str,
         settings: &Settings,
-        check: impl FnMut() -> C,
+        pv: &ProvisionedVolume,
     ) -> Result<Answer, Error> {
         let send = || {
             self.client
@@ -31,16 +31,13 @@ impl Api {
                 .set_throughput(settings.throughput)
                 .send()
         };
-        Ok(self.account.call_checked(MODIFY_VOLUME, check, send).await?.map(drop).into())
+        Ok(self.account.call_checked(MODIFY_VOLUME, || pv.confirm(), send).await?.map(drop).into())
     }
 
     /// Goes by a filter, because in a list of ids one that was never modified fails the whole call.
-    pub(super) async fn latest_modifications(
-        &self,
-        ids: &[String],
-    ) -> Result<HashMap<String, Modification>, aws::Error> {
+    pub(super) async fn latest_modifications(self, ids: Vec<String>) -> Described<Modification> {
         let request =
-            self.client.describe_volumes_modifications().filters(filter("volume-id", ids));
+            self.client.describe_volumes_modifications().filters(filter("volume-id", &ids));
         let send = |token| request.clone().set_next_token(token).send();
         let all = self.account.call_paged(DESCRIBE_VOLUMES_MODIFICATIONS, send, |page| {
             (page.volumes_modifications, page.next_token)

@@ -1,13 +1,15 @@
 //! The calls that create, list and delete volumes.
 
+use std::collections::HashMap;
+
 use aws_sdk_ec2::types::{self, Filter, ResourceType, Tag, TagSpecification, VolumeType};
 use provisioner_lib::{
-    Clearance, Error,
+    Clearance, Error, ProvisionRequest,
     aws::{self, Tags, ec2::*},
 };
 
-use super::api::{Answer, Api, filter};
-use crate::model::{Order, Origin, Source, Volume};
+use super::api::{Answer, Api, Described, filter};
+use crate::model::{Order, Origin, Source, State, Volume, tags::VOLUME_NAME};
 
 /// The most that EC2 gives in one page.
 const MAX_PAGE: i32 = 500;
@@ -17,13 +19,14 @@ pub const VOLUME_TYPES: &[&str] = VolumeType::values();
 
 impl Api {
     /// Sends the very fields that the stock driver would, so that either can replay the other's token.
-    pub async fn create<C: Future<Output = Result<(), Error>>>(
+    pub async fn create(
         &self,
         wanted: &Order,
         origin: &Origin,
         token: &str,
-        check: impl FnMut() -> C,
+        request: &ProvisionRequest,
     ) -> Result<Answer<Volume>, Error> {
+        let check = || request.confirm();
         macro_rules! with_common_fields {
             ($request:expr) => {
                 $request
@@ -97,21 +100,28 @@ impl Api {
         Ok(reply.availability_zones.into_iter().flatten().find_map(|zone| zone.zone_name))
     }
 
+    pub(super) async fn volumes_by_name(self, names: Vec<String>) -> Described<Vec<Volume>> {
+        let mut found: HashMap<_, Vec<_>> = HashMap::new();
+        for volume in self.volumes(filter(&format!("tag:{VOLUME_NAME}"), &names), None).await? {
+            let name = volume.tags.get(VOLUME_NAME).unwrap_or_default().to_owned();
+            found.entry(name).or_default().push(volume);
+        }
+        Ok(found)
+    }
+
     /// Goes by a filter, because in a list of ids one that is missing fails the whole call.
-    pub(super) async fn describe_volumes(
-        &self,
-        name: &str,
-        values: &[String],
-    ) -> Result<Vec<Volume>, aws::Error> {
-        self.volumes_matching(filter(name, values), None).await
+    pub(super) async fn volumes_by_id(self, ids: Vec<String>) -> Described<Volume> {
+        let volumes = self.volumes(filter("volume-id", &ids), None).await?;
+        Ok(volumes.into_iter().map(|volume| (volume.id.clone(), volume)).collect())
     }
 
     /// The account's volumes that have any of these tags.
     pub async fn volumes_tagged(&self, keys: &[&str]) -> Result<Vec<Volume>, aws::Error> {
-        self.volumes_matching(filter("tag-key", keys), Some(MAX_PAGE)).await
+        self.volumes(filter("tag-key", keys), Some(MAX_PAGE)).await
     }
 
-    async fn volumes_matching(
+    /// Leaves out those that are gone.
+    async fn volumes(
         &self,
         filter: Filter,
         page_size: Option<i32>,
@@ -119,7 +129,7 @@ impl Api {
         let request = self.client.describe_volumes().filters(filter).set_max_results(page_size);
         let send = |token| request.clone().set_next_token(token).send();
         let all = self.account.call_paged(DESCRIBE_VOLUMES, send, |it| (it.volumes, it.next_token));
-        Ok(all.await?.into_iter().map(Volume::from).collect())
+        Ok(all.await?.into_iter().map(Volume::from).filter(|it| it.state != State::Gone).collect())
     }
 }
 

@@ -86,8 +86,7 @@ impl Pair<'_> {
         }
         let cards = ec2.lookups.cards(&instance.instance_type).await;
         while let Some(slot) = ec2.devices.reserve(instance, volume_id, cards) {
-            let sent =
-                ec2.api.attach(volume_id, instance_id, &slot.device, slot.card, || pv.confirm());
+            let sent = ec2.api.attach(volume_id, instance_id, &slot.device, slot.card, pv);
             let Answer::Failed(error) = sent.await? else { return Ok(slot.device) };
             if error.class() == Class::Invalid && error.message().contains("already in use") {
                 ec2.devices.avoid(instance_id, slot.device);

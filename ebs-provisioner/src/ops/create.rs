@@ -163,8 +163,7 @@ impl Provision<'_> {
         if self.request.checkpoint().data.is_some() {
             self.request.save_checkpoint(|saved| saved.data = None).await?;
         }
-        let reply =
-            self.ec2.api.create(&self.spec.order, origin, token, || self.request.confirm()).await?;
+        let reply = self.ec2.api.create(&self.spec.order, origin, token, self.request).await?;
         // The reply to a replayed token may describe the volume as it once was.
         let is_fresh = |time: SystemTime| time.elapsed().unwrap_or_default() < FRESH_REPLY;
         if let Answer::Done(volume) = &reply

@@ -33,7 +33,7 @@ impl Pair<'_> {
         let Self { ec2, pv, volume_id, instance_id } = *self;
         let volume = ec2.by_id.get(volume_id.into()).await.map_err(Error::retry)?;
         let mut was_shown = self.attachment(volume.as_deref()).is_some();
-        let refusal = match ec2.api.detach(volume_id, instance_id, || pv.confirm()).await? {
+        let refusal = match ec2.api.detach(volume_id, instance_id, pv).await? {
             Answer::Done(()) => None,
             Answer::Failed(error) => Some(error),
         };

@@ -115,7 +115,7 @@ impl Resizing<'_> {
             }
         }
 
-        let sent = self.ec2.api.modify(id, &wanted, || self.subject.confirm()).await?;
+        let sent = self.ec2.api.modify(id, &wanted, self.subject).await?;
         if let Answer::Failed(error) = sent {
             return Err(self.refusal(error, progress));
         }
