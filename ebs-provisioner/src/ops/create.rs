@@ -57,7 +57,7 @@ impl Provision<'_> {
         };
         // A volume exists from here on, so any error is Unknown unless it is seen to be gone.
         let id = &candidate.volume.id;
-        tracing::info!(storage_id = id, "waiting for EC2 to create the volume");
+        tracing::info!(storage = id, "waiting for EC2 to create the volume");
         let fate = tokio::select! {
             fate = cloud::timeout(PATIENCE, self.follow(&candidate)) => {
                 fate.map_err(|_| Error::unknown(format!("EC2 has not finished creating {id}; still waiting")))?
@@ -163,8 +163,7 @@ impl Provision<'_> {
         if self.request.checkpoint().data.is_some() {
             self.request.save_checkpoint(|saved| saved.data = None).await?;
         }
-        let reply =
-            self.ec2.api.create(&self.spec.order, origin, token, || self.request.confirm()).await?;
+        let reply = self.ec2.api.create(&self.spec.order, origin, token, self.request).await?;
         // The reply to a replayed token may describe the volume as it once was.
         let is_fresh = |time: SystemTime| time.elapsed().unwrap_or_default() < FRESH_REPLY;
         if let Answer::Done(volume) = &reply
