@@ -48,7 +48,7 @@ impl Provision<'_> {
     pub async fn run(&self) -> Result<Volume, Error> {
         let mut earlier = None;
         if self.request.is_replay() {
-            region::check_places(self.ec2, &self.spec.places)?;
+            region::check_places(self.ec2, self.request, &self.spec.places)?;
             earlier = self.adopt(1).await?;
         }
         let candidate = match earlier {
@@ -163,8 +163,7 @@ impl Provision<'_> {
         if self.request.checkpoint().data.is_some() {
             self.request.save_checkpoint(|saved| saved.data = None).await?;
         }
-        let reply =
-            self.ec2.api.create(&self.spec.order, origin, token, || self.request.confirm()).await?;
+        let reply = self.ec2.api.create(&self.spec.order, origin, token, self.request).await?;
         // The reply to a replayed token may describe the volume as it once was.
         let is_fresh = |time: SystemTime| time.elapsed().unwrap_or_default() < FRESH_REPLY;
         if let Answer::Done(volume) = &reply
@@ -213,6 +212,10 @@ impl Provision<'_> {
             if will_do && self.is_free(volume).await? {
                 return Ok(Some(Candidate { volume: volume.clone(), call: None, is_sole: false }));
             }
+        }
+        // One that failed after a lost reply passes the gate only once the entry names it.
+        if found.iter().all(|volume| volume.state == State::Failed) {
+            delete::own_volume(self.request, &self.spec.places, &found).await?;
         }
         // They may be what fills the quota. Any still being created are met again in the wait.
         let strays = found.iter().filter(|volume| volume.state != State::Creating);

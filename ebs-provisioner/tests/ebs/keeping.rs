@@ -1,6 +1,6 @@
 //! Volumes that must not be deleted or taken for detached, in ways that only EBS has.
 
-use aws_simulator::{Action, DEFAULT_ACCOUNT, Stage, Volume, VolumeState};
+use aws_simulator::{Action, DEFAULT_ACCOUNT, Fault, Stage, Volume, VolumeState};
 use serde_json::json;
 use testbed::{Kind, until};
 
@@ -37,6 +37,31 @@ async fn an_available_stray_is_kept_and_put_on_record_however_young() {
     assert_eq!(fixture.deletes_of(&id), 0);
     fixture.event("data", "StrayVolumeKept", &id).await;
     fixture.unresolved_entry(&id).await;
+}
+
+#[tokio::test]
+async fn a_volume_that_is_found_in_the_state_error_is_kept_and_put_on_record() {
+    let fixture = Fixture::new().await;
+    let id = stray(&fixture, &fixture.ask_plainly("data").await, VolumeState::Error);
+    let _replica = fixture.start(&[]).await;
+    assert_ne!(fixture.volume_of("data").await.id, id);
+    assert_eq!(fixture.deletes_of(&id), 0);
+    fixture.unresolved_entry(&id).await;
+}
+
+#[tokio::test]
+async fn a_volume_that_our_own_call_made_is_deleted_if_it_is_first_seen_in_the_state_error() {
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[]).await;
+    fixture.aws.fail_next_volumes(1);
+    fixture.aws.inject(Action::CreateVolume, Fault::lose_reply().times(1));
+    let outage = fixture.aws.inject(Action::DescribeVolumes, Fault::lose_request());
+    let id = fixture.created_for(&fixture.ask_plainly("data").await).await.id;
+    until("its failure", async || fixture.aws.volume(&id).unwrap().state == VolumeState::Error)
+        .await;
+    outage.clear();
+    fixture.only(&[&fixture.volume_of("data").await.id]).await;
+    fixture.journal_emptied().await;
 }
 
 #[tokio::test]
@@ -96,4 +121,23 @@ async fn a_detach_waits_while_the_credentials_are_another_accounts() {
     let _replica = fixture.start_as_stock(&[]).await;
     fixture.gone(Kind::ATTACHMENT, &attachment).await;
     assert_eq!(fixture.attachments(&id), []);
+}
+
+#[tokio::test]
+async fn a_request_for_a_zone_of_another_region_gives_way_to_a_mended_class() {
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&[]).await;
+    fixture.aws.inject(Action::CreateVolume, Fault::lose_request().times(1));
+    let class = fixture.class_with("copied", confined_to(ZONE, "eu-west-1a")).await;
+    fixture.claim("data", &class, json!({})).await;
+    fixture.event("data", FAILED, "").await;
+
+    fixture.remove(Kind::CLASS, &class).await;
+    fixture.class_with("copied", json!({})).await;
+    until("the claim to bind", async || {
+        let tries = replica.log().matches("ProvisioningCleanupFailed").count();
+        assert!(tries < 20, "{:?}", fixture.warnings().await);
+        fixture.get(Kind::CLAIM, "data").await.unwrap()["status"]["phase"] == "Bound"
+    })
+    .await;
 }

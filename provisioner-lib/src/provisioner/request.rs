@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttributesClass, Checkpoint, Class, CsiSettings, Error, Offline, Provenance, RequestCallbacks,
-    Secret, Topology, Verdict,
+    AttributesClass, Checkpoint, Class, CsiSettings, Error, Offline, Places, Provenance,
+    RequestCallbacks, Secret, Topology, Verdict,
 };
 use crate::{
     cluster::{Severity, Subject},
@@ -165,6 +165,7 @@ pub struct ProvisionRequest {
     pub(crate) created: SystemTime,
     pub(crate) is_replay: bool,
     pub(crate) secret: Option<Secret>,
+    pub(crate) places: Places,
     pub(crate) checkpoint: Mutex<Checkpoint>,
     pub(crate) callbacks: Arc<dyn RequestCallbacks>,
 }
@@ -191,6 +192,7 @@ impl ProvisionRequest {
             created: SystemTime::now(),
             is_replay: false,
             secret: None,
+            places: Places::default(),
             checkpoint: Mutex::default(),
             callbacks,
         })
@@ -232,6 +234,12 @@ impl ProvisionRequest {
     /// Whether an earlier call with this request may have made something.
     pub fn is_replay(&self) -> bool {
         self.is_replay
+    }
+
+    /// Whether the journal records the [`Place`](crate::Place) where this request began. If so the
+    /// framework compares places itself, and the backend must not guess at one from the topology.
+    pub fn records_place(&self) -> bool {
+        !self.places.made.is_empty()
     }
 
     /// The claim.

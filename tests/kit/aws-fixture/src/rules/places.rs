@@ -1,8 +1,13 @@
 //! A provisioner that is pointed at another account or region than its storage is in.
 
-use aws_simulator::{Account, Action, DEFAULT_ACCOUNT, Fault, REGION, Simulator};
+use aws_simulator::{Account, Action, DEFAULT_ACCOUNT, Fault, REGION, Simulator, Stage};
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, text, until};
+use tokio::{
+    io::{self, AsyncReadExt, AsyncWriteExt},
+    net::{TcpListener, TcpStream},
+    sync::watch,
+};
 
 use super::QUICK;
 use crate::{AwsFixture, Service};
@@ -187,4 +192,105 @@ pub async fn a_pv_of_a_closed_account_is_let_go_by_retaining_and_deleting_it<S: 
         .await;
     fixture.remove(Kind::VOLUME, &pv).await;
     assert_eq!((changes::<S>(&fixture.aws), S::existing(&closed).len()), (0, 1));
+}
+
+/// Leaves an entry that has its storage's id, but no account. Returns the PV's name and that id.
+async fn begun_without_sts<S: Service>(fixture: &AwsFixture<S>) -> (String, String) {
+    fixture.aws.inject(Action::GetCallerIdentity, Fault::lose_request());
+    fixture.aws.hold(Stage::Creating);
+    let replica = fixture.run().await;
+    let pv = fixture.order("data", json!({}), json!({})).await;
+    let id = fixture.journaled(&pv).await;
+    fixture.crash(replica).await;
+    (pv, id)
+}
+
+pub async fn a_clean_up_that_records_no_account_says_so_if_its_storage_is_not_found<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let (pv, _) = begun_without_sts(&fixture).await;
+    fixture.remove_claims().await;
+    let _replica = fixture.run_in(&fixture.aws.account(OTHER_ACCOUNT), REGION).await;
+    fixture.journal_emptied().await;
+    assert_eq!(fixture.event(&pv, "StorageNotFound", "").await["type"], "Warning");
+}
+
+pub async fn a_replay_that_records_no_account_names_the_storage_that_it_gives_up<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let (_, id) = begun_without_sts(&fixture).await;
+    fixture.aws.release(Stage::Creating);
+    let _replica = fixture.run_in(&fixture.aws.account(OTHER_ACCOUNT), REGION).await;
+    assert_ne!(fixture.storage_of("data").await, id);
+    assert_eq!(fixture.event("data", "StorageNotFound", &id).await["type"], "Warning");
+}
+
+/// A Pod Identity agent that hands out the credentials of whichever account is named.
+async fn agent(aws: &Account, account: watch::Receiver<&'static str>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let uri = format!("http://{}/", listener.local_addr().unwrap());
+    let host = aws.endpoint().replace("http://", "");
+    tokio::spawn(async move {
+        while let Ok((mut client, _)) = listener.accept().await {
+            let _ = client.read(&mut [0; 4096]).await;
+            let mut server = TcpStream::connect(&host).await.unwrap();
+            let path = format!("/credentials/{}", *account.borrow());
+            let head = format!("GET {path} HTTP/1.1\r\nHost: {host}\r\nConnection: close\r\n\r\n");
+            server.write_all(head.as_bytes()).await.unwrap();
+            let _ = io::copy(&mut server, &mut client).await;
+        }
+    });
+    uri
+}
+
+/// Starts a replica, and returns with it what gives it another account's credentials.
+async fn run_with_agent<S: Service>(fixture: &AwsFixture<S>) -> (Replica, impl Fn(&'static str)) {
+    let (association, account) = watch::channel(DEFAULT_ACCOUNT);
+    let mut command = fixture.command(&QUICK);
+    command.env_remove("AWS_ACCESS_KEY_ID").env_remove("AWS_SECRET_ACCESS_KEY");
+    command.env("AWS_CONTAINER_CREDENTIALS_FULL_URI", agent(&fixture.aws, account).await);
+    let repoint = move |account| {
+        association.send_replace(account);
+        fixture.aws.expire_credentials();
+    };
+    (fixture.launch(&mut command).await, repoint)
+}
+
+/// Deletes a bound claim once the credentials are another account's. `now` is what the Warning
+/// calls that account.
+async fn deletion_waits_once_repointed<S: Service>(now: &str, meanwhile: impl Fn(&Simulator)) {
+    let fixture = AwsFixture::<S>::new().await;
+    let (_replica, repoint) = run_with_agent(&fixture).await;
+    let pv = fixture.order("data", json!({}), json!({})).await;
+    let id = fixture.storage_of("data").await;
+
+    meanwhile(&fixture.aws);
+    repoint(OTHER_ACCOUNT);
+    fixture.remove_claims().await;
+    tokio::select! {
+        () = fixture.warns_of(&pv, "VolumeFailedDelete", [DEFAULT_ACCOUNT, now]) => {}
+        () = fixture.gone(Kind::VOLUME, &pv) => panic!("the PV has gone, and {id} has not"),
+    }
+}
+
+pub async fn a_deletion_waits_if_a_running_replica_gets_another_accounts_credentials<S: Service>() {
+    deletion_waits_once_repointed::<S>(OTHER_ACCOUNT, |_| {}).await;
+}
+
+pub async fn a_deletion_waits_if_sts_cannot_say_whose_the_new_credentials_are<S: Service>() {
+    let cut_off_sts = |aws: &Simulator| {
+        aws.inject(Action::GetCallerIdentity, Fault::lose_request());
+    };
+    deletion_waits_once_repointed::<S>("account unknown", cut_off_sts).await;
+}
+
+pub async fn a_pv_never_records_the_account_of_former_credentials<S: Service>() {
+    let fixture = AwsFixture::<S>::new().await;
+    let (_replica, repoint) = run_with_agent(&fixture).await;
+    fixture.order("before", json!({}), json!({})).await;
+    assert_eq!(recorded_place(&fixture.bound("before").await)["account"], DEFAULT_ACCOUNT);
+
+    repoint(OTHER_ACCOUNT);
+    fixture.order("during", json!({}), json!({})).await;
+    assert_ne!(recorded_place(&fixture.bound("during").await)["account"], DEFAULT_ACCOUNT);
+    fixture.order("after", json!({}), json!({})).await;
+    assert_eq!(recorded_place(&fixture.bound("after").await)["account"], OTHER_ACCOUNT);
 }
