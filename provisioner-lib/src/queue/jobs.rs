@@ -151,16 +151,18 @@ impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
         }
     }
 
-    pub fn finish(&self, key: &K, next: Next) {
+    /// True if the job is done but was woken while it ran. What it needed then may no longer hold,
+    /// so the caller must look again and [`wake`](Self::wake) it as a new job.
+    #[must_use]
+    pub fn finish(&self, key: &K, next: Next) -> bool {
         let state = &mut *self.state.lock();
-        let Some(slot) = state.slots.get_mut(key) else { return };
+        let Some(slot) = state.slots.get_mut(key) else { return false };
         let again = matches!(slot.stage, Stage::Running { again: true, .. });
         match next.delay(self.backoff, &mut slot.failures) {
-            None if again => {
-                (slot.failures, slot.data) = Default::default();
-                state.line_up(key, false);
+            None => {
+                state.slots.remove(key);
+                return again;
             }
-            None => drop(state.slots.remove(key)),
             Some(_) if again => state.line_up(key, false),
             Some(delay) => {
                 let due = Instant::now() + delay;
@@ -169,6 +171,7 @@ impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
             }
         }
         self.changed.notify_one();
+        false
     }
 
     pub fn get(&self, key: &K) -> Option<Arc<D>> {

@@ -44,7 +44,9 @@ fn ready(queue: &Jobs) -> Option<Running> {
 
 fn finish(queue: &Jobs, run: Running, next: Next) {
     drop(run.hold);
-    queue.finish(&run.key, next);
+    if queue.finish(&run.key, next) {
+        wake(queue, &run.key);
+    }
 }
 
 async fn seconds_until_retry(queue: &Jobs, run: Running) -> (f64, Running) {

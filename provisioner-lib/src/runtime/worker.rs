@@ -134,7 +134,9 @@ impl<R: Reconciler> Worker<R> {
                 Next::Done
             }
         };
-        self.queue.finish(&key, next);
+        if self.queue.finish(&key, next) {
+            self.enqueue(&key, false);
+        }
     }
 
     async fn attempt(&self, run: Run<R::Key, Record<R::State>>, work: Work) -> Next {

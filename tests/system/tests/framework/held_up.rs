@@ -83,7 +83,8 @@ async fn the_status_page_lists_them(fixture: &Fixture, replica: &Replica, jobs: 
     assert_eq!(status["provisioner"], fixture.name());
     assert_eq!(
         (&status["total"], status["leading"].as_array().unwrap().len()),
-        (&json!(jobs.len()), 3)
+        (&json!(jobs.len()), 3),
+        "{status}"
     );
     for job in jobs {
         let listed = listed(&status, &job.object);
