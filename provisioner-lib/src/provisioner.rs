@@ -85,7 +85,7 @@ pub trait Provisioner: Send + Sync + 'static {
     }
 
     /// Where calls with this secret go, for a backend that can be pointed at another account,
-    /// region or server. It is asked before each call, so remember the answer.
+    /// region or server. It is asked before and after calls, so remember the answer.
     fn place(&self, secret: Option<&Secret>) -> impl Future<Output = Result<Place, Error>> + Send {
         let _ = secret;
         async { Ok(Place::default()) }
