@@ -453,3 +453,26 @@ async fn a_volume_is_attached_while_a_call_of_its_resize_is_queued() {
         has_class(&fixture, claim, claim).await;
     }
 }
+
+#[tokio::test]
+async fn a_refused_repeat_does_not_undo_a_modification_whose_reply_was_lost() {
+    let fixture = alone().await;
+    let id = seed(&fixture, "data", gp3(), plain).await;
+    fixture.aws.hold(Stage::Modifying);
+    fixture.aws.set_timing(|timing| timing.describe_lag = Duration::from_hours(1));
+    fixture.aws.inject(Action::ModifyVolume, Fault::lose_reply().times(1));
+    // The first call has used up the account's quota.
+    let refusal = Fault::error("VolumeModificationSizeLimitExceeded", "Too much is being modified");
+    fixture.aws.inject(Action::ModifyVolume, refusal);
+    let flags = ["--controllers=resize", "--visibility-lag=1h"];
+    let _replica = fixture.launch(&mut fixture.stock_command(&flags)).await;
+    grow(&fixture, "data", "1000Gi").await;
+    until("a modification", async || modify_calls(&fixture, &id) > 0).await;
+    grow(&fixture, "data", "11Gi").await;
+    fixture.event("data", "VolumeResizeFailed", "Too much").await;
+    fixture.more_calls(Action::ModifyVolume, 2).await;
+
+    assert_eq!(fixture.aws.volume(&id).unwrap().modifications[0].target.size_gib, 1000);
+    let claim = fixture.get(Kind::CLAIM, "data").await.unwrap();
+    assert_eq!(claim["status"]["allocatedResources"]["storage"], "1000Gi");
+}

@@ -192,7 +192,8 @@ impl Capabilities {
     }
 
     /// How long after a call its storage may still be invisible to
-    /// [`abandon`](crate::Provisioner::abandon). One minute unless set.
+    /// [`abandon`](crate::Provisioner::abandon), or its change to
+    /// [`resize`](crate::Provisioner::resize). One minute unless set.
     pub fn visibility_lag(mut self, lag: Duration) -> Self {
         self.visibility_lag = lag;
         self

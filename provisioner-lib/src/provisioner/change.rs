@@ -33,6 +33,8 @@ pub struct Resize {
 #[non_exhaustive]
 pub enum ResizeProgress {
     /// The storage has not taken it on, so the claim's owner may still ask for something else.
+    /// After a call that may have sent it, this is believed only once the
+    /// [`visibility_lag`](crate::Capabilities::visibility_lag) has passed.
     NotBegun,
     /// The storage has taken it on. It is finished before any other, and its size counts against
     /// the claim's quota meanwhile.

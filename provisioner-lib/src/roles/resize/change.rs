@@ -1,12 +1,14 @@
 //! Making a change of size, of class or of both. A claim that changes both makes one backend call.
 
-use std::time::Duration;
+use std::{mem, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaimStatus};
 use serde_json::json;
+use tokio::time::Instant;
 
 use super::{
+    doubt::{Doubt, Doubts},
     standing::Standing,
     status,
     summary::is_routed_to_us,
@@ -26,6 +28,9 @@ pub const RESIZE: &Operation =
     &Operation::new("resize", "VolumeResizeFailed", "VolumeResizeWaiting");
 pub const MODIFY: &Operation =
     &Operation::new("modify", "VolumeModifyFailed", "VolumeModifyWaiting");
+
+/// Keeps the last looks before a doubt ends from crowding together.
+const SHORTEST_LOOK: Duration = Duration::from_secs(1);
 
 /// How a call to the backend went. A refusal belongs in the claim's status.
 enum Answer {
@@ -75,7 +80,7 @@ impl<'a> Resizing<'a> {
         Ok(Some(Box::new(Self { runtime, job, pv, claim, size, class })))
     }
 
-    pub async fn run(&mut self) -> Result<Next, Failure> {
+    pub async fn run(&mut self, doubts: &mut Doubts) -> Result<Next, Failure> {
         self.warn_of_modifier_annotations();
         let status = self.status();
         if annotation(&self.pv.metadata, keys::PRE_RESIZE_CAPACITY).is_some()
@@ -132,11 +137,16 @@ impl<'a> Resizing<'a> {
         if class_of(&resize) == status::target_class(&status) {
             self.class = status::modification_standing(&status);
         }
-        Ok(next.or_sooner(self.make(&pending, resize).await?))
+        Ok(next.or_sooner(self.make(&pending, resize, doubts).await?))
     }
 
     /// Asks the backend for a change, whole if it can and else half by half.
-    async fn make(&mut self, pending: &PendingChange, resize: Resize) -> Result<Next, Failure> {
+    async fn make(
+        &mut self,
+        pending: &PendingChange,
+        resize: Resize,
+        doubts: &mut Doubts,
+    ) -> Result<Next, Failure> {
         let is_joint = |it: &Resize| it.bytes.is_some() && it.attributes_class.is_some();
         let halves = |whole: Resize| {
             vec![
@@ -154,7 +164,14 @@ impl<'a> Resizing<'a> {
         let mut next = Next::Done;
         while let Some(mut part) = parts.pop().filter(|part| *part != Resize::default()) {
             part.may_resend = self.pause_left(&part) == Some(Duration::ZERO);
+            // They are out during the call, so that one which is cut off leaves nothing known.
+            let size_doubt = part.bytes.map(|_| mem::take(&mut doubts.size));
+            let class_doubt = class_of(&part).map(|_| mem::take(&mut doubts.class));
+            let called = Instant::now();
             let Answer::Refused(failure) = self.apply(&part).await? else { continue };
+            let after = |doubt: Doubt| doubt.after(&failure, part.may_resend, called);
+            doubts.size = size_doubt.map_or(doubts.size, after);
+            doubts.class = class_doubt.map_or(doubts.class, after);
             let is_cool_down = failure.reason == Reason::Waiting && failure.retry_after.is_some();
             let is_half_done = (failure.reason == Reason::Backend || is_cool_down)
                 && failure.progress == Some(ResizeProgress::Begun);
@@ -166,7 +183,7 @@ impl<'a> Resizing<'a> {
                 parts = halves(part);
                 continue;
             }
-            let retry = self.fail(&part, &failure).await?;
+            let retry = self.fail(&part, &failure, *doubts, called).await?;
             next = if self.is_outdated(pending, &part) {
                 Next::After(Duration::ZERO)
             } else {
@@ -286,7 +303,13 @@ impl<'a> Resizing<'a> {
         Ok(())
     }
 
-    async fn fail(&mut self, resize: &Resize, failure: &Failure) -> Result<Next, Failure> {
+    async fn fail(
+        &mut self,
+        resize: &Resize,
+        failure: &Failure,
+        doubts: Doubts,
+        called: Instant,
+    ) -> Result<Next, Failure> {
         for operation in [resize.bytes.and(Some(RESIZE)), class_of(resize).and(Some(MODIFY))]
             .into_iter()
             .flatten()
@@ -294,12 +317,21 @@ impl<'a> Resizing<'a> {
             self.job.report_as(operation, failure);
         }
         let now = Timestamp::now();
-        let after = |standing: Standing, activity| {
+        let lag = self.runtime.capabilities.visibility_lag;
+        let mut next = failure.next();
+        let mut after = |standing: Standing, doubt: Doubt, activity| {
             let begun = status::since(&self.claim.status, activity);
-            standing.after(failure, resize.may_resend, begun, now)
+            let settled = standing.after(failure, resize.may_resend, begun, now);
+            match doubt.left(failure, called, lag) {
+                Some(left) if standing == Standing::MaybeSent && settled != standing => {
+                    next = Next::BackoffUpTo(left.max(SHORTEST_LOOK));
+                    standing
+                }
+                _ => settled,
+            }
         };
-        let size = resize.bytes.map(|_| after(self.size, status::RESIZING));
-        let class = class_of(resize).map(|_| after(self.class, status::MODIFYING));
+        let size = resize.bytes.map(|_| after(self.size, doubts.size, status::RESIZING));
+        let class = class_of(resize).map(|_| after(self.class, doubts.class, status::MODIFYING));
         (self.size, self.class) = (size.unwrap_or(self.size), class.unwrap_or(self.class));
         let failed = |status: &mut _| {
             size.inspect(|size| status::expansion_failed(status, failure, *size));
@@ -309,7 +341,7 @@ impl<'a> Resizing<'a> {
         // An occasional look during the pause keeps the event fresh, and notices a repair by hand.
         let pause = self.pause_left(resize).filter(|pause| !pause.is_zero());
         let longest = self.runtime.options.retry_interval_max;
-        Ok(pause.map_or(failure.next(), |pause| Next::After(pause.min(longest))))
+        Ok(pause.map_or(next, |pause| Next::After(pause.min(longest))))
     }
 
     fn warn_of_modifier_annotations(&self) {

@@ -1,6 +1,7 @@
 //! The resize role: expansion and modification of bound volumes.
 
 mod change;
+mod doubt;
 mod standing;
 mod status;
 mod summary;
@@ -20,6 +21,7 @@ use crate::{
     runtime::{Failure, Inbox, Installed, Job, LeanClaim, Reconciler, RoleBuilder, Runtime, Work},
 };
 use change::{MODIFY, RESIZE, Resizing};
+use doubt::Doubts;
 use summary::ClaimSummary;
 
 pub fn install(mut role: RoleBuilder<'_>) -> Installed {
@@ -72,7 +74,7 @@ struct Resize {
 impl Reconciler for Resize {
     /// The name of the PV.
     type Key = Arc<str>;
-    type State = ();
+    type State = Doubts;
 
     fn backlog(&self) -> Vec<Arc<str>> {
         [self.claims.select(|_, claim| Some(claim.volume.clone())), self.marked.keys()].concat()
@@ -94,9 +96,14 @@ impl Reconciler for Resize {
         Some(Work { subject, operation, class: stores.class_of(volume), lock })
     }
 
-    async fn reconcile(&self, volume: &Arc<str>, job: &Job, (): &mut ()) -> Result<Next, Failure> {
+    async fn reconcile(
+        &self,
+        volume: &Arc<str>,
+        job: &Job,
+        doubts: &mut Doubts,
+    ) -> Result<Next, Failure> {
         match Box::pin(Resizing::read(&self.runtime, job, volume)).await? {
-            Some(mut resizing) => resizing.run().await,
+            Some(mut resizing) => resizing.run(doubts).await,
             None => Ok(Next::Done),
         }
     }

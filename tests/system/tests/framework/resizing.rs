@@ -301,6 +301,17 @@ async fn a_later_fault_does_not_settle_a_call_whose_outcome_is_unknown() {
 }
 
 #[tokio::test]
+async fn a_refusal_settles_a_call_whose_outcome_is_unknown_once_the_lag_has_passed() {
+    let (fixture, _replica) = with_bound_claim(&[]).await;
+    let mut is_first = true;
+    fixture.backend.script("resize", move |_| {
+        vec![Fail(if std::mem::take(&mut is_first) { "unknown" } else { "invalid" })]
+    });
+    change(&fixture, Some("1000Gi"), None).await;
+    status_is(&fixture, "/allocatedResourceStatuses/storage", "ControllerResizeInfeasible").await;
+}
+
+#[tokio::test]
 async fn a_retry_that_is_cut_off_by_kill_9_may_have_been_sent() {
     let (fixture, replica) = with_bound_claim(&[]).await;
     fixture.backend.next("resize", &[&[Fail("cool-down")], &[Hold]]);
@@ -379,7 +390,9 @@ async fn a_slow_change_shows_no_error_and_binds_until_the_backend_says_otherwise
     assert_eq!(conditions(&claim), ["Resizing", "ModifyingVolume"]);
     change(&fixture, Some("11Gi"), Some("gold")).await;
     fixture.backend.called("resize", 2).await;
-    fixture.backend.next("resize", &[&[Fail("not begun")]]);
+    fixture.backend.script("resize", |call| {
+        if call["wish"]["bytes"] == 1000_u64 << 30 { vec![Fail("not begun")] } else { vec![] }
+    });
     status_is(&fixture, "/currentVolumeAttributesClassName", &fixture.unique("gold")).await;
     assert_eq!(wishes(&fixture), json!([[1000, "tin"], [11, "gold"]]));
 }
