@@ -12,7 +12,7 @@ use tokio::{
 use super::source::{Sighting, Source};
 use crate::{
     cloud::{CallError, clock::later, error::Verdict},
-    trail::{Trail, Waiting},
+    trail::{self, Trail, Waiting},
 };
 
 type Outlet<V, E> = watch::Sender<Option<Sighting<V, E>>>;
@@ -37,6 +37,8 @@ struct State<K, V, E> {
 struct Entry<V, E> {
     /// The lowest goes first.
     turn: u64,
+    /// Of the first caller.
+    class: Arc<str>,
     callers: HashMap<u64, Caller<V, E>>,
 }
 
@@ -67,7 +69,11 @@ where
         state.counter += 1;
         let number = state.counter;
         let entry = state.entries.entry(id.clone());
-        let entry = entry.or_insert_with(|| Entry { turn: number, callers: HashMap::new() });
+        let entry = entry.or_insert_with(|| Entry {
+            turn: number,
+            class: trail::turn().class,
+            callers: HashMap::new(),
+        });
         entry.callers.insert(number, Caller { due, outlet });
         if state.task.as_ref().is_none_or(AbortHandle::is_finished) {
             state.task = Some(tokio::spawn(self.trail.follow(self.clone().poll())).abort_handle());
@@ -104,6 +110,11 @@ where
             return Err(callers.map(|caller| caller.due).min());
         }
         due.sort_unstable_by_key(|(_, entry)| entry.turn);
+        // Classes take turns, so that one with a thousand stuck ids delays no other's look.
+        let mut ahead = HashMap::<Arc<str>, usize>::new();
+        due.sort_by_cached_key(|(_, entry)| {
+            *ahead.entry(entry.class.clone()).and_modify(|n| *n += 1).or_default()
+        });
         due.truncate(options.batch_size);
         state.next_describe = later(now, options.interval);
         let turns = due.into_iter().map(|(id, entry)| {
@@ -171,6 +182,38 @@ impl<K: Eq + Hash, V, E> Drop for Subscription<K, V, E> {
             && let Some(task) = state.task.take()
         {
             task.abort();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{convert::Infallible, time::Duration};
+
+    use futures::future::join_all;
+
+    use super::*;
+    use crate::{
+        cloud::{Waiter, WaiterOptions},
+        turns::Turn,
+    };
+
+    #[tokio::test(start_paused = true)]
+    async fn a_class_with_many_stuck_ids_keeps_no_other_out_of_the_next_describe() {
+        let options = WaiterOptions::new(Duration::from_secs(15)).batch_size(50);
+        let waiter =
+            Waiter::<u32, (), Infallible>::batched(options, |_| async { Ok(HashMap::new()) });
+        let class = |name: &str| Trail::new(Turn { class: name.into(), is_retry: false });
+        let stuck = join_all((0..1100).map(|id| waiter.watch(id).until(|_| None::<()>)));
+        let healthy = async {
+            sleep_until(Instant::now() + Duration::from_secs(20)).await;
+            let began = Instant::now();
+            waiter.get(9999).await.unwrap();
+            began.elapsed()
+        };
+        tokio::select! {
+            _ = class("bad").follow(stuck) => unreachable!(),
+            waited = class("good").follow(healthy) => assert_eq!(waited.as_secs(), 10),
         }
     }
 }

@@ -123,7 +123,10 @@ impl Reconciler for Release {
 }
 
 pub async fn sweep_snapshots(handles: Arc<Handles>) {
-    while handles.runtime.capabilities.snapshots {
+    if !handles.runtime.capabilities.snapshots {
+        return;
+    }
+    loop {
         let visit = |snapshot: VolumeSnapshot| {
             if has_finalizer(&snapshot.metadata, keys::SNAPSHOT_FINALIZER) {
                 handles.inboxes.release.wake(&Source::at(Kind::Snapshot, &snapshot.metadata));

@@ -34,7 +34,7 @@ impl World {
         self.ledger.restore(backup.ledger, self.aws.now());
 
         // Two times in three, which takes each kind of restore both ways.
-        if self.count("etcd restores") % 3 != 0 {
+        if !self.count("etcd restores").is_multiple_of(3) {
             self.retire_one_of(&backup.selected_nodes);
         }
         self.register_nodes().await;
