@@ -3,29 +3,29 @@
 use std::time::Duration;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Backoff {
+pub(crate) struct Backoff {
     pub start: Duration,
     pub max: Duration,
 }
 
 impl Backoff {
     /// For the controller's own plumbing, which should recover soon after the API server does.
-    pub const PLUMBING: Self =
+    pub(crate) const PLUMBING: Self =
         Self { start: Duration::from_millis(250), max: Duration::from_secs(10) };
 
     /// The delay after a failure that followed `earlier_failures` others.
-    pub fn delay(&self, earlier_failures: u32) -> Duration {
+    pub(crate) fn delay(&self, earlier_failures: u32) -> Duration {
         jitter(self.start.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(self.max))
     }
 
     /// For `backon`.
-    pub fn delays(self) -> impl Iterator<Item = Duration> {
+    pub(crate) fn delays(self) -> impl Iterator<Item = Duration> {
         (0..u32::MAX).map(move |earlier_failures| self.delay(earlier_failures))
     }
 }
 
 /// Takes off up to a quarter, so that a cap stays a cap.
-pub fn jitter(delay: Duration) -> Duration {
+pub(crate) fn jitter(delay: Duration) -> Duration {
     delay.saturating_sub(delay.mul_f64(fastrand::f64() / 4.0))
 }
 

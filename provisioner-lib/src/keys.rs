@@ -2,50 +2,55 @@
 
 use std::collections::BTreeMap;
 
-pub const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
-pub const BETA_STORAGE_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
-pub const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
-pub const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub(crate) const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provisioner";
+pub(crate) const BETA_STORAGE_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
+pub(crate) const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
+pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 
-pub const STORAGE_RESIZER: &str = "volume.kubernetes.io/storage-resizer";
-pub const NODE_EXPANSION_NOT_REQUIRED: &str = "volume.kubernetes.io/node-expansion-not-required";
-pub const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
-pub const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
+pub(crate) const STORAGE_RESIZER: &str = "volume.kubernetes.io/storage-resizer";
+pub(crate) const NODE_EXPANSION_NOT_REQUIRED: &str =
+    "volume.kubernetes.io/node-expansion-not-required";
+pub(crate) const PRE_RESIZE_CAPACITY: &str = "volume.alpha.kubernetes.io/pre-resize-capacity";
+pub(crate) const NODE_ID: &str = "csi.alpha.kubernetes.io/node-id";
 
-pub const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
-pub const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
-pub const DELETION_SECRET_NAME: &str = "volume.kubernetes.io/provisioner-deletion-secret-name";
-pub const DELETION_SECRET_NAMESPACE: &str =
+pub(crate) const PROVISIONED_BY: &str = "pv.kubernetes.io/provisioned-by";
+pub(crate) const MIGRATED_TO: &str = "pv.kubernetes.io/migrated-to";
+pub(crate) const DELETION_SECRET_NAME: &str =
+    "volume.kubernetes.io/provisioner-deletion-secret-name";
+pub(crate) const DELETION_SECRET_NAMESPACE: &str =
     "volume.kubernetes.io/provisioner-deletion-secret-namespace";
-pub const MODIFY_SECRET_NAME: &str = "volume.kubernetes.io/controller-modify-secret-name";
-pub const MODIFY_SECRET_NAMESPACE: &str = "volume.kubernetes.io/controller-modify-secret-namespace";
-pub const CSI_PROVISIONER_IDENTITY: &str = "storage.kubernetes.io/csiProvisionerIdentity";
-pub const ALLOW_VOLUME_MODE_CHANGE: &str =
+pub(crate) const MODIFY_SECRET_NAME: &str = "volume.kubernetes.io/controller-modify-secret-name";
+pub(crate) const MODIFY_SECRET_NAMESPACE: &str =
+    "volume.kubernetes.io/controller-modify-secret-namespace";
+pub(crate) const CSI_PROVISIONER_IDENTITY: &str = "storage.kubernetes.io/csiProvisionerIdentity";
+pub(crate) const ALLOW_VOLUME_MODE_CHANGE: &str =
     "snapshot.storage.kubernetes.io/allow-volume-mode-change";
 
-pub const VOLUME_FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
-pub const CLONE_FINALIZER: &str = "provisioner.storage.kubernetes.io/cloning-protection";
-pub const SNAPSHOT_FINALIZER: &str =
+pub(crate) const VOLUME_FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+pub(crate) const CLONE_FINALIZER: &str = "provisioner.storage.kubernetes.io/cloning-protection";
+pub(crate) const SNAPSHOT_FINALIZER: &str =
     "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";
 
 /// Our own: the revision that a PV was last refreshed to.
-pub const REVISION: &str = "provisioner-lib/revision";
+pub(crate) const REVISION: &str = "provisioner-lib/revision";
 /// Our own: the [`Place`](crate::Place) in which a PV's storage was made.
-pub const PLACE: &str = "provisioner-lib/place";
+pub(crate) const PLACE: &str = "provisioner-lib/place";
 /// Our own: a time that is written to a Released PV only to see the write come back on the watch.
-pub const WATCH_CHECK: &str = "provisioner-lib/watch-check";
+pub(crate) const WATCH_CHECK: &str = "provisioner-lib/watch-check";
 
 /// Our own: what a VolumeAttachment remembers of its PV.
-pub const ATTACHED_VOLUME: &str = "provisioner-lib/volume";
+pub(crate) const ATTACHED_VOLUME: &str = "provisioner-lib/volume";
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-pub fn volume_name(claim_uid: &str) -> String {
+pub(crate) fn volume_name(claim_uid: &str) -> String {
     format!("pvc-{claim_uid}")
 }
 
 /// An object's annotations, less the copy of the whole object that kubectl keeps among them.
-pub fn own_annotations(annotations: Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
+pub(crate) fn own_annotations(
+    annotations: Option<BTreeMap<String, String>>,
+) -> BTreeMap<String, String> {
     let mut annotations = annotations.unwrap_or_default();
     annotations.remove(LAST_APPLIED);
     annotations

@@ -46,6 +46,9 @@
 //! - `k8s-latest` (default) selects the newest Kubernetes version of `k8s_openapi`.
 //! - `aws` adds the module `aws`: credentials, error classes and paced calls, with no service SDK.
 
+// So that `pub` marks what is released.
+#![warn(unreachable_pub)]
+
 #[cfg(feature = "aws")]
 pub mod aws;
 mod backoff;

@@ -6,7 +6,7 @@ use std::{
 };
 
 /// An error and its chain of causes, each printed once even where a message repeats its cause.
-pub fn with_causes(error: &dyn Error) -> String {
+pub(crate) fn with_causes(error: &dyn Error) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |&cause| cause.source()) {
         let cause = cause.to_string();
@@ -18,12 +18,12 @@ pub fn with_causes(error: &dyn Error) -> String {
 }
 
 /// At most `limit` bytes of `text`, cut between characters.
-pub fn truncate(text: &str, limit: usize) -> &str {
+pub(crate) fn truncate(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
 
 /// What to tell someone who typed an unknown name: the nearest known one, or else all of them.
-pub fn hint(typed: &str, known: &[impl AsRef<str>]) -> String {
+pub(crate) fn hint(typed: &str, known: &[impl AsRef<str>]) -> String {
     /// Below this similarity a suggestion misleads more often than it helps.
     const NEAR: f64 = 0.8;
     let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
@@ -34,27 +34,27 @@ pub fn hint(typed: &str, known: &[impl AsRef<str>]) -> String {
     }
 }
 
-pub fn random_suffix(length: usize) -> String {
+pub(crate) fn random_suffix(length: usize) -> String {
     std::iter::repeat_with(|| fastrand::digit(36)).take(length).collect()
 }
 
 /// FNV-1 (not 1a) in 32 bits, which the CSI sidecar spreads volumes by.
-pub fn fnv1(text: &str) -> u32 {
+pub(crate) fn fnv1(text: &str) -> u32 {
     text.bytes()
         .fold(0x811c_9dc5, |hash: u32, byte| hash.wrapping_mul(0x0100_0193) ^ u32::from(byte))
 }
 
 /// For memory only: it may differ between releases.
-pub fn hash(value: impl Hash) -> u64 {
+pub(crate) fn hash(value: impl Hash) -> u64 {
     BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
 }
 
-pub fn is_dns_label(name: &str) -> bool {
+pub(crate) fn is_dns_label(name: &str) -> bool {
     name.len() <= 63 && !name.contains('.') && is_dns_subdomain(name)
 }
 
 /// A name with an optional domain in front, as in `example.com/disk`.
-pub fn is_qualified_name(name: &str) -> bool {
+pub(crate) fn is_qualified_name(name: &str) -> bool {
     let (domain, name) =
         name.split_once('/').map_or((None, name), |(domain, name)| (Some(domain), name));
     let is_edge = |c: char| c.is_ascii_alphanumeric();
@@ -65,7 +65,7 @@ pub fn is_qualified_name(name: &str) -> bool {
         && name.chars().all(|c| is_edge(c) || "-_.".contains(c))
 }
 
-pub fn is_dns_subdomain(name: &str) -> bool {
+pub(crate) fn is_dns_subdomain(name: &str) -> bool {
     let is_part = |part: &str| {
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
         !part.is_empty()

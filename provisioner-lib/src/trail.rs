@@ -18,14 +18,14 @@ use tokio::time::Instant;
 use crate::turns::Turn;
 
 /// A shorter wait is a step of the one around it, and no sign of trouble.
-pub const LASTING: Duration = Duration::from_secs(10);
+pub(crate) const LASTING: Duration = Duration::from_secs(10);
 
 tokio::task_local! {
     static TRAIL: Arc<Trail>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Delay {
+pub(crate) enum Delay {
     /// In a line that is moving.
     Paced,
     Ordinary,
@@ -33,7 +33,7 @@ pub enum Delay {
 }
 
 #[derive(Clone, Debug)]
-pub struct Holdup {
+pub(crate) struct Holdup {
     pub since: Instant,
     pub delay: Delay,
     pub text: String,
@@ -43,7 +43,7 @@ type Explain = dyn Fn() -> (Delay, String) + Send + Sync;
 
 /// One run of a job, or of a task that works for several.
 #[derive(Default)]
-pub struct Trail {
+pub(crate) struct Trail {
     turn: Turn,
     /// Outermost first.
     waits: Mutex<Vec<(Instant, Arc<Explain>)>>,
@@ -51,11 +51,11 @@ pub struct Trail {
 }
 
 impl Trail {
-    pub fn new(turn: Turn) -> Arc<Self> {
+    pub(crate) fn new(turn: Turn) -> Arc<Self> {
         Arc::new(Self { turn, ..Self::default() })
     }
 
-    pub fn follow<F: Future>(
+    pub(crate) fn follow<F: Future>(
         self: &Arc<Self>,
         work: F,
     ) -> impl Future<Output = F::Output> + use<F> {
@@ -63,7 +63,7 @@ impl Trail {
     }
 
     /// The innermost wait that has lasted, or else the innermost of all.
-    pub fn holdup(&self) -> Option<Holdup> {
+    pub(crate) fn holdup(&self) -> Option<Holdup> {
         let has_lasted = |since: &Instant| since.elapsed() >= LASTING;
         let (since, explain) = {
             let waits = self.waits.lock();
@@ -74,23 +74,23 @@ impl Trail {
         Some(Holdup { since, delay: if is_early { Delay::Ordinary } else { delay }, text })
     }
 
-    pub fn has_acted(&self) -> bool {
+    pub(crate) fn has_acted(&self) -> bool {
         self.has_acted.load(Ordering::Relaxed)
     }
 }
 
 /// The line that the running job stands in. Other callers share one.
-pub fn turn() -> Turn {
+pub(crate) fn turn() -> Turn {
     TRAIL.try_with(|trail| trail.turn.clone()).unwrap_or_default()
 }
 
 /// Notes that the running job does more than read.
-pub fn act() {
+pub(crate) fn act() {
     _ = TRAIL.try_with(|trail| trail.has_acted.store(true, Ordering::Relaxed));
 }
 
 /// Says what the running job waits for, until the result is dropped.
-pub fn waiting(explain: impl Fn() -> (Delay, String) + Send + Sync + 'static) -> Waiting {
+pub(crate) fn waiting(explain: impl Fn() -> (Delay, String) + Send + Sync + 'static) -> Waiting {
     let wait = TRAIL.try_with(|trail| {
         let explain: Arc<Explain> = Arc::new(explain);
         trail.waits.lock().push((Instant::now(), explain.clone()));
@@ -100,7 +100,10 @@ pub fn waiting(explain: impl Fn() -> (Delay, String) + Send + Sync + 'static) ->
 }
 
 /// Like [`waiting`], for work that another task does. What holds that task up is told too.
-pub fn waiting_on(task: &Arc<Trail>, what: impl Fn() -> String + Send + Sync + 'static) -> Waiting {
+pub(crate) fn waiting_on(
+    task: &Arc<Trail>,
+    what: impl Fn() -> String + Send + Sync + 'static,
+) -> Waiting {
     let task = task.clone();
     waiting(move || match task.holdup().filter(|behind| behind.since.elapsed() >= LASTING) {
         Some(behind) => (behind.delay, format!("{}, and {}", what(), behind.text)),
@@ -109,7 +112,7 @@ pub fn waiting_on(task: &Arc<Trail>, what: impl Fn() -> String + Send + Sync + '
 }
 
 #[must_use]
-pub struct Waiting(Option<(Arc<Trail>, Arc<Explain>)>);
+pub(crate) struct Waiting(Option<(Arc<Trail>, Arc<Explain>)>);
 
 impl Drop for Waiting {
     fn drop(&mut self) {

@@ -19,7 +19,7 @@ pub(super) struct LogLine {
 
 impl LogLine {
     /// `waited` is the time that the attempt spent in the limiter.
-    pub fn begin(action: Action, waited: Duration) -> Self {
+    pub(crate) fn begin(action: Action, waited: Duration) -> Self {
         let began = Instant::now();
         Self { action, waited, began, request_id: None, outcome: "cancelled", code: None }
     }

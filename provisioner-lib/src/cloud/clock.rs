@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// Tokio's timers are no finer, and a poller with no interval at all would never yield.
-pub const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
+pub(crate) const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 
 /// Adds without overflow, since durations come from flags.
-pub fn later(instant: Instant, duration: Duration) -> Instant {
+pub(crate) fn later(instant: Instant, duration: Duration) -> Instant {
     const THIRTY_YEARS: Duration = Duration::from_secs(30 * 365 * 24 * 3600);
     instant + duration.min(THIRTY_YEARS)
 }

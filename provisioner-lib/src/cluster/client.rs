@@ -23,26 +23,26 @@ use crate::{
 };
 
 /// Marks our writes in `managedFields`, which is how a later leader knows a PV for one of ours.
-pub const FIELD_MANAGER: &str = "provisioner-lib";
+pub(crate) const FIELD_MANAGER: &str = "provisioner-lib";
 
 /// A page of whole objects is most of the memory that a listing takes.
 pub(super) const PAGE_SIZE: u32 = 250;
 /// A busy writer changes an object several times a second.
 const CONFLICT_RETRIES: usize = 20;
 
-pub trait Object: Resource<DynamicType = ()> + DeserializeOwned {}
+pub(crate) trait Object: Resource<DynamicType = ()> + DeserializeOwned {}
 impl<K: Resource<DynamicType = ()> + DeserializeOwned> Object for K {}
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("cannot {action}: {cause}")]
-pub struct ApiError {
+pub(crate) struct ApiError {
     action: String,
     cause: String,
     status: Option<u16>,
 }
 
 impl ApiError {
-    pub fn new(action: String, error: &kube::Error) -> Self {
+    pub(crate) fn new(action: String, error: &kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => {
                 Self { action, cause: status.message.clone(), status: Some(status.code) }
@@ -54,31 +54,31 @@ impl ApiError {
         }
     }
 
-    pub fn cause(&self) -> &str {
+    pub(crate) fn cause(&self) -> &str {
         &self.cause
     }
 
-    pub fn is_forbidden(&self) -> bool {
+    pub(crate) fn is_forbidden(&self) -> bool {
         self.status == Some(403)
     }
 
-    pub fn is_not_found(&self) -> bool {
+    pub(crate) fn is_not_found(&self) -> bool {
         self.status == Some(404)
     }
 
     /// A stale precondition, or a name that is taken.
-    pub fn is_conflict(&self) -> bool {
+    pub(crate) fn is_conflict(&self) -> bool {
         self.status == Some(409)
     }
 
     /// Whether the request certainly had no effect.
-    pub fn is_refusal(&self) -> bool {
+    pub(crate) fn is_refusal(&self) -> bool {
         matches!(self.status, Some(400..=407 | 409..=499))
     }
 }
 
 /// Treats an object that has gone as one that needs nothing more.
-pub fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+pub(crate) fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
         Err(error) if error.is_not_found() => Ok(None),
         result => result.map(Some),
@@ -87,7 +87,7 @@ pub fn unless_gone<T>(result: Result<T, ApiError>) -> Result<Option<T>, ApiError
 
 /// Repeats a read and its conditional write while others get in between. `attempt` is told whether
 /// it is a repeat.
-pub async fn retry_on_conflict<T, F: Future<Output = Result<T, ApiError>>>(
+pub(crate) async fn retry_on_conflict<T, F: Future<Output = Result<T, ApiError>>>(
     mut attempt: impl FnMut(bool) -> F,
 ) -> Result<T, ApiError> {
     for earlier in 0..CONFLICT_RETRIES {
@@ -106,7 +106,7 @@ struct Page<K> {
 }
 
 #[derive(Clone)]
-pub struct Cluster {
+pub(crate) struct Cluster {
     client: Client,
     /// Each request in flight takes a connection, and kube sets no limit of its own.
     slots: Turnstile,
@@ -115,7 +115,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn new(client: Client, concurrency: usize, timeout: Duration) -> Self {
+    pub(crate) fn new(client: Client, concurrency: usize, timeout: Duration) -> Self {
         Self {
             client,
             slots: Turnstile::per_class(concurrency),
@@ -125,25 +125,25 @@ impl Cluster {
     }
 
     /// A handle whose requests neither wait behind this one's nor hold them up.
-    pub fn separate(&self, concurrency: usize) -> Self {
+    pub(crate) fn separate(&self, concurrency: usize) -> Self {
         self.through(self.client.clone(), concurrency, self.timeout)
     }
 
     /// A handle to the same cluster through another client.
-    pub fn through(&self, client: Client, concurrency: usize, timeout: Duration) -> Self {
+    pub(crate) fn through(&self, client: Client, concurrency: usize, timeout: Duration) -> Self {
         Self { rewinds: self.rewinds.clone(), ..Self::new(client, concurrency, timeout) }
     }
 
     /// Waits behind the requests that are queueing now.
-    pub async fn give_way(&self) {
+    pub(crate) async fn give_way(&self) {
         self.slots.give_way().await;
     }
 
-    pub fn client(&self) -> Client {
+    pub(crate) fn client(&self) -> Client {
         self.client.clone()
     }
 
-    pub async fn get<K: Object>(
+    pub(crate) async fn get<K: Object>(
         &self,
         namespace: Option<&str>,
         name: &str,
@@ -157,14 +157,14 @@ impl Cluster {
     }
 
     /// Like [`get`](Self::get), for a cluster-wide kind that we are allowed only to list.
-    pub async fn find<K: Object>(&self, name: &str) -> Result<Option<K>, ApiError> {
+    pub(crate) async fn find<K: Object>(&self, name: &str) -> Result<Option<K>, ApiError> {
         let params = ListParams::default().fields(&format!("metadata.name={name}"));
         let page: Page<K> = self.send::<K, _>("list", name, path::<K>(None).list(&params)).await?;
         Ok(page.items.into_iter().flatten().next())
     }
 
     /// Hands each object to `visit`, holding one page at a time.
-    pub async fn list<K: Object>(
+    pub(crate) async fn list<K: Object>(
         &self,
         namespace: Option<&str>,
         labels: Option<&str>,
@@ -184,7 +184,7 @@ impl Cluster {
     }
 
     /// Creates the object, and reads as much of the reply as `Reply` wants.
-    pub async fn create<K: Object + Serialize, Reply: DeserializeOwned>(
+    pub(crate) async fn create<K: Object + Serialize, Reply: DeserializeOwned>(
         &self,
         object: &K,
     ) -> Result<Reply, ApiError> {
@@ -194,7 +194,7 @@ impl Cluster {
     }
 
     /// Replaces the object if its `resourceVersion` is still the current one.
-    pub async fn replace<K: Object + Serialize, Reply: DeserializeOwned>(
+    pub(crate) async fn replace<K: Object + Serialize, Reply: DeserializeOwned>(
         &self,
         object: &K,
     ) -> Result<Reply, ApiError> {
@@ -207,7 +207,7 @@ impl Cluster {
         .await
     }
 
-    pub async fn patch<K: Object>(
+    pub(crate) async fn patch<K: Object>(
         &self,
         object: &ObjectMeta,
         patch: Patch<Value>,
@@ -220,13 +220,17 @@ impl Cluster {
     }
 
     /// Merges a patch into the object, and returns it.
-    pub async fn merge<K: Object>(&self, object: &ObjectMeta, patch: Value) -> Result<K, ApiError> {
+    pub(crate) async fn merge<K: Object>(
+        &self,
+        object: &ObjectMeta,
+        patch: Value,
+    ) -> Result<K, ApiError> {
         let (path, name) = locate::<K>(object);
         self.send::<K, K>("patch", name, path.patch(name, &patching(), &Patch::Merge(patch))).await
     }
 
     /// Merges a patch into the object's status, and returns the object.
-    pub async fn merge_status<K: Object>(
+    pub(crate) async fn merge_status<K: Object>(
         &self,
         object: &ObjectMeta,
         patch: Value,
@@ -237,7 +241,7 @@ impl Cluster {
     }
 
     /// Removes a finalizer whatever else has changed, unless the object has gone.
-    pub async fn drop_finalizer<K: Object>(
+    pub(crate) async fn drop_finalizer<K: Object>(
         &self,
         object: &ObjectMeta,
         finalizer: &str,
@@ -247,7 +251,7 @@ impl Cluster {
     }
 
     /// Adds or removes a finalizer, on condition that the object is still as it was read.
-    pub async fn set_finalizer<K: Object>(
+    pub(crate) async fn set_finalizer<K: Object>(
         &self,
         object: &ObjectMeta,
         finalizer: &str,
@@ -267,7 +271,7 @@ impl Cluster {
         self.patch::<K>(object, Patch::Merge(patch)).await
     }
 
-    pub async fn delete<K: Object>(
+    pub(crate) async fn delete<K: Object>(
         &self,
         object: &ObjectMeta,
         preconditions: Preconditions,
@@ -317,12 +321,12 @@ impl Cluster {
     }
 }
 
-pub fn has_finalizer(object: &ObjectMeta, finalizer: &str) -> bool {
+pub(crate) fn has_finalizer(object: &ObjectMeta, finalizer: &str) -> bool {
     object.finalizers.iter().flatten().any(|other| other == finalizer)
 }
 
 /// An annotation's value. An empty one counts as none.
-pub fn annotation<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
+pub(crate) fn annotation<'a>(object: &'a ObjectMeta, key: &str) -> Option<&'a str> {
     object.annotations.as_ref()?.get(key).map(String::as_str).filter(|value| !value.is_empty())
 }
 

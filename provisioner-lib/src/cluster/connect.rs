@@ -11,7 +11,7 @@ use crate::text;
 
 /// Loads `--kubeconfig`, else `KUBECONFIG`, else the pod's service account. The home directory is
 /// left alone: a program that deletes storage should be pointed at its cluster on purpose.
-pub async fn load_config(flag: Option<&Path>) -> Result<Config, String> {
+pub(crate) async fn load_config(flag: Option<&Path>) -> Result<Config, String> {
     let variable = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
     let (origin, kubeconfig) = match (flag, variable) {
         (Some(path), _) => {
@@ -35,7 +35,7 @@ pub async fn load_config(flag: Option<&Path>) -> Result<Config, String> {
 }
 
 /// The pod's namespace, else the kubeconfig's.
-pub fn home_namespace(config: &Config) -> String {
+pub(crate) fn home_namespace(config: &Config) -> String {
     let mounted = || {
         std::fs::read_to_string(Path::new(
             "/var/run/secrets/kubernetes.io/serviceaccount/namespace",

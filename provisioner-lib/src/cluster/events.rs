@@ -37,13 +37,13 @@ const DEFERENCE: Duration = Duration::from_secs(5);
 const STALE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Severity {
+pub(crate) enum Severity {
     Normal,
     Warning,
 }
 
 impl Severity {
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Normal => "Normal",
             Self::Warning => "Warning",
@@ -53,7 +53,7 @@ impl Severity {
 
 /// The object that an event is about.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Subject {
+pub(crate) struct Subject {
     api_version: &'static str,
     pub kind: &'static str,
     pub namespace: Option<String>,
@@ -62,7 +62,7 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn claim(namespace: &str, name: &str, uid: &str) -> Self {
+    pub(crate) fn claim(namespace: &str, name: &str, uid: &str) -> Self {
         Self {
             api_version: "v1",
             kind: "PersistentVolumeClaim",
@@ -72,7 +72,7 @@ impl Subject {
         }
     }
 
-    pub fn volume(name: &str, uid: Option<&str>) -> Self {
+    pub(crate) fn volume(name: &str, uid: Option<&str>) -> Self {
         Self {
             api_version: "v1",
             kind: "PersistentVolume",
@@ -82,7 +82,7 @@ impl Subject {
         }
     }
 
-    pub fn attachment(name: &str, uid: Option<&str>) -> Self {
+    pub(crate) fn attachment(name: &str, uid: Option<&str>) -> Self {
         Self {
             api_version: "storage.k8s.io/v1",
             kind: "VolumeAttachment",
@@ -90,7 +90,7 @@ impl Subject {
         }
     }
 
-    pub fn snapshot(namespace: &str, name: &str) -> Self {
+    pub(crate) fn snapshot(namespace: &str, name: &str) -> Self {
         Self {
             api_version: "snapshot.storage.k8s.io/v1",
             kind: "VolumeSnapshot",
@@ -99,7 +99,7 @@ impl Subject {
         }
     }
 
-    pub fn reference(&self) -> ObjectReference {
+    pub(crate) fn reference(&self) -> ObjectReference {
         ObjectReference {
             api_version: Some(self.api_version.into()),
             kind: Some(self.kind.into()),
@@ -144,13 +144,13 @@ impl Queued {
 
 /// Queues events. The writers end once every clone is dropped and the queues are empty.
 #[derive(Clone)]
-pub struct Events {
+pub(crate) struct Events {
     queues: Vec<mpsc::Sender<Queued>>,
     dropped: IntCounter,
 }
 
 impl Events {
-    pub fn start(
+    pub(crate) fn start(
         cluster: &Cluster,
         source: EventSource,
         dropped: IntCounter,
@@ -171,13 +171,18 @@ impl Events {
         (Self { queues: queues.collect(), dropped }, writers)
     }
 
-    pub fn emit(&self, subject: &Subject, severity: Severity, reason: &str, message: &str) {
+    pub(crate) fn emit(&self, subject: &Subject, severity: Severity, reason: &str, message: &str) {
         self.enqueue(subject, severity, reason, message, None);
     }
 
     /// Announces a step whose outcome will have an event of its own. Drop the result at its end.
     #[must_use]
-    pub fn begin(&self, subject: &Subject, reason: &str, message: &str) -> impl Send + use<> {
+    pub(crate) fn begin(
+        &self,
+        subject: &Subject,
+        reason: &str,
+        message: &str,
+    ) -> impl Send + use<> {
         let step = Arc::new(());
         self.enqueue(subject, Severity::Normal, reason, message, Some(Arc::downgrade(&step)));
         step

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, de::IgnoredAny};
 /// A `K` with only as much of its spec and status as the two types read.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(bound = "Spec: Deserialize<'de> + Default, Status: Deserialize<'de> + Default")]
-pub struct Lean<K, Spec = IgnoredAny, Status = IgnoredAny> {
+pub(crate) struct Lean<K, Spec = IgnoredAny, Status = IgnoredAny> {
     #[serde(deserialize_with = "lean_metadata")]
     pub metadata: ObjectMeta,
     #[serde(default)]

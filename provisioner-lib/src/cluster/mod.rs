@@ -9,13 +9,13 @@ mod rewind;
 mod store;
 mod watch;
 
-pub use client::{
+pub(crate) use client::{
     ApiError, Cluster, FIELD_MANAGER, Object, annotation, has_finalizer, retry_on_conflict,
     unless_gone,
 };
-pub use connect::{home_namespace, load_config};
-pub use events::{Events, Severity, Subject};
-pub use lean::Lean;
-pub use permissions::Permission;
-pub use rewind::version;
-pub use store::{Before, Change, Loaded, Store};
+pub(crate) use connect::{home_namespace, load_config};
+pub(crate) use events::{Events, Severity, Subject};
+pub(crate) use lean::Lean;
+pub(crate) use permissions::Permission;
+pub(crate) use rewind::version;
+pub(crate) use store::{Before, Change, Loaded, Store};

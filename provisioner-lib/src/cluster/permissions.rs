@@ -9,7 +9,7 @@ use k8s_openapi::api::authorization::v1::{
 
 use super::{ApiError, Cluster, Object};
 
-pub struct Permission {
+pub(crate) struct Permission {
     verb: &'static str,
     group: String,
     resource: String,
@@ -20,7 +20,7 @@ pub struct Permission {
 
 impl Permission {
     /// The verbs on every `K` in the cluster.
-    pub fn on<K: Object>(verbs: &'static [&'static str]) -> impl Iterator<Item = Self> {
+    pub(crate) fn on<K: Object>(verbs: &'static [&'static str]) -> impl Iterator<Item = Self> {
         verbs.iter().map(|verb| Self {
             verb,
             group: K::group(&()).into(),
@@ -32,17 +32,17 @@ impl Permission {
     }
 
     #[must_use]
-    pub fn within(self, namespace: &str) -> Self {
+    pub(crate) fn within(self, namespace: &str) -> Self {
         Self { namespace: Some(namespace.into()), ..self }
     }
 
     #[must_use]
-    pub fn on_status(self) -> Self {
+    pub(crate) fn on_status(self) -> Self {
         Self { subresource: Some("status"), ..self }
     }
 
     #[must_use]
-    pub fn named(self, name: &str) -> Self {
+    pub(crate) fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }
     }
 }
@@ -62,7 +62,10 @@ impl fmt::Display for Permission {
 
 impl Cluster {
     /// Those of the permissions that this client lacks.
-    pub async fn missing(&self, needed: Vec<Permission>) -> Result<Vec<Permission>, ApiError> {
+    pub(crate) async fn missing(
+        &self,
+        needed: Vec<Permission>,
+    ) -> Result<Vec<Permission>, ApiError> {
         let reviews = needed.into_iter().map(|permission| async move {
             Ok((!self.allows(&permission).await?).then_some(permission))
         });

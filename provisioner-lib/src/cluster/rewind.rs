@@ -11,27 +11,27 @@ use tokio::sync::Notify;
 
 /// Tells whoever runs the controller that the cluster went back in time.
 #[derive(Clone, Default)]
-pub struct Rewinds(Arc<Notify>);
+pub(crate) struct Rewinds(Arc<Notify>);
 
 impl Rewinds {
     /// Takes a version that is current, and one of the same kind of object that was seen earlier.
-    pub fn compare(&self, current: u64, earlier: u64) {
+    pub(crate) fn compare(&self, current: u64, earlier: u64) {
         if (1..earlier).contains(&current) {
             self.0.notify_one();
         }
     }
 
-    pub async fn next(&self) {
+    pub(crate) async fn next(&self) {
         self.0.notified().await;
     }
 }
 
 /// An object's `resourceVersion`, or 0 if that is no number.
-pub fn version(object: &ObjectMeta) -> u64 {
+pub(crate) fn version(object: &ObjectMeta) -> u64 {
     parse_version(object.resource_version.as_deref())
 }
 
-pub fn shown_version<K: Resource>(event: &Event<K>) -> u64 {
+pub(crate) fn shown_version<K: Resource>(event: &Event<K>) -> u64 {
     match event {
         Event::Apply(object) | Event::InitApply(object) | Event::Delete(object) => {
             version(object.meta())
@@ -40,6 +40,6 @@ pub fn shown_version<K: Resource>(event: &Event<K>) -> u64 {
     }
 }
 
-pub fn parse_version(version: Option<&str>) -> u64 {
+pub(crate) fn parse_version(version: Option<&str>) -> u64 {
     version.and_then(|version| version.parse().ok()).unwrap_or(0)
 }

@@ -12,7 +12,7 @@ type Listener<T> = Box<dyn Fn(&Change<T>) + Send>;
 
 /// A relist updates the store in place and then sweeps it. That costs no second copy, and reports
 /// objects that vanished while the watch was down.
-pub struct Store<T> {
+pub(crate) struct Store<T> {
     contents: Mutex<Contents<T>>,
     pub loaded: Loaded,
     progress: watch::Sender<Progress>,
@@ -21,18 +21,18 @@ pub struct Store<T> {
 
 /// Whether a store has had a whole listing.
 #[derive(Clone, Default)]
-pub struct Loaded(Arc<watch::Sender<bool>>);
+pub(crate) struct Loaded(Arc<watch::Sender<bool>>);
 
 impl Loaded {
-    pub fn get(&self) -> bool {
+    pub(crate) fn get(&self) -> bool {
         *self.0.borrow()
     }
 
-    pub fn set(&self, is_loaded: bool) {
+    pub(crate) fn set(&self, is_loaded: bool) {
         self.0.send_replace(is_loaded);
     }
 
-    pub async fn wait(&self) {
+    pub(crate) async fn wait(&self) {
         let _ = self.0.subscribe().wait_for(|loaded| *loaded).await;
     }
 }
@@ -53,13 +53,13 @@ struct Contents<T> {
 }
 
 /// What a summary is made from, besides its object.
-pub struct Before<'a, T> {
+pub(crate) struct Before<'a, T> {
     pub old: Option<&'a T>,
     /// False during the first listing, which shows changes that may be old.
     pub is_news: bool,
 }
 
-pub struct Change<T> {
+pub(crate) struct Change<T> {
     pub key: Arc<str>,
     pub old: Option<T>,
     pub new: Option<T>,
@@ -77,47 +77,47 @@ impl<T> Default for Store<T> {
 }
 
 impl<T: Clone + PartialEq> Store<T> {
-    pub fn get(&self, key: &str) -> Option<T> {
+    pub(crate) fn get(&self, key: &str) -> Option<T> {
         self.contents.lock().items.get(key).map(|(item, _)| item.clone())
     }
 
     /// The items whose keys begin with `prefix`.
-    pub fn with_prefix(&self, prefix: &str) -> Vec<(Arc<str>, T)> {
+    pub(crate) fn with_prefix(&self, prefix: &str) -> Vec<(Arc<str>, T)> {
         let contents = self.contents.lock();
         let from = contents.items.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
         let found = from.take_while(|(key, _)| key.starts_with(prefix));
         found.map(|(key, (item, _))| (Arc::from(&**key), item.clone())).collect()
     }
 
-    pub fn keys(&self) -> Vec<Arc<str>> {
+    pub(crate) fn keys(&self) -> Vec<Arc<str>> {
         self.select(|key, _| Some(key.into()))
     }
 
     /// What `pick` makes of each item, in key order. It must not use this store.
-    pub fn select<R>(&self, mut pick: impl FnMut(&str, &T) -> Option<R>) -> Vec<R> {
+    pub(crate) fn select<R>(&self, mut pick: impl FnMut(&str, &T) -> Option<R>) -> Vec<R> {
         self.contents.lock().items.iter().filter_map(|(key, (item, _))| pick(key, item)).collect()
     }
 
     /// Has `listener` hear of each changed summary, once the store shows it.
-    pub fn listen(&self, listener: impl Fn(&Change<T>) + Send + 'static) {
+    pub(crate) fn listen(&self, listener: impl Fn(&Change<T>) + Send + 'static) {
         self.listeners.lock().push(Box::new(listener));
     }
 
     /// When the watch last showed anything.
-    pub fn last_news(&self) -> Option<Instant> {
+    pub(crate) fn last_news(&self) -> Option<Instant> {
         self.progress.borrow().heard
     }
 
     /// Waits until the store reflects every change up to this `resourceVersion`, and has had news
     /// at or after `since`.
-    pub async fn reached(&self, version: u64, since: Instant) {
+    pub(crate) async fn reached(&self, version: u64, since: Instant) {
         let has_reached =
             |now: &Progress| !now.is_listing && now.version >= version && now.heard >= Some(since);
         let _ = self.progress.subscribe().wait_for(has_reached).await;
     }
 
     /// Takes in a watch event. `summarize` gives `None` for an object that is not worth keeping.
-    pub fn take_in<K: Resource>(
+    pub(crate) fn take_in<K: Resource>(
         &self,
         event: &Event<K>,
         key: impl FnOnce(&K) -> String,

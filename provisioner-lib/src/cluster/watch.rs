@@ -22,7 +22,7 @@ const SILENCE: Duration = Duration::from_secs(30);
 
 impl Cluster {
     /// Lists and then watches for ever, listing again whenever the watch cannot be resumed.
-    pub async fn watch<K>(
+    pub(crate) async fn watch<K>(
         &self,
         api: Api<K>,
         labels: Option<&str>,

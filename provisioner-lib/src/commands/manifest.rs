@@ -21,7 +21,7 @@ const FIELDS: [&str; 10] = [
     "volumeBindingMode",
 ];
 
-pub struct Manifest {
+pub(crate) struct Manifest {
     pub name: String,
     pub provisioner: String,
     /// Why the API server would refuse it.
@@ -38,7 +38,7 @@ impl From<StorageClass> for Manifest {
     }
 }
 
-pub fn read(bytes: &[u8]) -> Result<Vec<Manifest>, Mistake> {
+pub(crate) fn read(bytes: &[u8]) -> Result<Vec<Manifest>, Mistake> {
     // Files joined with `cat` have a byte-order mark at the start of each.
     let text = decode(bytes)?.replace('\u{feff}', "");
     let json: Result<Vec<Value>, _> =

@@ -14,13 +14,13 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub fn line(&mut self, line: impl AsRef<str>) {
+    pub(crate) fn line(&mut self, line: impl AsRef<str>) {
         self.output += line.as_ref();
         self.output.push('\n');
     }
 
     /// Prints nothing if there are no rows.
-    pub fn table<const N: usize>(
+    pub(crate) fn table<const N: usize>(
         &mut self,
         columns: [&str; N],
         rows: impl Iterator<Item = [Option<String>; N]>,

@@ -17,7 +17,7 @@ use crate::{
     runtime::{Installed, Runtime, Tasks, Terms},
 };
 
-pub struct RoleLease {
+pub(crate) struct RoleLease {
     pub role: Role,
     pub installed: Installed,
     /// `None` without an election.
@@ -25,7 +25,7 @@ pub struct RoleLease {
 }
 
 /// Leads or stands by, term after term, until `stop` fires.
-pub async fn serve(
+pub(crate) async fn serve(
     runtime: &Arc<Runtime>,
     leases: &mut [RoleLease],
     stop: &CancellationToken,
@@ -64,7 +64,7 @@ pub async fn serve(
     }
 }
 
-pub async fn release(leases: &mut [RoleLease]) {
+pub(crate) async fn release(leases: &mut [RoleLease]) {
     join_all(leases.iter_mut().filter_map(|lease| lease.elector.as_mut()).map(Elector::release))
         .await;
 }

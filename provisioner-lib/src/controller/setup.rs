@@ -24,7 +24,7 @@ const ROLES: &[(Role, Install)] = &[
     (Role::Resize, resize::install),
 ];
 
-pub fn roles(
+pub(crate) fn roles(
     options: &Options,
     able: &Capabilities,
     identity: &Identity,
@@ -44,7 +44,7 @@ pub fn roles(
     Ok(ROLES.iter().copied().filter(|(role, _)| is_run(*role)).collect())
 }
 
-pub fn permissions() -> Vec<Permission> {
+pub(crate) fn permissions() -> Vec<Permission> {
     const READ: &[&str] = &["get", "list", "watch"];
     let mut needed = Vec::new();
     needed.extend(Permission::on::<PersistentVolume>(&["get", "list", "watch", "patch"]));
@@ -56,7 +56,7 @@ pub fn permissions() -> Vec<Permission> {
     needed
 }
 
-pub fn lease_permissions(lease: &Settings) -> impl Iterator<Item = Permission> {
+pub(crate) fn lease_permissions(lease: &Settings) -> impl Iterator<Item = Permission> {
     let own = Permission::on::<Lease>(&["get", "update"]).map(|it| it.named(&lease.name));
     own.chain(Permission::on::<Lease>(&["create"])).map(|it| it.within(&lease.namespace))
 }

@@ -20,14 +20,16 @@ use crate::{
     backoff::jitter,
     cluster::{ApiError, Cluster, version},
 };
-pub use record::{JournalMismatch, go_library_lease_name, recorded_journal, sidecar_lease_name};
-pub use settings::{JournalRecord, Settings};
-pub use term::Term;
+pub(crate) use record::{
+    JournalMismatch, go_library_lease_name, recorded_journal, sidecar_lease_name,
+};
+pub(crate) use settings::{JournalRecord, Settings};
+pub(crate) use term::Term;
 
 /// Shutdown waits no longer than this to release the Lease, which then expires by itself.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
 
-pub struct Elector {
+pub(crate) struct Elector {
     cluster: Cluster,
     settings: Settings,
     foreign_holder: IntGauge,
@@ -47,12 +49,12 @@ impl From<ApiError> for Setback {
 }
 
 impl Elector {
-    pub fn new(cluster: Cluster, settings: Settings, foreign_holder: IntGauge) -> Self {
+    pub(crate) fn new(cluster: Cluster, settings: Settings, foreign_holder: IntGauge) -> Self {
         Self { cluster, settings, foreign_holder, seen: None }
     }
 
     /// Waits until the Lease is ours.
-    pub async fn campaign(&mut self) -> Result<Term, JournalMismatch> {
+    pub(crate) async fn campaign(&mut self) -> Result<Term, JournalMismatch> {
         loop {
             match self.try_to_take().await {
                 Ok(Some(term)) => return Ok(term),
@@ -67,7 +69,7 @@ impl Elector {
 
     /// Follows the Lease without competing for it, so that a later campaign already knows how long
     /// its holder has been silent.
-    pub async fn observe(&mut self) {
+    pub(crate) async fn observe(&mut self) {
         loop {
             if let Err(error) = self.read().await {
                 tracing::debug!(%error, "cannot read the Lease");
@@ -77,7 +79,7 @@ impl Elector {
     }
 
     /// Renews the Lease for as long as it can. When this returns, the term has ended.
-    pub async fn hold(&mut self, term: &Term) {
+    pub(crate) async fn hold(&mut self, term: &Term) {
         let renewals = async {
             loop {
                 sleep(self.settings.retry_period).await;
@@ -96,7 +98,7 @@ impl Elector {
     }
 
     /// Frees the Lease if it is ours, so that a standby need not wait for it to expire.
-    pub async fn release(&mut self) {
+    pub(crate) async fn release(&mut self) {
         match timeout(RELEASE_TIMEOUT, self.rewrite(record::released)).await {
             Ok(Ok(true)) => tracing::info!(lease = self.settings.name, "released the Lease"),
             Ok(Ok(false)) => {}

@@ -30,7 +30,7 @@ struct Stamp {
     "the Lease {lease} records a journal in namespace {namespace} with scope {scope}; give these as \
      --journal-namespace and --journal-scope or, once that journal is empty, remove the Lease's {STAMP} annotation"
 )]
-pub struct JournalMismatch {
+pub(crate) struct JournalMismatch {
     lease: String,
     namespace: String,
     scope: String,
@@ -52,15 +52,15 @@ impl JournalRecord {
     }
 }
 
-pub fn recorded_journal(lease: &Lease) -> Option<JournalRecord> {
+pub(crate) fn recorded_journal(lease: &Lease) -> Option<JournalRecord> {
     stamp(lease).map(|stamp| stamp.journal)
 }
 
-pub fn go_library_lease_name(provisioner: &str) -> String {
+pub(crate) fn go_library_lease_name(provisioner: &str) -> String {
     provisioner.replace('/', "-")
 }
 
-pub fn sidecar_lease_name(provisioner: &str) -> String {
+pub(crate) fn sidecar_lease_name(provisioner: &str) -> String {
     let name = provisioner.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     if name.ends_with('-') { name + "X" } else { name }
 }

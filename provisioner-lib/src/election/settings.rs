@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub struct Settings {
+pub(crate) struct Settings {
     pub namespace: String,
     pub name: String,
     pub identity: String,
@@ -18,7 +18,7 @@ pub struct Settings {
 
 /// Which journal the holders of a Lease keep.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct JournalRecord {
+pub(crate) struct JournalRecord {
     pub namespace: String,
     pub scope: String,
     pub format: u32,

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone)]
-pub struct Term(Arc<Shared>);
+pub(crate) struct Term(Arc<Shared>);
 
 struct Shared {
     era: String,
@@ -23,7 +23,7 @@ impl Term {
     }
 
     /// The endless term of an instance that runs alone.
-    pub fn unelected() -> Self {
+    pub(crate) fn unelected() -> Self {
         Self::new(None, "unelected".into())
     }
 
@@ -37,17 +37,17 @@ impl Term {
     }
 
     /// The same for all terms between which no other implementation held the Lease.
-    pub fn era(&self) -> &str {
+    pub(crate) fn era(&self) -> &str {
         &self.0.era
     }
 
     /// Goes by the clock, so it is right even in a process that has just been unfrozen.
-    pub fn is_current(&self) -> bool {
+    pub(crate) fn is_current(&self) -> bool {
         self.0.deadline.lock().is_none_or(|deadline| Instant::now() < deadline)
     }
 
     /// Polls `work` only while the term is current. After that it waits to be dropped.
-    pub async fn confine<T>(&self, work: impl Future<Output = T>) -> T {
+    pub(crate) async fn confine<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         std::future::poll_fn(|context| {
             if self.is_current() { work.as_mut().poll(context) } else { Poll::Pending }
@@ -63,12 +63,12 @@ impl Term {
         }
     }
 
-    pub fn end(&self) {
+    pub(crate) fn end(&self) {
         *self.0.deadline.lock() = Some(self.0.began);
         self.0.ended.cancel();
     }
 
-    pub fn end_on_drop(&self) -> impl Drop + use<> {
+    pub(crate) fn end_on_drop(&self) -> impl Drop + use<> {
         struct Guard(Term);
         impl Drop for Guard {
             fn drop(&mut self) {
@@ -79,7 +79,7 @@ impl Term {
     }
 
     /// Completes when the term is over, with about how long the process had just stood still.
-    pub async fn final_stall(&self) -> Duration {
+    pub(crate) async fn final_stall(&self) -> Duration {
         loop {
             let awake = Instant::now();
             if timeout(Duration::from_secs(1), self.lapsed()).await.is_ok() {
@@ -89,7 +89,7 @@ impl Term {
     }
 
     /// Completes when the term is over.
-    pub async fn lapsed(&self) {
+    pub(crate) async fn lapsed(&self) {
         while self.is_current() {
             let deadline = *self.0.deadline.lock();
             match deadline {

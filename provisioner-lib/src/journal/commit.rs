@@ -8,7 +8,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Progress {
+pub(crate) struct Progress {
     /// Changes up to this number are stored.
     pub durable: u64,
     pub trouble: Option<ApiError>,
@@ -16,11 +16,11 @@ pub struct Progress {
 
 /// One change, by its number.
 #[must_use]
-pub struct Commit(pub(super) Option<(watch::Receiver<Progress>, u64)>);
+pub(crate) struct Commit(pub(super) Option<(watch::Receiver<Progress>, u64)>);
 
 impl Commit {
     /// A write is retried until it succeeds.
-    pub async fn durable(self) {
+    pub(crate) async fn durable(self) {
         _ = self.until(|_| false).await;
     }
 

@@ -21,14 +21,14 @@ const CLEAR_PATIENCE: Duration = Duration::from_millis(500);
 const CONCURRENCY: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
-pub enum NotAdded {
+pub(crate) enum NotAdded {
     #[error("the request is {0} bytes, too large for the journal; shorten the claim's annotations")]
     TooLarge(usize),
     #[error("journal: {0}")]
     Unwritten(ApiError),
 }
 
-pub struct Journal {
+pub(crate) struct Journal {
     pub(super) cluster: Cluster,
     pub location: Location,
     pub(super) segments: Mutex<BTreeMap<String, Segment>>,
@@ -38,7 +38,7 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn new(cluster: &Cluster, location: Location) -> Self {
+    pub(crate) fn new(cluster: &Cluster, location: Location) -> Self {
         Self {
             cluster: cluster.separate(CONCURRENCY),
             location,
@@ -49,7 +49,7 @@ impl Journal {
     }
 
     /// Until this completes, the journal seems to be empty.
-    pub async fn loaded(&self) {
+    pub(crate) async fn loaded(&self) {
         Commit(Some((self.loading.subscribe(), 1))).durable().await;
     }
 
@@ -73,11 +73,11 @@ impl Journal {
     }
 
     /// A volume has several only if instances share the journal, or a former leader's write was late.
-    pub fn open_entries(&self, volume: &str) -> Vec<(Address, Open)> {
+    pub(crate) fn open_entries(&self, volume: &str) -> Vec<(Address, Open)> {
         self.about(volume, |address, record, _| Some((address, record.as_open()?.clone())))
     }
 
-    pub fn unresolved_entries(&self, volume: &str) -> Vec<(Address, Unresolved)> {
+    pub(crate) fn unresolved_entries(&self, volume: &str) -> Vec<(Address, Unresolved)> {
         self.about(volume, |address, record, _| match record {
             Record::Unresolved(entry) => Some((address, entry.clone())),
             Record::Open(_) => None,
@@ -85,17 +85,17 @@ impl Journal {
     }
 
     /// Whose each of a volume's open entries is.
-    pub fn tenures(&self, volume: &str) -> Vec<Tenure> {
+    pub(crate) fn tenures(&self, volume: &str) -> Vec<Tenure> {
         self.about(volume, |_, record, tenure| record.as_open().map(|_| tenure))
     }
 
     /// Whether one of the volume's entries has been cleared, and may still be stored.
-    pub fn is_clearing(&self, volume: &str) -> bool {
+    pub(crate) fn is_clearing(&self, volume: &str) -> bool {
         let prefix = key_prefix(volume);
         self.segments.lock().values().any(|segment| segment.is_clearing(&prefix))
     }
 
-    pub fn set_tenure(&self, address: &Address, tenure: Tenure) {
+    pub(crate) fn set_tenure(&self, address: &Address, tenure: Tenure) {
         if let Some(segment) = self.segments.lock().get_mut(&address.segment)
             && let Some(item) = segment.items.get_mut(&address.key)
         {
@@ -104,14 +104,14 @@ impl Journal {
     }
 
     /// What `pick` makes of each open entry.
-    pub fn select_open<R>(&self, pick: impl FnMut(&Open) -> Option<R>) -> Vec<R> {
+    pub(crate) fn select_open<R>(&self, pick: impl FnMut(&Open) -> Option<R>) -> Vec<R> {
         let segments = self.segments.lock();
         let items = segments.values().flat_map(|segment| segment.items.values());
         items.filter_map(|item| item.record.as_ref()?.as_open()).filter_map(pick).collect()
     }
 
     /// How many entries there are, and how many of them wait for an operator.
-    pub fn counts(&self) -> (usize, usize) {
+    pub(crate) fn counts(&self) -> (usize, usize) {
         let segments = self.segments.lock();
         let items = || segments.values().flat_map(|segment| segment.items.values());
         (items().count(), items().filter(|item| !item.is_open()).count())
@@ -119,7 +119,7 @@ impl Journal {
 
     /// Returns once the entry is stored. If the write fails, the entry is taken back, so that a
     /// ConfigMap that cannot be written keeps no claim from trying another.
-    pub async fn add(&self, record: Record) -> Result<Address, NotAdded> {
+    pub(crate) async fn add(&self, record: Record) -> Result<Address, NotAdded> {
         let (address, commit) = self.insert(record)?;
         let Err(error) = commit.first_try().await else { return Ok(address) };
         self.remove(&address);
@@ -142,7 +142,7 @@ impl Journal {
     }
 
     /// Changes an entry, if it is still open.
-    pub fn amend(&self, address: &Address, change: impl FnOnce(&mut Open)) -> Commit {
+    pub(crate) fn amend(&self, address: &Address, change: impl FnOnce(&mut Open)) -> Commit {
         self.replace(address, |mut open| {
             change(&mut open);
             Some(Record::Open(open))
@@ -150,7 +150,12 @@ impl Journal {
     }
 
     /// Leaves an open entry to an operator.
-    pub fn give_up(&self, address: &Address, reason: String, storage_id: Option<String>) -> Commit {
+    pub(crate) fn give_up(
+        &self,
+        address: &Address,
+        reason: String,
+        storage_id: Option<String>,
+    ) -> Commit {
         self.replace(address, |Open { created, request, mut checkpoint, place, .. }| {
             checkpoint.storage_id = storage_id.or(checkpoint.storage_id);
             let volume = request.volume_name.clone();
@@ -165,12 +170,12 @@ impl Journal {
         })
     }
 
-    pub fn clear(&self, address: &Address) -> Commit {
+    pub(crate) fn clear(&self, address: &Address) -> Commit {
         self.replace(address, |_| None)
     }
 
     /// Drops a volume's unresolved entries about this very storage.
-    pub fn dismiss(&self, volume: &str, storage: &str) {
+    pub(crate) fn dismiss(&self, volume: &str, storage: &str) {
         for (address, entry) in self.unresolved_entries(volume) {
             if entry.checkpoint.storage_id.as_deref() == Some(storage) {
                 self.remove(&address);

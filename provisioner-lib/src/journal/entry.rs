@@ -9,14 +9,14 @@ use crate::{Checkpoint, Place, provisioner::Intent};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "camelCase")]
-pub enum Record {
+pub(crate) enum Record {
     Open(Open),
     Unresolved(Unresolved),
 }
 
 /// A provision that has no PV yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Open {
+pub(crate) struct Open {
     pub created: Timestamp,
     /// The era in which it was written.
     pub era: String,
@@ -33,7 +33,7 @@ pub struct Open {
 
 /// Storage that may exist without a PV, and that only an operator may remove.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Unresolved {
+pub(crate) struct Unresolved {
     pub created: Timestamp,
     pub volume: String,
     pub reason: String,
@@ -45,14 +45,14 @@ pub struct Unresolved {
 }
 
 impl Record {
-    pub fn volume(&self) -> &str {
+    pub(crate) fn volume(&self) -> &str {
         match self {
             Self::Open(open) => &open.request.volume_name,
             Self::Unresolved(unresolved) => &unresolved.volume,
         }
     }
 
-    pub fn as_open(&self) -> Option<&Open> {
+    pub(crate) fn as_open(&self) -> Option<&Open> {
         match self {
             Self::Open(open) => Some(open),
             Self::Unresolved(_) => None,

@@ -23,7 +23,7 @@ const ERA: &str = "handed-back";
 
 impl Journal {
     /// Writes ConfigMaps of its own, and touches none that the successor has.
-    pub async fn hand_back(&self) {
+    pub(crate) async fn hand_back(&self) {
         let mut segments = Vec::<Segment>::new();
         for item in self.segments.lock().values().flat_map(|segment| segment.items.values()) {
             let entry = item.record.as_ref().and_then(Record::as_open);

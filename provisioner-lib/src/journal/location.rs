@@ -2,12 +2,12 @@
 
 use crate::text;
 
-pub const FORMAT: u32 = 1;
-pub const FORMAT_LABEL: &str = "provisioner-lib/journal-format";
-pub const SCOPE_LABEL: &str = "provisioner-lib/journal";
+pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT_LABEL: &str = "provisioner-lib/journal-format";
+pub(crate) const SCOPE_LABEL: &str = "provisioner-lib/journal";
 
 #[derive(Clone, Debug)]
-pub struct Location {
+pub(crate) struct Location {
     pub namespace: String,
     pub scope: String,
 }
@@ -32,20 +32,20 @@ impl Location {
 
 /// Where an entry is: a ConfigMap's name, and a key in its data.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Address {
+pub(crate) struct Address {
     pub segment: String,
     pub key: String,
 }
 
-pub fn new_segment_name() -> String {
+pub(crate) fn new_segment_name() -> String {
     format!("provisioner-journal-{}", text::random_suffix(12))
 }
 
-pub fn new_key(volume: &str) -> String {
+pub(crate) fn new_key(volume: &str) -> String {
     key_prefix(volume) + &text::random_suffix(6)
 }
 
-pub fn key_prefix(volume: &str) -> String {
+pub(crate) fn key_prefix(volume: &str) -> String {
     // A key has at most 253 bytes, and no two dots in a row.
     format!("{}.", text::truncate(volume, 200).trim_end_matches('.'))
 }

@@ -15,7 +15,7 @@ mod properties;
 mod segment;
 mod writer;
 
-pub use entries::{Journal, NotAdded};
-pub use entry::{Open, Record, Unresolved};
-pub use location::{Address, FORMAT, Location};
-pub use segment::Tenure;
+pub(crate) use entries::{Journal, NotAdded};
+pub(crate) use entry::{Open, Record, Unresolved};
+pub(crate) use location::{Address, FORMAT, Location};
+pub(crate) use segment::Tenure;

@@ -16,11 +16,14 @@ enum Dismissal {
 
 impl Location {
     /// Each entry by its key, with `None` for one that cannot be read.
-    pub async fn read(&self, cluster: &Cluster) -> Result<Vec<(String, Option<Record>)>, ApiError> {
+    pub(crate) async fn read(
+        &self,
+        cluster: &Cluster,
+    ) -> Result<Vec<(String, Option<Record>)>, ApiError> {
         Ok(self.segments(cluster).await?.into_iter().flat_map(entries).collect())
     }
 
-    pub async fn dismiss(&self, cluster: &Cluster, key: &str) -> Result<(), Error> {
+    pub(crate) async fn dismiss(&self, cluster: &Cluster, key: &str) -> Result<(), Error> {
         let Self { namespace, scope } = self;
         let problem = match retry_on_conflict(|_| self.remove(cluster, key)).await? {
             Dismissal::Done => return Ok(()),

@@ -19,7 +19,7 @@ use super::{
 const MAX_ENTRIES: usize = 64;
 const MAX_BYTES: usize = 256 * 1024;
 
-pub struct Item {
+pub(crate) struct Item {
     pub json: String,
     /// `None` if it cannot be read. It is then kept as it is.
     pub record: Option<Record>,
@@ -28,7 +28,7 @@ pub struct Item {
 
 /// Whose an open entry is. Instances that run without an election may share a journal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tenure {
+pub(crate) enum Tenure {
     /// Memory follows what is stored, so another instance or an operator can remove it.
     Untaken,
     /// This process works on it, and writes it back if it is changed or removed.
@@ -38,7 +38,7 @@ pub enum Tenure {
 }
 
 impl Item {
-    pub fn new(record: Record) -> Self {
+    pub(crate) fn new(record: Record) -> Self {
         Self {
             json: serde_json::json!(record).to_string(),
             record: Some(record),
@@ -56,13 +56,13 @@ impl Item {
         Self { json, record, tenure: Tenure::Untaken }
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         matches!(self.record, Some(Record::Open(_)))
     }
 }
 
 #[derive(Default)]
-pub struct Segment {
+pub(crate) struct Segment {
     pub items: BTreeMap<String, Item>,
     /// The values of items that are not even text.
     binary: BTreeMap<String, ByteString>,
@@ -87,7 +87,7 @@ pub struct Segment {
     pub failures: u32,
 }
 
-pub enum Write {
+pub(crate) enum Write {
     Nothing,
     Create(ConfigMap),
     Replace(ConfigMap),
@@ -95,17 +95,17 @@ pub enum Write {
 }
 
 impl Segment {
-    pub fn has_room_for(&self, item: &Item) -> bool {
+    pub(crate) fn has_room_for(&self, item: &Item) -> bool {
         let bytes: usize = self.items.values().chain([item]).map(|item| item.json.len()).sum();
         !self.is_foreign && !self.is_shunned && self.items.len() < MAX_ENTRIES && bytes <= MAX_BYTES
     }
 
-    pub fn is_clearing(&self, prefix: &str) -> bool {
+    pub(crate) fn is_clearing(&self, prefix: &str) -> bool {
         let from = self.unsaved.range(prefix.to_owned()..).map(|(key, _)| key);
         from.take_while(|key| key.starts_with(prefix)).any(|key| !self.items.contains_key(key))
     }
 
-    pub fn set(&mut self, key: &str, item: Option<Item>, patience: Duration) -> Commit {
+    pub(crate) fn set(&mut self, key: &str, item: Option<Item>, patience: Duration) -> Commit {
         match item {
             Some(item) => self.items.insert(key.into(), item),
             None => self.items.remove(key),
@@ -121,14 +121,14 @@ impl Segment {
     }
 
     /// Asks for a sync within `patience`, unless a backoff is running.
-    pub fn schedule(&mut self, patience: Duration) {
+    pub(crate) fn schedule(&mut self, patience: Duration) {
         let due = Instant::now() + patience;
         self.due =
             Some(self.due.map_or(due, |set| if self.failures > 0 { set } else { set.min(due) }));
     }
 
     /// Notes a change that the watch has shown, which may well be one of our own.
-    pub fn watched(&mut self, version: Option<&str>) {
+    pub(crate) fn watched(&mut self, version: Option<&str>) {
         match version.and_then(|version| version.parse().ok()) {
             Some(version) => self.watched_version = self.watched_version.max(version),
             None => self.is_in_doubt = true,
@@ -138,18 +138,18 @@ impl Segment {
         }
     }
 
-    pub fn doubt(&mut self) {
+    pub(crate) fn doubt(&mut self) {
         self.is_in_doubt = true;
     }
 
-    pub fn needs_reading(&self) -> bool {
+    pub(crate) fn needs_reading(&self) -> bool {
         let version =
             self.stored.as_ref().and_then(|stored| stored.resource_version.as_ref()?.parse().ok());
         self.is_in_doubt || self.watched_version > version.unwrap_or(0)
     }
 
     /// Whether to read the segment now. What the watch shows from here on earns another read.
-    pub fn begin_reading(&mut self) -> bool {
+    pub(crate) fn begin_reading(&mut self) -> bool {
         let is_needed = self.needs_reading();
         (self.is_in_doubt, self.watched_version) = (false, 0);
         is_needed
@@ -159,7 +159,7 @@ impl Segment {
     ///
     /// Open entries that this process has taken are written back. Any other that has gone was
     /// cleared by its owner, or dismissed by an operator.
-    pub fn absorb(&mut self, found: Option<ConfigMap>) -> Vec<String> {
+    pub(crate) fn absorb(&mut self, found: Option<ConfigMap>) -> Vec<String> {
         self.is_foreign = found
             .as_ref()
             .is_some_and(|map| map.labels().get(FORMAT_LABEL) != Some(&FORMAT.to_string()));
@@ -193,7 +193,7 @@ impl Segment {
     }
 
     /// The write that would store every change so far, and the number of the last of them.
-    pub fn next_write(&self, blank: impl FnOnce() -> ObjectMeta) -> (Write, u64) {
+    pub(crate) fn next_write(&self, blank: impl FnOnce() -> ObjectMeta) -> (Write, u64) {
         let map = |metadata| {
             let mut binary = self.binary.clone();
             binary.retain(|key, _| self.items.get(key).is_some_and(|item| item.record.is_none()));
@@ -213,19 +213,19 @@ impl Segment {
         (write, self.changes)
     }
 
-    pub fn store(&mut self, stored: Option<ObjectMeta>) {
+    pub(crate) fn store(&mut self, stored: Option<ObjectMeta>) {
         if stored.is_none() {
             self.watched_version = 0;
         }
         (self.stored, self.is_shunned) = (stored, false);
     }
 
-    pub fn mark_durable(&mut self, change: u64) {
+    pub(crate) fn mark_durable(&mut self, change: u64) {
         self.unsaved.retain(|_, number| *number > change);
         self.progress.send_replace(Progress { durable: change, trouble: None });
     }
 
-    pub fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.stored.is_none()
             && self.items.is_empty()
             && self.unsaved.is_empty()

@@ -25,7 +25,7 @@ use crate::{
 impl Journal {
     /// Runs for the whole term. `found` hears of each volume with an open entry that someone else
     /// wrote or removed, such as a former leader whose last write was delayed.
-    pub async fn run(&self, found: impl Fn(&str)) {
+    pub(crate) async fn run(&self, found: impl Fn(&str)) {
         let report = |error: &ApiError, _| {
             tracing::warn!(%error, "cannot load the journal");
             self.loading.send_modify(|progress| progress.trouble = Some(error.clone()));

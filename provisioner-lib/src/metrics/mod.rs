@@ -2,14 +2,14 @@
 
 mod readings;
 mod server;
-pub mod status;
+pub(crate) mod status;
 
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
     core::Collector,
 };
 
-pub use readings::{Reader, Readings};
+pub(crate) use readings::{Reader, Readings};
 pub use server::Server;
 
 /// The Go library's buckets, which end at 10 s, continued to an hour.
@@ -20,7 +20,7 @@ const BUCKETS: [f64; 19] = [
 
 /// The three standard series of one operation.
 #[derive(Clone)]
-pub struct Standard {
+pub(crate) struct Standard {
     pub succeeded: IntCounterVec,
     pub failed: IntCounterVec,
     pub duration: HistogramVec,
@@ -48,7 +48,7 @@ impl Standard {
         })
     }
 
-    pub fn succeed(&self, labels: &[&str], duration: std::time::Duration) {
+    pub(crate) fn succeed(&self, labels: &[&str], duration: std::time::Duration) {
         self.succeeded.with_label_values(labels).inc();
         self.duration.with_label_values(labels).observe(duration.as_secs_f64());
     }
@@ -62,7 +62,7 @@ impl Standard {
 }
 
 #[derive(Clone)]
-pub struct Metrics {
+pub(crate) struct Metrics {
     pub provision: Standard,
     pub delete: Standard,
     pub handoff_to_volume: HistogramVec,
@@ -76,7 +76,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn register(registry: &Registry, provisioner: &str) -> prometheus::Result<Self> {
+    pub(crate) fn register(registry: &Registry, provisioner: &str) -> prometheus::Result<Self> {
         let gauges =
             |name, help, labels| add(registry, IntGaugeVec::new(Opts::new(name, help), labels));
         register_process(registry)?;
@@ -143,7 +143,7 @@ impl Metrics {
         })
     }
 
-    pub fn show_class(&self, class: &str) {
+    pub(crate) fn show_class(&self, class: &str) {
         self.provision.show(&[class, ""]);
         self.delete.show(&[class]);
         self.handoff_to_volume.with_label_values(&[class]);
@@ -151,10 +151,10 @@ impl Metrics {
 }
 
 /// Adds one to a gauge for as long as it lives.
-pub struct Raised<'a>(&'a IntGauge);
+pub(crate) struct Raised<'a>(&'a IntGauge);
 
 impl<'a> Raised<'a> {
-    pub fn new(gauge: &'a IntGauge) -> Self {
+    pub(crate) fn new(gauge: &'a IntGauge) -> Self {
         gauge.inc();
         Self(gauge)
     }

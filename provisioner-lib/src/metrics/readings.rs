@@ -10,9 +10,9 @@ use prometheus::{
 };
 
 /// Sets its role's gauges.
-pub type Reader = Box<dyn Fn(&Readings) + Send + Sync>;
+pub(crate) type Reader = Box<dyn Fn(&Readings) + Send + Sync>;
 
-pub struct Readings {
+pub(crate) struct Readings {
     pending_claims: Gauge,
     oldest_claim: Gauge,
     pending_operations: GaugeVec,
@@ -23,17 +23,17 @@ pub struct Readings {
 
 impl Readings {
     /// The registry may be the caller's, and outlive the readers.
-    pub fn register(registry: &Registry, readers: Weak<[Reader]>) -> prometheus::Result<()> {
+    pub(crate) fn register(registry: &Registry, readers: Weak<[Reader]>) -> prometheus::Result<()> {
         registry.register(Box::new(AtScrape { blank: Self::new()?, readers }))
     }
 
     /// Takes the time at which each was handed off.
-    pub fn claims(&self, since: &[Timestamp]) {
+    pub(crate) fn claims(&self, since: &[Timestamp]) {
         set(&self.pending_claims, &self.oldest_claim, since);
     }
 
     /// Takes the time at which each was asked for.
-    pub fn operations(&self, operation: &str, since: &[Timestamp]) {
+    pub(crate) fn operations(&self, operation: &str, since: &[Timestamp]) {
         let [pending, oldest] = [&self.pending_operations, &self.oldest_operation]
             .map(|gauges| gauges.with_label_values(&[operation]));
         set(&pending, &oldest, since);

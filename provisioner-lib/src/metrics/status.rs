@@ -3,11 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 /// The most jobs that one answer lists.
-pub const MAX_JOBS: usize = 500;
+pub(crate) const MAX_JOBS: usize = 500;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Status {
+pub(crate) struct Status {
     pub provisioner: String,
     /// The roles whose work this replica does. A standby has none, and no jobs.
     pub leading: Vec<String>,
@@ -19,7 +19,7 @@ pub struct Status {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct JobStatus {
+pub(crate) struct JobStatus {
     pub kind: String,
     pub namespace: Option<String>,
     pub name: String,

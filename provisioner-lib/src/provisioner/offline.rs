@@ -14,7 +14,7 @@ pub(crate) struct Offline(Mutex<Vec<(Severity, String)>>);
 
 impl Offline {
     /// What has been reported so far.
-    pub fn events(&self) -> Vec<(Severity, String)> {
+    pub(crate) fn events(&self) -> Vec<(Severity, String)> {
         self.0.lock().clone()
     }
 }

@@ -80,7 +80,7 @@ impl Place {
 }
 
 impl Places {
-    pub fn whereabouts(&self) -> Whereabouts {
+    pub(crate) fn whereabouts(&self) -> Whereabouts {
         let compare = |part: &String| match (self.made.get(part), self.current.get(part)) {
             (Some(made), Some(current)) if made == current => Whereabouts::Here,
             (Some(_), Some(_)) => Whereabouts::Elsewhere,
@@ -91,12 +91,12 @@ impl Places {
     }
 
     /// Fails if calls certainly reach another place.
-    pub fn check_reach(&self) -> Result<(), Error> {
+    pub(crate) fn check_reach(&self) -> Result<(), Error> {
         if self.whereabouts() == Whereabouts::Elsewhere { self.check_absence() } else { Ok(()) }
     }
 
     /// Fails if storage that cannot be found may be alive where it was made.
-    pub fn check_absence(&self) -> Result<(), Error> {
+    pub(crate) fn check_absence(&self) -> Result<(), Error> {
         if self.whereabouts() < Whereabouts::Unverified {
             return Ok(());
         }
@@ -109,7 +109,7 @@ impl Places {
 
     /// Fails if calls may have gone to another place since `current` was read. Credentials can be
     /// refreshed in the middle of an operation.
-    pub fn check_stayed(&self, now: Place) -> Result<(), Error> {
+    pub(crate) fn check_stayed(&self, now: Place) -> Result<(), Error> {
         if now == self.current {
             return Ok(());
         }
@@ -118,7 +118,7 @@ impl Places {
 
     /// Where storage is that an operation returned, if calls went to `now` by its end. A part that
     /// changed meanwhile could have either value, and so is unknown.
-    pub fn found_in(&self, now: &Place) -> Place {
+    pub(crate) fn found_in(&self, now: &Place) -> Place {
         let mut place = self.merged();
         for (part, value) in &mut place.0 {
             if ![self.current.get(part), value.as_deref()].contains(&now.get(part)) {

@@ -123,7 +123,7 @@ pub(crate) struct Intent {
 
 impl Intent {
     /// The part that follows from the claim and class alone.
-    pub fn new(class: Arc<Class>, claim: &PersistentVolumeClaim) -> Result<Self, Error> {
+    pub(crate) fn new(class: Arc<Class>, claim: &PersistentVolumeClaim) -> Result<Self, Error> {
         let spec = claim.spec.clone().unwrap_or_default();
         let resources = spec.resources.unwrap_or_default();
         let storage = |amounts: Option<BTreeMap<String, _>>| {
@@ -151,7 +151,7 @@ impl Intent {
         })
     }
 
-    pub fn include_claim_metadata(&mut self, claim: &PersistentVolumeClaim) {
+    pub(crate) fn include_claim_metadata(&mut self, claim: &PersistentVolumeClaim) {
         self.claim.untrusted_labels = claim.metadata.labels.clone().unwrap_or_default();
         self.claim.untrusted_annotations =
             keys::own_annotations(claim.metadata.annotations.clone());

@@ -13,7 +13,7 @@ const MAX_TOPOLOGIES: usize = 64;
 
 /// Orders the candidates so that a StatefulSet's members begin at successive ones, and all the
 /// claims of one member at the same.
-pub fn spread(mut candidates: Vec<Topology>, claim: &str) -> Vec<Topology> {
+pub(crate) fn spread(mut candidates: Vec<Topology>, claim: &str) -> Vec<Topology> {
     candidates.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
     candidates.dedup();
     let member = claim

@@ -23,12 +23,12 @@ use crate::{
     turns::{Places, Position, Ticket, Turn},
 };
 
-pub trait Key: Clone + Ord + Hash + Display + Send + Sync + 'static {}
+pub(crate) trait Key: Clone + Ord + Hash + Display + Send + Sync + 'static {}
 impl<K: Clone + Ord + Hash + Display + Send + Sync + 'static> Key for K {}
 
 /// What a job must have before it runs.
 #[derive(Clone)]
-pub struct Needs {
+pub(crate) struct Needs {
     /// The class whose line and places it uses.
     pub class: Arc<str>,
     pub lock: Option<Lock>,
@@ -37,7 +37,7 @@ pub struct Needs {
 }
 
 /// What an unfinished job is doing.
-pub enum Standing {
+pub(crate) enum Standing {
     InLine(Position),
     /// This operation has its lock.
     Blocked(&'static str),
@@ -69,7 +69,7 @@ struct State<K, D> {
 }
 
 /// Each job has a `D`, which lasts until it is done.
-pub struct Queue<K, D> {
+pub(crate) struct Queue<K, D> {
     state: Mutex<State<K, D>>,
     changed: Notify,
     locks: Locks,
@@ -77,7 +77,7 @@ pub struct Queue<K, D> {
 }
 
 /// The right to run a job once. Drop `hold`, and then tell the queue to [`finish`](Queue::finish).
-pub struct Run<K, D> {
+pub(crate) struct Run<K, D> {
     pub key: K,
     pub data: Arc<D>,
     pub turn: Turn,
@@ -90,7 +90,7 @@ pub struct Run<K, D> {
 }
 
 impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
-    pub fn new(limit: usize, backoff: Backoff, locks: Locks) -> Arc<Self> {
+    pub(crate) fn new(limit: usize, backoff: Backoff, locks: Locks) -> Arc<Self> {
         let (slots, timers) = Default::default();
         let state = Mutex::new(State { slots, places: Places::per_class(limit), timers });
         Arc::new(Self { state, changed: Notify::new(), locks, backoff })
@@ -98,7 +98,7 @@ impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
 
     /// Runs the job as soon as possible, or once more if it is running. Without `needs`, only a
     /// job that is unfinished is woken.
-    pub fn wake(&self, key: &K, needs: Option<Needs>) -> Option<Arc<D>> {
+    pub(crate) fn wake(&self, key: &K, needs: Option<Needs>) -> Option<Arc<D>> {
         let state = &mut *self.state.lock();
         match (state.slots.get_mut(key), needs) {
             (Some(slot), needs) => {
@@ -131,7 +131,7 @@ impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
     }
 
     /// Waits for a job that may run. There must be only one caller.
-    pub async fn next(self: &Arc<Self>) -> Run<K, D> {
+    pub(crate) async fn next(self: &Arc<Self>) -> Run<K, D> {
         loop {
             let next_look = {
                 let mut state = self.state.lock();
@@ -154,7 +154,7 @@ impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
     /// True if the job is done but was woken while it ran. What it needed then may no longer hold,
     /// so the caller must look again and [`wake`](Self::wake) it as a new job.
     #[must_use]
-    pub fn finish(&self, key: &K, next: Next) -> bool {
+    pub(crate) fn finish(&self, key: &K, next: Next) -> bool {
         let state = &mut *self.state.lock();
         let Some(slot) = state.slots.get_mut(key) else { return false };
         let again = matches!(slot.stage, Stage::Running { again: true, .. });
@@ -174,19 +174,19 @@ impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
         false
     }
 
-    pub fn get(&self, key: &K) -> Option<Arc<D>> {
+    pub(crate) fn get(&self, key: &K) -> Option<Arc<D>> {
         self.state.lock().slots.get(key).map(|slot| slot.data.clone())
     }
 
     /// The unfinished jobs that `pick` wants. It must not use the queue.
-    pub fn select(&self, pick: impl Fn(&D) -> bool) -> Vec<(K, Arc<D>)> {
+    pub(crate) fn select(&self, pick: impl Fn(&D) -> bool) -> Vec<(K, Arc<D>)> {
         let state = self.state.lock();
         let picked = state.slots.iter().filter(|(_, slot)| pick(&slot.data));
         picked.map(|(key, slot)| (key.clone(), slot.data.clone())).collect()
     }
 
     /// What the job is doing, and when its latest attempt was queued.
-    pub fn standing(&self, key: &K) -> Option<(Standing, Instant)> {
+    pub(crate) fn standing(&self, key: &K) -> Option<(Standing, Instant)> {
         let state = self.state.lock();
         let slot = state.slots.get(key)?;
         let standing = match slot.stage {

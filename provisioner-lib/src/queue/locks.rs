@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
+pub(crate) enum Access {
     Exclusive,
     /// Beside other shared holders, even while an exclusive one waits.
     Shared,
@@ -17,7 +17,7 @@ pub enum Access {
 }
 
 #[derive(Clone, Debug)]
-pub struct Lock {
+pub(crate) struct Lock {
     pub name: Arc<str>,
     pub access: Access,
 }
@@ -32,9 +32,9 @@ struct Held {
 }
 
 #[derive(Clone, Default)]
-pub struct Locks(Arc<Mutex<HashMap<Arc<str>, Held>>>);
+pub(crate) struct Locks(Arc<Mutex<HashMap<Arc<str>, Held>>>);
 
-pub struct Guard {
+pub(crate) struct Guard {
     locks: Locks,
     name: Arc<str>,
     /// Fires when a yielding or interruptible holder must stop.
@@ -43,7 +43,7 @@ pub struct Guard {
 
 impl Locks {
     /// Takes the lock, or else names its holder and calls `on_release` once it is free.
-    pub fn take(
+    pub(crate) fn take(
         &self,
         Lock { name, access }: &Lock,
         by: &'static str,

@@ -9,6 +9,6 @@ mod next;
 #[cfg(test)]
 mod tests;
 
-pub use jobs::{Key, Needs, Queue, Run, Standing};
-pub use locks::{Access, Lock, Locks};
-pub use next::Next;
+pub(crate) use jobs::{Key, Needs, Queue, Run, Standing};
+pub(crate) use locks::{Access, Lock, Locks};
+pub(crate) use next::Next;

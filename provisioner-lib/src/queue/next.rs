@@ -9,7 +9,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// When a job should run again, unless it is woken first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Next {
+pub(crate) enum Next {
     Done,
     Backoff,
     /// Backoff with a lower cap, for waits that nothing will cut short.
@@ -21,7 +21,7 @@ pub enum Next {
 
 impl Next {
     /// For a job with two parts: keeps to whichever is not content to wait long.
-    pub fn or_sooner(self, other: Self) -> Self {
+    pub(crate) fn or_sooner(self, other: Self) -> Self {
         if matches!(self, Self::Done | Self::Slow) { other } else { self }
     }
 

@@ -1,5 +1,5 @@
 //! The roles. Each plugs into the runtime through its `install`, and knows no other.
 
-pub mod attach;
-pub mod provision;
-pub mod resize;
+pub(crate) mod attach;
+pub(crate) mod provision;
+pub(crate) mod resize;

@@ -24,7 +24,7 @@ type Call<'a, T> = BoxFuture<'a, Result<T, Error>>;
 
 /// [`Provisioner`] as a trait object, so that the controller is compiled once. Each method is
 /// first called inside its future, where a panic is caught.
-pub trait Erased: Send + Sync {
+pub(crate) trait Erased: Send + Sync {
     fn provision<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Volume>;
     fn delete<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, ()>;
     fn abandon<'a>(&'a self, request: &'a ProvisionRequest) -> Call<'a, Abandoned>;
@@ -105,7 +105,7 @@ impl<P: Provisioner> Erased for P {
     }
 }
 
-pub struct Backend {
+pub(crate) struct Backend {
     provisioner: Box<dyn Erased>,
     /// Zero for none.
     timeout: Duration,
@@ -113,18 +113,22 @@ pub struct Backend {
 }
 
 impl Backend {
-    pub fn new(provisioner: Box<dyn Erased>, timeout: Duration, metrics: Metrics) -> Self {
+    pub(crate) fn new(provisioner: Box<dyn Erased>, timeout: Duration, metrics: Metrics) -> Self {
         for operation in ["provision", "delete"] {
             metrics.in_flight.with_label_values(&[operation]);
         }
         Self { provisioner, timeout, metrics }
     }
 
-    pub async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Failure> {
+    pub(crate) async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Failure> {
         self.measure("provision", self.provisioner.provision(request)).await
     }
 
-    pub async fn delete(&self, mut volume: ProvisionedVolume, pass: Pass) -> Result<(), Failure> {
+    pub(crate) async fn delete(
+        &self,
+        mut volume: ProvisionedVolume,
+        pass: Pass,
+    ) -> Result<(), Failure> {
         tracing::debug!(ground = ?pass.ground(), storage = volume.storage_id(), "deleting");
         volume.is_cleared = true;
         self.measure("delete", self.provisioner.delete(&volume)).await?;
@@ -132,7 +136,7 @@ impl Backend {
     }
 
     /// Only a gated backend, which asks about each thing that it finds, is called without a pass.
-    pub async fn abandon(
+    pub(crate) async fn abandon(
         &self,
         request: &ProvisionRequest,
         pass: Option<Pass>,
@@ -143,12 +147,12 @@ impl Backend {
         Ok(answer)
     }
 
-    pub async fn place(&self, secret: Option<&Secret>) -> Result<Place, Failure> {
+    pub(crate) async fn place(&self, secret: Option<&Secret>) -> Result<Place, Failure> {
         self.fence("place", self.provisioner.place(secret)).await
     }
 
     /// A success may rest on "not found", which proves nothing if the calls went elsewhere.
-    pub async fn check_stayed(
+    pub(crate) async fn check_stayed(
         &self,
         places: &Places,
         secret: Option<&Secret>,
@@ -157,15 +161,18 @@ impl Backend {
         places.check_stayed(now)
     }
 
-    pub async fn should_provision(&self, request: &ProvisionRequest) -> Result<bool, Failure> {
+    pub(crate) async fn should_provision(
+        &self,
+        request: &ProvisionRequest,
+    ) -> Result<bool, Failure> {
         self.fence("should_provision", self.provisioner.should_provision(request)).await
     }
 
-    pub async fn should_delete(&self, volume: &ProvisionedVolume) -> Result<bool, Failure> {
+    pub(crate) async fn should_delete(&self, volume: &ProvisionedVolume) -> Result<bool, Failure> {
         self.fence("should_delete", self.provisioner.should_delete(volume)).await
     }
 
-    pub async fn attach(
+    pub(crate) async fn attach(
         &self,
         volume: &ProvisionedVolume,
         attachment: &Attachment,
@@ -173,7 +180,7 @@ impl Backend {
         self.measure("attach", self.provisioner.attach(volume, attachment)).await
     }
 
-    pub async fn detach(
+    pub(crate) async fn detach(
         &self,
         volume: &ProvisionedVolume,
         attachment: &Attachment,
@@ -182,7 +189,7 @@ impl Backend {
         Ok(self.check_stayed(&volume.places, volume.secret()).await?)
     }
 
-    pub async fn resize(
+    pub(crate) async fn resize(
         &self,
         volume: &ProvisionedVolume,
         resize: &Resize,
@@ -190,14 +197,14 @@ impl Backend {
         self.measure("resize", self.provisioner.resize(volume, resize)).await
     }
 
-    pub async fn refresh(
+    pub(crate) async fn refresh(
         &self,
         volume: &ProvisionedVolume,
     ) -> Result<BTreeMap<String, String>, Failure> {
         self.measure("refresh", self.provisioner.refresh(volume)).await
     }
 
-    pub async fn while_leading(&self) {
+    pub(crate) async fn while_leading(&self) {
         let work = || AssertUnwindSafe(self.provisioner.while_leading()).catch_unwind();
         let report = |_: &_, _| {
             tracing::error!("the backend's background work panicked, and will be started again");

@@ -13,7 +13,7 @@ use crate::{
 const WAIT_POLL: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reason {
+pub(crate) enum Reason {
     /// The backend or the framework refuses the request as it stands.
     Invalid,
     /// The claim needs something that the backend has not opted in to.
@@ -37,7 +37,7 @@ pub enum Reason {
     NotMine,
 }
 
-pub struct Handling {
+pub(crate) struct Handling {
     /// The `reason` label, for real failures only.
     pub counted_as: Option<&'static str>,
     pub event: Option<Severity>,
@@ -45,11 +45,11 @@ pub struct Handling {
 }
 
 impl Reason {
-    pub fn because(self, message: impl fmt::Display) -> Failure {
+    pub(crate) fn because(self, message: impl fmt::Display) -> Failure {
         Failure { reason: self, message: message.to_string(), retry_after: None, progress: None }
     }
 
-    pub fn handling(self) -> Handling {
+    pub(crate) fn handling(self) -> Handling {
         let failure = |label, next| Handling {
             counted_as: Some(label),
             event: Some(Severity::Warning),
@@ -74,12 +74,12 @@ impl Reason {
         }
     }
 
-    pub fn may_have_made_something(self) -> bool {
+    pub(crate) fn may_have_made_something(self) -> bool {
         matches!(self, Self::Unknown | Self::Timeout | Self::Panic)
     }
 
     /// The gRPC code and name that a CSI driver would have answered with, which statuses record.
-    pub fn grpc_code(self) -> (i32, &'static str) {
+    pub(crate) fn grpc_code(self) -> (i32, &'static str) {
         match self {
             Self::Invalid | Self::Unsupported => (3, "InvalidArgument"),
             Self::Timeout => (4, "DeadlineExceeded"),
@@ -94,13 +94,13 @@ impl Reason {
     }
 
     /// Whether replaying the same request is pointless.
-    pub fn is_final(self) -> bool {
+    pub(crate) fn is_final(self) -> bool {
         matches!(self, Self::Invalid | Self::Reschedule | Self::NotMine)
     }
 }
 
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub(crate) struct Failure {
     pub reason: Reason,
     pub message: String,
     pub retry_after: Option<Duration>,
@@ -109,16 +109,16 @@ pub struct Failure {
 
 impl Failure {
     #[must_use]
-    pub fn retry_after(self, delay: Duration) -> Self {
+    pub(crate) fn retry_after(self, delay: Duration) -> Self {
         Self { retry_after: Some(delay), ..self }
     }
 
     /// Whether it is a real failure, which the metrics count.
-    pub fn is_counted(&self) -> bool {
+    pub(crate) fn is_counted(&self) -> bool {
         self.reason.handling().counted_as.is_some()
     }
 
-    pub fn next(&self) -> Next {
+    pub(crate) fn next(&self) -> Next {
         self.retry_after.map_or(self.reason.handling().next, Next::After)
     }
 }

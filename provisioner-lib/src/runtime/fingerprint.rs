@@ -12,7 +12,7 @@ use crate::{provisioner::storage_id, text};
 
 /// It can mistake two for one, but never one for two.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fingerprint {
+pub(crate) struct Fingerprint {
     /// For a path, the folder that it is in.
     folder: Option<Arc<String>>,
     id: u32,
@@ -24,7 +24,7 @@ pub struct Fingerprint {
 
 impl Fingerprint {
     /// `None` if the PV cannot name storage of ours.
-    pub fn of(
+    pub(crate) fn of(
         identity: &Identity,
         pv: &ObjectMeta,
         spec: &PersistentVolumeSpec,
@@ -49,7 +49,7 @@ impl Fingerprint {
     }
 
     /// Whether this PV may name the storage `id`, whose own fingerprint is `theirs`.
-    pub fn may_name(&self, id: &str, theirs: &Self) -> bool {
+    pub(crate) fn may_name(&self, id: &str, theirs: &Self) -> bool {
         let is_inside = self.folder.as_ref().is_some_and(|folder| is_within(folder, id));
         let is_apart = self.server != 0 && theirs.server != 0 && self.server != theirs.server;
         ([self.id, self.host].contains(&theirs.id) || is_inside) && !is_apart
@@ -57,13 +57,13 @@ impl Fingerprint {
 }
 
 /// Whether the storage `held` is `storage` itself, or a path inside it.
-pub fn is_within(held: &str, storage: &str) -> bool {
+pub(crate) fn is_within(held: &str, storage: &str) -> bool {
     let mut held = held.split('/').filter(|part| !part.is_empty());
     storage.split('/').filter(|part| !part.is_empty()).all(|part| held.next() == Some(part))
 }
 
 /// What sets apart storage that has the same id, such as one path on two machines.
-pub fn server(spec: &PersistentVolumeSpec) -> String {
+pub(crate) fn server(spec: &PersistentVolumeSpec) -> String {
     let is_local = spec.host_path.is_some() || spec.local.is_some();
     let parts = (
         spec.node_affinity.as_ref().filter(|_| is_local),

@@ -7,11 +7,11 @@ use std::fmt;
 
 /// Leave to destroy storage. Only [`Evidence::judge`] makes one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pass(Ground);
+pub(crate) struct Pass(Ground);
 
 /// A reason for which storage may be destroyed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ground {
+pub(crate) enum Ground {
     Released,
     NeverUsable,
     NeverPublished,
@@ -20,7 +20,7 @@ pub enum Ground {
 
 /// Something that a ground needs to be shown. It displays as the doubt that remains without it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Condition {
+pub(crate) enum Condition {
     /// No other PV names the storage.
     Unshared,
     Unattached,
@@ -45,11 +45,11 @@ pub enum Condition {
 }
 
 impl Ground {
-    pub const ALL: [Self; 4] =
+    pub(crate) const ALL: [Self; 4] =
         [Self::Released, Self::NeverUsable, Self::NeverPublished, Self::Unwanted];
 
     /// In the order in which a lack is reported.
-    pub fn conditions(self) -> &'static [Condition] {
+    pub(crate) fn conditions(self) -> &'static [Condition] {
         use Condition::*;
         match self {
             Self::Released => &[Released, PolicyDeletes, Unshared, Unattached],
@@ -69,14 +69,14 @@ thread_local! {
 /// The conditions that have been shown for one piece of storage.
 #[derive(Clone, Copy, Debug, Default)]
 #[must_use]
-pub struct Evidence(u16);
+pub(crate) struct Evidence(u16);
 
 impl Evidence {
-    pub fn with(self, condition: Condition, is_shown: bool) -> Self {
+    pub(crate) fn with(self, condition: Condition, is_shown: bool) -> Self {
         Self(self.0 | u16::from(is_shown) << condition as u16)
     }
 
-    pub fn shows(self, condition: Condition) -> bool {
+    pub(crate) fn shows(self, condition: Condition) -> bool {
         #[cfg(test)]
         if WAIVED.get() == Some(condition) {
             return true;
@@ -85,7 +85,7 @@ impl Evidence {
     }
 
     /// A pass on any ground, or else the first thing that the `likeliest` one lacks.
-    pub fn judge(self, likeliest: Ground) -> Result<Pass, Condition> {
+    pub(crate) fn judge(self, likeliest: Ground) -> Result<Pass, Condition> {
         let lack = |ground: Ground| {
             ground.conditions().iter().copied().find(|condition| !self.shows(*condition))
         };
@@ -95,7 +95,7 @@ impl Evidence {
 }
 
 impl Pass {
-    pub fn ground(self) -> Ground {
+    pub(crate) fn ground(self) -> Ground {
         self.0
     }
 }

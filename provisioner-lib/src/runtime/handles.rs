@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{Capabilities, Options, cluster::Cluster, queue::Locks};
 
-pub struct Runtime {
+pub(crate) struct Runtime {
     pub identity: Identity,
     pub options: Options,
     pub capabilities: Capabilities,

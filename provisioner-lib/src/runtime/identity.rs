@@ -10,7 +10,7 @@ use k8s_openapi::{
 use crate::{Class, cluster::annotation, keys};
 
 #[derive(Default)]
-pub struct Identity {
+pub(crate) struct Identity {
     pub name: String,
     pub additional_names: Vec<String>,
     pub csi_driver: Option<String>,
@@ -21,40 +21,40 @@ pub struct Identity {
 
 impl Identity {
     /// Whether classes and PVs with this provisioner are ours.
-    pub fn answers_to(&self, name: &str) -> bool {
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
         self.name == name || self.additional_names.iter().any(|other| other == name)
     }
 
     /// The name that CSI objects know the backend by.
-    pub fn driver(&self) -> &str {
+    pub(crate) fn driver(&self) -> &str {
         self.csi_driver.as_deref().unwrap_or(&self.name)
     }
 
     /// Whether the backend can work on a volume or snapshot of this driver or provisioner.
-    pub fn drives(&self, owner: &str) -> bool {
+    pub(crate) fn drives(&self, owner: &str) -> bool {
         self.csi_driver.as_ref().map_or_else(|| self.answers_to(owner), |driver| driver == owner)
     }
 
-    pub fn own_class(&self, class: StorageClass) -> Option<Arc<Class>> {
+    pub(crate) fn own_class(&self, class: StorageClass) -> Option<Arc<Class>> {
         self.answers_to(&class.provisioner).then(|| Arc::new(class.into()))
     }
 
     /// Whether our backend wrote the PV's source. A copy made by hand may keep the annotation, but
     /// is not named after its claim.
-    pub fn wrote(&self, pv: &ObjectMeta, spec: &PersistentVolumeSpec) -> bool {
+    pub(crate) fn wrote(&self, pv: &ObjectMeta, spec: &PersistentVolumeSpec) -> bool {
         let claim = spec.claim_ref.as_ref().and_then(|claim| claim.uid.as_deref());
         annotation(pv, keys::PROVISIONED_BY).is_some_and(|name| self.answers_to(name))
             && claim.is_some_and(|uid| pv.name == Some(keys::volume_name(uid)))
     }
 
     /// The storage that a PV mounts by a host name, which need not be that of its handle.
-    pub fn hosted_storage<'a>(&self, spec: &'a PersistentVolumeSpec) -> Option<&'a str> {
+    pub(crate) fn hosted_storage<'a>(&self, spec: &'a PersistentVolumeSpec) -> Option<&'a str> {
         let attributes = spec.csi.as_ref()?.volume_attributes.as_ref()?;
         attributes.get(self.host_attribute.as_ref()?)?.split('.').next()
     }
 
     /// Whether the PV is ours to reclaim.
-    pub fn owns_volume(&self, pv: &ObjectMeta, spec: &PersistentVolumeSpec) -> bool {
+    pub(crate) fn owns_volume(&self, pv: &ObjectMeta, spec: &PersistentVolumeSpec) -> bool {
         let migrated_to = annotation(pv, keys::MIGRATED_TO);
         let owners = match (annotation(pv, keys::PROVISIONED_BY), &spec.csi) {
             (Some(provisioner), _) => [Some(provisioner), migrated_to],
@@ -66,7 +66,11 @@ impl Identity {
 
     /// Whether the backend can change the PV's storage. `None` for a static in-tree PV, which
     /// nothing but its claim routes to a CSI driver.
-    pub fn drives_volume(&self, pv: &ObjectMeta, spec: &PersistentVolumeSpec) -> Option<bool> {
+    pub(crate) fn drives_volume(
+        &self,
+        pv: &ObjectMeta,
+        spec: &PersistentVolumeSpec,
+    ) -> Option<bool> {
         match (&spec.csi, annotation(pv, keys::PROVISIONED_BY)) {
             (Some(csi), provisioner) if self.csi_driver.is_some() || provisioner.is_none() => {
                 Some(self.drives(&csi.driver))

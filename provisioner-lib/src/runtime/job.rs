@@ -27,7 +27,7 @@ use crate::{
 /// Time enough for a step to reach the line that it will stand in.
 const OPENING: Duration = Duration::from_secs(1);
 
-pub struct Job {
+pub(crate) struct Job {
     pub terms: Terms,
     /// Notified each time the job is woken while it runs.
     pub woken: Arc<Notify>,
@@ -40,39 +40,39 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn subject(&self) -> Subject {
+    pub(crate) fn subject(&self) -> Subject {
         self.about.lock().0.clone()
     }
 
     /// Says what the job is about from here on.
-    pub fn turn_to(&self, subject: Subject, operation: &'static Operation) {
+    pub(crate) fn turn_to(&self, subject: Subject, operation: &'static Operation) {
         self.progress.lock().about = Some((subject.clone(), operation));
         *self.about.lock() = (subject, operation);
     }
 
     /// Has a change wake the job. Call it before reading the thing, so that no change can fall in
     /// between.
-    pub fn depend_on(&self, dependency: Dependency) {
+    pub(crate) fn depend_on(&self, dependency: Dependency) {
         self.progress.lock().dependencies.push(dependency);
     }
 
     /// Undoes [`depend_on`](Self::depend_on).
-    pub fn ignore(&self, dependency: &Dependency) {
+    pub(crate) fn ignore(&self, dependency: &Dependency) {
         self.progress.lock().dependencies.retain(|other| other != dependency);
     }
 
     /// Gives up the job's place and its volume, for a last wait that need hold up no one else.
-    pub fn step_aside(&self) {
+    pub(crate) fn step_aside(&self) {
         drop(self.hold.lock().take());
     }
 
-    pub fn announce(&self, severity: Severity, reason: &str, message: &str) {
+    pub(crate) fn announce(&self, severity: Severity, reason: &str, message: &str) {
         self.runtime.reporter.announce(&self.subject(), severity, reason, message);
     }
 
     /// Takes a step with an event at its start. If the step has to stand in line, that same event
     /// says so, and a burst costs no second one for each object.
-    pub async fn announcing<T>(
+    pub(crate) async fn announcing<T>(
         &self,
         reason: &str,
         mut message: String,
@@ -95,12 +95,12 @@ impl Job {
     }
 
     /// Reports a failure, and says when to try again.
-    pub fn report(&self, failure: &Failure) -> Next {
+    pub(crate) fn report(&self, failure: &Failure) -> Next {
         let operation = self.about.lock().1;
         self.report_as(operation, failure)
     }
 
-    pub fn report_as(&self, operation: &'static Operation, failure: &Failure) -> Next {
+    pub(crate) fn report_as(&self, operation: &'static Operation, failure: &Failure) -> Next {
         let (reason, text) = (failure.reason, &failure.message);
         let handling = match reason {
             Reason::Reschedule if !operation.can_reschedule => Reason::Backend.handling(),
@@ -138,7 +138,7 @@ impl Job {
     }
 
     /// For a backend call that needs nothing but the role's Lease to go on.
-    pub fn callbacks(&self) -> JobCallbacks {
+    pub(crate) fn callbacks(&self) -> JobCallbacks {
         JobCallbacks {
             runtime: self.runtime.clone(),
             terms: self.terms.clone(),
@@ -147,7 +147,7 @@ impl Job {
     }
 }
 
-pub struct JobCallbacks {
+pub(crate) struct JobCallbacks {
     runtime: Arc<Runtime>,
     terms: Terms,
     subject: Subject,

@@ -9,10 +9,10 @@ use crate::Topology;
 /// A node's labels, packed into one string: a map for each of thousands of nodes would be most of
 /// the process's memory.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Labels(Arc<str>);
+pub(crate) struct Labels(Arc<str>);
 
 impl Labels {
-    pub fn new(labels: &BTreeMap<String, String>) -> Self {
+    pub(crate) fn new(labels: &BTreeMap<String, String>) -> Self {
         Self(
             labels
                 .iter()
@@ -30,24 +30,24 @@ impl Labels {
         self.iter().find_map(|(other, value)| (other == key).then_some(value))
     }
 
-    pub fn to_map(&self) -> BTreeMap<String, String> {
+    pub(crate) fn to_map(&self) -> BTreeMap<String, String> {
         self.iter().map(|(key, value)| (key.into(), value.into())).collect()
     }
 
     /// The node's topology, or the first key that it has no label for.
-    pub fn topology<'a>(&self, keys: &'a [String]) -> Result<Topology, &'a str> {
+    pub(crate) fn topology<'a>(&self, keys: &'a [String]) -> Result<Topology, &'a str> {
         keys.iter()
             .map(|key| Ok((key.clone(), self.get(key).ok_or(key.as_str())?.into())))
             .collect()
     }
 
     /// Whether a volume that is confined to one of these topologies can be used on the node.
-    pub fn reach(&self, topologies: &[Topology]) -> bool {
+    pub(crate) fn reach(&self, topologies: &[Topology]) -> bool {
         let has = |(key, value): (&String, &String)| self.get(key) == Some(value);
         topologies.is_empty() || topologies.iter().any(|topology| topology.iter().all(has))
     }
 
-    pub fn fit(&self, allowed: &[TopologySelectorTerm]) -> bool {
+    pub(crate) fn fit(&self, allowed: &[TopologySelectorTerm]) -> bool {
         let fits = |term: &TopologySelectorTerm| {
             let mut rules = term.match_label_expressions.iter().flatten();
             rules.all(|rule| {
@@ -59,7 +59,7 @@ impl Labels {
 }
 
 /// Every combination of values that the terms allow.
-pub fn expand_topologies(allowed: &[TopologySelectorTerm]) -> Vec<Topology> {
+pub(crate) fn expand_topologies(allowed: &[TopologySelectorTerm]) -> Vec<Topology> {
     let combinations = |term: &TopologySelectorTerm| {
         term.match_label_expressions.iter().flatten().fold(
             vec![Topology::new()],

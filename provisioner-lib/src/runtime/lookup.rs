@@ -24,7 +24,7 @@ use crate::{
 
 impl Runtime {
     /// `None` if there is no such class, and `Some(None)` if it is another provisioner's.
-    pub async fn class(&self, name: &str) -> Result<Option<Option<Arc<Class>>>, ApiError> {
+    pub(crate) async fn class(&self, name: &str) -> Result<Option<Option<Arc<Class>>>, ApiError> {
         match self.stores.classes.get(name) {
             Some(class) => Ok(Some(class)),
             // A class and its claim are often applied together, and their watches race.
@@ -34,7 +34,7 @@ impl Runtime {
         }
     }
 
-    pub async fn attributes_class(&self, name: &str) -> Result<AttributesClass, Failure> {
+    pub(crate) async fn attributes_class(&self, name: &str) -> Result<AttributesClass, Failure> {
         let fault = |reason: Reason, problem: &str| {
             reason.because(format!("the VolumeAttributesClass {name} {problem}"))
         };
@@ -52,7 +52,7 @@ impl Runtime {
 
     /// Reads a secret. Going on without it could address the wrong account, where a
     /// delete would find nothing and pass for a success.
-    pub async fn secret(
+    pub(crate) async fn secret(
         &self,
         reference: Option<&SecretReference>,
     ) -> Result<Option<Secret>, Failure> {
@@ -79,7 +79,7 @@ impl Runtime {
     ///
     /// The secret is the first that the PV names for one of `uses`, or else the provisioner
     /// secret, whose credentials are known to reach the storage.
-    pub async fn load_volume(
+    pub(crate) async fn load_volume(
         &self,
         pv: PersistentVolume,
         uses: &[SecretUse],
@@ -106,7 +106,7 @@ impl Runtime {
     }
 }
 
-pub fn class_name(pv: &PersistentVolume) -> &str {
+pub(crate) fn class_name(pv: &PersistentVolume) -> &str {
     volume_class(&pv.metadata, pv.spec.as_ref())
 }
 

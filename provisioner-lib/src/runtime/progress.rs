@@ -24,7 +24,7 @@ const MAX_TEXT_BYTES: usize = 512;
 
 /// Something whose change is worth an early retry.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Dependency {
+pub(crate) enum Dependency {
     Class(String),
     Node(String),
     AnyNode,
@@ -34,7 +34,7 @@ pub enum Dependency {
 
 /// What a run left its job waiting for.
 #[derive(Clone)]
-pub struct Pause {
+pub(crate) struct Pause {
     pub operation: &'static Operation,
     pub text: String,
     pub since: Instant,
@@ -42,7 +42,7 @@ pub struct Pause {
     pub is_silent: bool,
 }
 
-pub struct Progress {
+pub(crate) struct Progress {
     pub began: Instant,
     pub about: Option<(Subject, &'static Operation)>,
     pub attempts: u32,
@@ -80,13 +80,17 @@ impl Default for Progress {
 }
 
 impl Progress {
-    pub fn is_overdue(&self) -> bool {
+    pub(crate) fn is_overdue(&self) -> bool {
         let allowed = FIRST_SILENCE.saturating_mul(2_u32.saturating_pow(self.reminders));
         self.silent_since.elapsed() >= allowed.min(LONGEST_SILENCE)
     }
 
     /// The event that an overdue job is owed, if any. Its latest attempt was `queued` then.
-    pub fn remind(&mut self, standing: &Standing, queued: Instant) -> Option<(Severity, String)> {
+    pub(crate) fn remind(
+        &mut self,
+        standing: &Standing,
+        queued: Instant,
+    ) -> Option<(Severity, String)> {
         let pause = self.pauses.iter().find(|pause| !pause.is_silent);
         let holdup = match (pause, standing) {
             (Some(pause), Standing::Parked(_)) => pause.holdup(),
@@ -115,11 +119,16 @@ impl Progress {
     }
 
     /// Notes that an event has given the job's place in line.
-    pub fn told_of_line(&mut self) {
+    pub(crate) fn told_of_line(&mut self) {
         (self.has_told_of_line, self.was_paced) = (true, true);
     }
 
-    pub fn status(&self, role: Role, standing: &Standing, queued: Instant) -> Option<JobStatus> {
+    pub(crate) fn status(
+        &self,
+        role: Role,
+        standing: &Standing,
+        queued: Instant,
+    ) -> Option<JobStatus> {
         let (subject, operation) = self.about.as_ref()?;
         let clipped = |text: &str| text::truncate(text, MAX_TEXT_BYTES).to_owned();
         Some(JobStatus {

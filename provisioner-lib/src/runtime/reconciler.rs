@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// One kind of job. Each has its own queue, so that one kind cannot starve another.
-pub trait Reconciler: Send + Sync + 'static {
+pub(crate) trait Reconciler: Send + Sync + 'static {
     type Key: Key;
     /// Kept between the runs of one job, until it is done.
     type State: Default + Send + 'static;
@@ -32,7 +32,7 @@ pub trait Reconciler: Send + Sync + 'static {
     ) -> impl Future<Output = Result<Next, Failure>> + Send;
 }
 
-pub struct Work {
+pub(crate) struct Work {
     pub subject: Subject,
     pub operation: &'static Operation,
     /// The StorageClass whose line it stands in.
@@ -46,18 +46,18 @@ pub(super) trait Wake<K>: Send + Sync {
 }
 
 /// Wakes a reconciler's jobs, in whichever term is current. A standby gathers no work.
-pub struct Inbox<K>(Arc<Mutex<Option<Weak<dyn Wake<K>>>>>);
+pub(crate) struct Inbox<K>(Arc<Mutex<Option<Weak<dyn Wake<K>>>>>);
 
 impl<K> Inbox<K> {
-    pub fn wake(&self, key: &K) {
+    pub(crate) fn wake(&self, key: &K) {
         self.worker().inspect(|worker| worker.wake(key, None));
     }
 
-    pub fn wake_if_dependent(&self, key: &K, dependency: &Dependency) {
+    pub(crate) fn wake_if_dependent(&self, key: &K, dependency: &Dependency) {
         self.worker().inspect(|worker| worker.wake(key, Some(dependency)));
     }
 
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.worker().is_some()
     }
 

@@ -7,7 +7,7 @@ use crate::{
 
 /// A kind of work, as events, metrics and the status name it.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Operation {
+pub(crate) struct Operation {
     pub name: &'static str,
     /// The reason of its events for a failure, and for a wait.
     pub failed: &'static str,
@@ -17,19 +17,29 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub const fn new(name: &'static str, failed: &'static str, waiting: &'static str) -> Self {
+    pub(crate) const fn new(
+        name: &'static str,
+        failed: &'static str,
+        waiting: &'static str,
+    ) -> Self {
         Self { name, failed, waiting, can_reschedule: false }
     }
 }
 
-pub struct Reporter {
+pub(crate) struct Reporter {
     pub events: Events,
     pub metrics: Metrics,
 }
 
 impl Reporter {
     /// An event, and the same in the log.
-    pub fn announce(&self, subject: &Subject, severity: Severity, reason: &str, message: &str) {
+    pub(crate) fn announce(
+        &self,
+        subject: &Subject,
+        severity: Severity,
+        reason: &str,
+        message: &str,
+    ) {
         match severity {
             Severity::Normal => tracing::info!(object = %subject, reason, "{message}"),
             Severity::Warning => tracing::warn!(object = %subject, reason, "{message}"),

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// What a role's `install` is handed.
-pub struct RoleBuilder<'a> {
+pub(crate) struct RoleBuilder<'a> {
     pub runtime: &'a Arc<Runtime>,
     pub journal: &'a Location,
     watches: &'a mut Watches,
@@ -25,7 +25,7 @@ pub struct RoleBuilder<'a> {
 }
 
 /// What it has asked for.
-pub struct Installed {
+pub(crate) struct Installed {
     pub lease_name: String,
     /// Whether its Lease records where the journal is.
     pub keeps_journal: bool,
@@ -37,7 +37,11 @@ pub struct Installed {
 }
 
 impl<'a> RoleBuilder<'a> {
-    pub fn new(runtime: &'a Arc<Runtime>, journal: &'a Location, watches: &'a mut Watches) -> Self {
+    pub(crate) fn new(
+        runtime: &'a Arc<Runtime>,
+        journal: &'a Location,
+        watches: &'a mut Watches,
+    ) -> Self {
         let role = Installed {
             lease_name: String::new(),
             keeps_journal: false,
@@ -52,34 +56,34 @@ impl<'a> RoleBuilder<'a> {
         Self { runtime, journal, watches, role }
     }
 
-    pub fn lease(&mut self, name: String) {
+    pub(crate) fn lease(&mut self, name: String) {
         self.role.lease_name = name;
     }
 
-    pub fn keep_journal(&mut self) {
+    pub(crate) fn keep_journal(&mut self) {
         self.role.keeps_journal = true;
     }
 
     /// Covers what every volume needs. Secrets, snapshots and attribute classes are needed only by
     /// the claims that use them, and those get the refusal as an event.
-    pub fn need(&mut self, permissions: impl Iterator<Item = Permission>) {
+    pub(crate) fn need(&mut self, permissions: impl Iterator<Item = Permission>) {
         self.role.permissions.extend(permissions);
     }
 
     /// For a shared store other than those of classes and PVs, which every role reads.
-    pub fn read<T>(&mut self, store: &Store<T>) {
+    pub(crate) fn read<T>(&mut self, store: &Store<T>) {
         self.role.stores.push(store.loaded.clone());
     }
 
     /// CSINodes are watched only if some role asks.
-    pub fn read_csi_nodes(&mut self) {
+    pub(crate) fn read_csi_nodes(&mut self) {
         self.need(Permission::on::<CSINode>(&["list", "watch"]));
         self.read(&self.runtime.stores.csi_nodes);
         self.watches.mirror_csi_nodes(self.runtime);
     }
 
     /// A store of the role's own summaries of one kind of object.
-    pub fn mirror<K: Resource, T: Clone + PartialEq + Send + 'static>(
+    pub(crate) fn mirror<K: Resource, T: Clone + PartialEq + Send + 'static>(
         &mut self,
         feed: impl FnOnce(&mut Watches) -> &mut Feed<K>,
         key: impl Fn(&K) -> String + Send + Sync + 'static,
@@ -92,12 +96,12 @@ impl<'a> RoleBuilder<'a> {
     }
 
     /// Runs at each scrape of the metrics, on a standby too.
-    pub fn gauges(&mut self, read: impl Fn(&Readings) + Send + Sync + 'static) {
+    pub(crate) fn gauges(&mut self, read: impl Fn(&Readings) + Send + Sync + 'static) {
         self.role.readers.push(Box::new(read));
     }
 
     /// Ends the installation with what the role does when a term of its own begins.
-    pub fn each_term(self, start: impl Fn(&mut Tasks) + Send + Sync + 'static) -> Installed {
+    pub(crate) fn each_term(self, start: impl Fn(&mut Tasks) + Send + Sync + 'static) -> Installed {
         Installed { start: Box::new(start), ..self.role }
     }
 }

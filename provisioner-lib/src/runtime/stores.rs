@@ -26,13 +26,13 @@ use crate::{
 
 /// What our CSI driver has registered on a node.
 #[derive(Debug, PartialEq)]
-pub struct Registration {
+pub(crate) struct Registration {
     pub node_id: String,
     pub topology_keys: Vec<String>,
 }
 
 impl Registration {
-    pub fn of(driver: &str, node: &CSINodeSpec) -> Option<Self> {
+    pub(crate) fn of(driver: &str, node: &CSINodeSpec) -> Option<Self> {
         let entry = node.drivers.iter().find(|entry| entry.name == driver)?.clone();
         Some(Self {
             node_id: entry.node_id,
@@ -42,7 +42,7 @@ impl Registration {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct KnownVolume {
+pub(crate) struct KnownVolume {
     class: Arc<String>,
     /// `None` if it cannot name storage of ours.
     pub storage: Option<Fingerprint>,
@@ -52,7 +52,7 @@ pub struct KnownVolume {
 }
 
 #[derive(Default)]
-pub struct Stores {
+pub(crate) struct Stores {
     /// `None` for a class of another provisioner.
     pub classes: Arc<Store<Option<Arc<Class>>>>,
     pub volumes: Arc<Store<KnownVolume>>,
@@ -65,19 +65,19 @@ pub struct Stores {
 }
 
 impl Stores {
-    pub fn is_attached(&self, volume: &str) -> bool {
+    pub(crate) fn is_attached(&self, volume: &str) -> bool {
         !self.attachments.with_prefix(&format!("{volume}/")).is_empty()
     }
 
     /// Whether it is attached as a pod's inline volume, or for any PV, even one that has gone.
-    pub fn is_storage_attached(&self, id: &str) -> bool {
+    pub(crate) fn is_storage_attached(&self, id: &str) -> bool {
         let hash = Some(text::hash(id));
         self.is_attached(&inline_volume(id))
             || !self.attachments.select(|_, storage| (*storage == hash).then_some(())).is_empty()
     }
 
     /// The line that a PV's jobs stand in.
-    pub fn class_of(&self, volume: &str) -> Arc<str> {
+    pub(crate) fn class_of(&self, volume: &str) -> Arc<str> {
         self.volumes.get(volume).map(|volume| volume.class.as_str().into()).unwrap_or_default()
     }
 
@@ -140,7 +140,7 @@ pub(super) fn recorded_storage(attachment: &ObjectMeta) -> Option<u64> {
 }
 
 /// Begins with the volume, so that a store holds each volume's attachments together.
-pub fn attachment_key(attachment: &ObjectMeta, spec: &VolumeAttachmentSpec) -> String {
+pub(crate) fn attachment_key(attachment: &ObjectMeta, spec: &VolumeAttachmentSpec) -> String {
     let inline = || {
         inline_volume(
             spec.source.inline_volume_spec.as_ref().and_then(storage_id).unwrap_or_default(),
@@ -151,7 +151,7 @@ pub fn attachment_key(attachment: &ObjectMeta, spec: &VolumeAttachmentSpec) -> S
 }
 
 /// The volume and the attachment's name in an [`attachment_key`].
-pub fn attached_volume(key: &str) -> (&str, &str) {
+pub(crate) fn attached_volume(key: &str) -> (&str, &str) {
     key.rsplit_once('/').unwrap_or((key, ""))
 }
 

@@ -17,7 +17,7 @@ use crate::Role;
 pub struct TaskDied(pub &'static str);
 
 /// Dropping it stops them all.
-pub struct Tasks {
+pub(crate) struct Tasks {
     pub terms: Terms,
     role: Role,
     runtime: Arc<Runtime>,
@@ -27,12 +27,17 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn new(role: Role, runtime: Arc<Runtime>, terms: Terms, stop: CancellationToken) -> Self {
+    pub(crate) fn new(
+        role: Role,
+        runtime: Arc<Runtime>,
+        terms: Terms,
+        stop: CancellationToken,
+    ) -> Self {
         Self { terms, role, runtime, stop, workers: JoinSet::new(), chores: JoinSet::new() }
     }
 
     /// Runs the jobs of the reconciler's backlog, and those that `inbox` wakes.
-    pub fn reconcile<R: Reconciler>(&mut self, inbox: &Inbox<R::Key>, reconciler: R) {
+    pub(crate) fn reconcile<R: Reconciler>(&mut self, inbox: &Inbox<R::Key>, reconciler: R) {
         let worker = Worker::new(reconciler, self.role, self.runtime.clone(), self.terms.clone());
         inbox.open(Arc::<Worker<R>>::downgrade(&worker));
         self.runtime.workers.add(Arc::<Worker<R>>::downgrade(&worker));
@@ -40,12 +45,12 @@ impl Tasks {
     }
 
     /// Runs something beside the jobs, until the last of them has ended.
-    pub fn chore(&mut self, chore: impl Future<Output = ()> + Send + 'static) {
+    pub(crate) fn chore(&mut self, chore: impl Future<Output = ()> + Send + 'static) {
         self.chores.spawn(self.terms.confine(chore));
     }
 
     /// Returns once `stop` has fired and running jobs have had their time.
-    pub async fn finished(mut self) -> Result<(), TaskDied> {
+    pub(crate) async fn finished(mut self) -> Result<(), TaskDied> {
         loop {
             tokio::select! {
                 Some(chore) = self.chores.join_next() => chore.map_err(|_| TaskDied("a task of the leader"))?,

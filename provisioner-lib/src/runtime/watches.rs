@@ -24,15 +24,15 @@ use super::{
 };
 use crate::cluster::{Before, Cluster, Lean, Loaded, Object, Store};
 
-pub type LeanClaim =
+pub(crate) type LeanClaim =
     Lean<PersistentVolumeClaim, PersistentVolumeClaimSpec, PersistentVolumeClaimStatus>;
-pub type LeanVolume = Lean<PersistentVolume, Box<PersistentVolumeSpec>, VolumeStatus>;
-pub type LeanAttachment =
+pub(crate) type LeanVolume = Lean<PersistentVolume, Box<PersistentVolumeSpec>, VolumeStatus>;
+pub(crate) type LeanAttachment =
     Lean<VolumeAttachment, VolumeAttachmentSpec, Option<VolumeAttachmentStatus>>;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct VolumeStatus {
+pub(crate) struct VolumeStatus {
     pub phase: Option<String>,
     pub last_phase_transition_time: Option<String>,
 }
@@ -40,7 +40,7 @@ pub struct VolumeStatus {
 type Subscriber<K> = Box<dyn Fn(&Event<K>) + Send + Sync>;
 
 /// A kind that nobody subscribes to is not watched.
-pub struct Feed<K>(Vec<(Loaded, Subscriber<K>)>);
+pub(crate) struct Feed<K>(Vec<(Loaded, Subscriber<K>)>);
 
 impl<K: Resource> Feed<K> {
     pub(super) fn mirror<T: Clone + PartialEq + Send + 'static>(
@@ -74,7 +74,7 @@ impl<K: Object + Clone + Debug + Send + 'static> AnyFeed for Feed<K> {
     }
 }
 
-pub struct Watches {
+pub(crate) struct Watches {
     pub claims: Feed<LeanClaim>,
     pub volumes: Feed<LeanVolume>,
     pub attachments: Feed<LeanAttachment>,
@@ -85,7 +85,7 @@ pub struct Watches {
 
 impl Watches {
     /// The shared stores subscribe first, so a role's summary is never ahead of them.
-    pub fn new(runtime: &Arc<Runtime>) -> Self {
+    pub(crate) fn new(runtime: &Arc<Runtime>) -> Self {
         let mut watches = Self {
             claims: Feed(Vec::new()),
             volumes: Feed(Vec::new()),
@@ -141,19 +141,19 @@ impl Watches {
     }
 
     /// Keeps the stores true, on a standby too, so that it can take over at once.
-    pub async fn run(&self, cluster: &Cluster) {
+    pub(crate) async fn run(&self, cluster: &Cluster) {
         let wanted = self.feeds().into_iter().filter(|feed| !feed.stores().is_empty());
         // Unlike a join, this polls only the watch that has news.
         let watches = FuturesUnordered::from_iter(wanted.map(|feed| feed.watch(cluster)));
         watches.collect().await
     }
 
-    pub fn are_loaded(&self) -> bool {
+    pub(crate) fn are_loaded(&self) -> bool {
         self.feeds().iter().flat_map(|feed| feed.stores()).all(Loaded::get)
     }
 
     /// Distrusts every store until its next whole listing.
-    pub fn unload(&self) {
+    pub(crate) fn unload(&self) {
         self.feeds().iter().flat_map(|feed| feed.stores()).for_each(|loaded| loaded.set(false));
     }
 

@@ -39,7 +39,7 @@ struct Record<S> {
     progress: Arc<Mutex<Progress>>,
 }
 
-pub struct Worker<R: Reconciler> {
+pub(crate) struct Worker<R: Reconciler> {
     reconciler: R,
     role: Role,
     runtime: Arc<Runtime>,
@@ -48,7 +48,7 @@ pub struct Worker<R: Reconciler> {
 }
 
 impl<R: Reconciler> Worker<R> {
-    pub fn new(reconciler: R, role: Role, runtime: Arc<Runtime>, terms: Terms) -> Arc<Self> {
+    pub(crate) fn new(reconciler: R, role: Role, runtime: Arc<Runtime>, terms: Terms) -> Arc<Self> {
         let options = &runtime.options;
         let backoff =
             Backoff { start: options.retry_interval_start, max: options.retry_interval_max };
@@ -58,7 +58,7 @@ impl<R: Reconciler> Worker<R> {
     }
 
     /// Returns once `stop` has fired and running jobs have had their time. Dropping it stops them.
-    pub async fn serve(self: Arc<Self>, stop: CancellationToken) -> Result<(), JoinError> {
+    pub(crate) async fn serve(self: Arc<Self>, stop: CancellationToken) -> Result<(), JoinError> {
         let options = &self.runtime.options;
         let sweep_interval = options.retry_interval_max.max(SHORTEST_SWEEP_INTERVAL);
         let [mut reminders, mut sweeps] = [REMINDER_INTERVAL, sweep_interval].map(|period| {

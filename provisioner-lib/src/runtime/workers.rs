@@ -13,7 +13,7 @@ use crate::{
     metrics::status::{JobStatus, MAX_JOBS, Status},
 };
 
-pub trait AnyWorker: Send + Sync {
+pub(crate) trait AnyWorker: Send + Sync {
     /// `None` once its term is over.
     fn role(&self) -> Option<Role>;
     fn wake_dependants(&self, dependency: &Dependency);
@@ -22,20 +22,20 @@ pub trait AnyWorker: Send + Sync {
 }
 
 #[derive(Default)]
-pub struct Workers(Mutex<Vec<Weak<dyn AnyWorker>>>);
+pub(crate) struct Workers(Mutex<Vec<Weak<dyn AnyWorker>>>);
 
 impl Workers {
-    pub fn add(&self, worker: Weak<dyn AnyWorker>) {
+    pub(crate) fn add(&self, worker: Weak<dyn AnyWorker>) {
         let mut workers = self.0.lock();
         workers.retain(|worker| worker.strong_count() > 0);
         workers.push(worker);
     }
 
-    pub fn wake_dependants(&self, dependency: &Dependency) {
+    pub(crate) fn wake_dependants(&self, dependency: &Dependency) {
         self.current().for_each(|(_, worker)| worker.wake_dependants(dependency));
     }
 
-    pub fn status(&self, provisioner: &str) -> Status {
+    pub(crate) fn status(&self, provisioner: &str) -> Status {
         let mut status = Status { provisioner: provisioner.into(), ..Status::default() };
         for (role, worker) in self.current() {
             let (total, jobs) = worker.unfinished();

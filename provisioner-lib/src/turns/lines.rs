@@ -9,26 +9,26 @@ const FRESH_TURNS: u8 = 3;
 
 /// The line that a piece of work stands in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Turn {
+pub(crate) struct Turn {
     pub class: Arc<str>,
     pub is_retry: bool,
 }
 
 /// Within a line, the lowest number goes first.
 #[derive(Clone, Debug)]
-pub struct Ticket {
+pub(crate) struct Ticket {
     pub turn: Turn,
     pub number: u64,
 }
 
-pub struct Line<T> {
+pub(crate) struct Line<T> {
     pub turn: Turn,
     pub waiting: VecDeque<(u64, T)>,
     /// When it last had a turn, or began.
     pub moved: Instant,
 }
 
-pub struct Lines<T> {
+pub(crate) struct Lines<T> {
     /// In the order of their next turns. None is empty.
     lines: VecDeque<Line<T>>,
     fresh_in_a_row: u8,
@@ -41,7 +41,7 @@ impl<T> Default for Lines<T> {
 }
 
 impl<T> Lines<T> {
-    pub fn join(&mut self, Ticket { turn, number }: Ticket, item: T) {
+    pub(crate) fn join(&mut self, Ticket { turn, number }: Ticket, item: T) {
         match self.lines.iter_mut().find(|line| line.turn == turn) {
             Some(Line { waiting, .. }) => {
                 let index = waiting.partition_point(|(other, _)| *other < number);
@@ -55,7 +55,7 @@ impl<T> Lines<T> {
     }
 
     /// Takes the next in turn from the classes that `may_go`.
-    pub fn next(&mut self, may_go: impl Fn(&str) -> bool) -> Option<(Ticket, T)> {
+    pub(crate) fn next(&mut self, may_go: impl Fn(&str) -> bool) -> Option<(Ticket, T)> {
         let [fresh, retry] = [false, true].map(|is_retry| {
             let mut lines = self.lines.iter();
             lines.position(|line| line.turn.is_retry == is_retry && may_go(&line.turn.class))
@@ -72,7 +72,7 @@ impl<T> Lines<T> {
     }
 
     /// Whether the ticket was in its line.
-    pub fn leave(&mut self, ticket: &Ticket) -> bool {
+    pub(crate) fn leave(&mut self, ticket: &Ticket) -> bool {
         let Some((line, index)) = self.locate(ticket) else { return false };
         self.lines[line].waiting.remove(index);
         self.lines.retain(|line| !line.waiting.is_empty());
@@ -80,11 +80,11 @@ impl<T> Lines<T> {
     }
 
     /// The ticket's line, and how many stand ahead of it there.
-    pub fn find(&self, ticket: &Ticket) -> Option<(&Line<T>, usize)> {
+    pub(crate) fn find(&self, ticket: &Ticket) -> Option<(&Line<T>, usize)> {
         self.locate(ticket).map(|(line, index)| (&self.lines[line], index))
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Line<T>> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Line<T>> {
         self.lines.iter()
     }
 

@@ -7,6 +7,6 @@ mod lines;
 mod places;
 mod turnstile;
 
-pub use lines::{Ticket, Turn};
-pub use places::{Places, Position};
-pub use turnstile::Turnstile;
+pub(crate) use lines::{Ticket, Turn};
+pub(crate) use places::{Places, Position};
+pub(crate) use turnstile::Turnstile;

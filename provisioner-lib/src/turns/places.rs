@@ -14,7 +14,7 @@ use super::lines::{Lines, Ticket, Turn};
 /// long counts only against its own class.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub struct Places<T> {
+pub(crate) struct Places<T> {
     limit: usize,
     /// `None` if work counts against all classes for as long as it runs.
     patience: Option<Duration>,
@@ -26,7 +26,7 @@ pub struct Places<T> {
 }
 
 /// Where a ticket stands.
-pub struct Position {
+pub(crate) struct Position {
     /// Counted from 1, over all the lines that it takes turns with.
     pub number: usize,
     pub moved: Instant,
@@ -34,27 +34,27 @@ pub struct Position {
 
 impl<T> Places<T> {
     /// At most `limit` at once for each class, and at most that many in all that have just begun.
-    pub fn per_class(limit: usize) -> Self {
+    pub(crate) fn per_class(limit: usize) -> Self {
         Self { patience: Some(PATIENCE), ..Self::in_all(limit) }
     }
 
-    pub fn in_all(limit: usize) -> Self {
+    pub(crate) fn in_all(limit: usize) -> Self {
         let (lines, running, shared) = Default::default();
         Self { limit, patience: None, lines, tickets: 0, running, shared }
     }
 
-    pub fn ticket(&mut self, turn: Turn) -> Ticket {
+    pub(crate) fn ticket(&mut self, turn: Turn) -> Ticket {
         self.tickets += 1;
         Ticket { turn, number: self.tickets }
     }
 
     /// A ticket that has been used before keeps its place.
-    pub fn join(&mut self, ticket: &Ticket, item: T) {
+    pub(crate) fn join(&mut self, ticket: &Ticket, item: T) {
         self.lines.join(ticket.clone(), item);
     }
 
     /// Gives a place to the next in turn, if there is one to give.
-    pub fn admit(&mut self) -> Option<T> {
+    pub(crate) fn admit(&mut self) -> Option<T> {
         let now = Instant::now();
         while self.next_opening().is_some_and(|opening| opening <= now) {
             self.shared.pop_front();
@@ -71,7 +71,7 @@ impl<T> Places<T> {
     }
 
     /// Gives up the ticket's place, or its spot in line.
-    pub fn leave(&mut self, ticket: &Ticket) {
+    pub(crate) fn leave(&mut self, ticket: &Ticket) {
         if self.lines.leave(ticket) {
             return;
         }
@@ -84,7 +84,7 @@ impl<T> Places<T> {
     }
 
     /// When to call [`admit`](Self::admit) again, although nothing has ended.
-    pub fn next_look(&self) -> Option<Instant> {
+    pub(crate) fn next_look(&self) -> Option<Instant> {
         self.lines.iter().next()?;
         self.next_opening().or(self.patience.map(|patience| Instant::now() + patience))
     }
@@ -94,14 +94,14 @@ impl<T> Places<T> {
         Some(*began + self.patience?)
     }
 
-    pub fn position(&self, ticket: &Ticket) -> Option<Position> {
+    pub(crate) fn position(&self, ticket: &Ticket) -> Option<Position> {
         let (line, ahead) = self.lines.find(ticket)?;
         let peers = self.lines.iter().filter(|other| other.turn.is_retry <= ticket.turn.is_retry);
         let number = peers.map(|other| other.waiting.len().min(ahead + 1)).sum();
         Some(Position { number, moved: line.moved })
     }
 
-    pub fn longest_line(&self) -> Option<Turn> {
+    pub(crate) fn longest_line(&self) -> Option<Turn> {
         self.lines.iter().max_by_key(|line| line.waiting.len()).map(|line| line.turn.clone())
     }
 }

@@ -14,28 +14,28 @@ use super::{
 };
 
 #[derive(Clone)]
-pub struct Turnstile(Arc<Mutex<Places<oneshot::Sender<()>>>>);
+pub(crate) struct Turnstile(Arc<Mutex<Places<oneshot::Sender<()>>>>);
 
 /// A place, or a spot in line for one, until it is dropped.
-pub struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     turnstile: &'a Turnstile,
     ticket: Ticket,
 }
 
 impl Turnstile {
-    pub fn per_class(limit: usize) -> Self {
+    pub(crate) fn per_class(limit: usize) -> Self {
         Self(Arc::new(Mutex::new(Places::per_class(limit))))
     }
 
-    pub fn in_all(limit: usize) -> Self {
+    pub(crate) fn in_all(limit: usize) -> Self {
         Self(Arc::new(Mutex::new(Places::in_all(limit))))
     }
 
-    pub fn ticket(&self, turn: Turn) -> Ticket {
+    pub(crate) fn ticket(&self, turn: Turn) -> Ticket {
         self.0.lock().ticket(turn)
     }
 
-    pub async fn enter(&self, ticket: Ticket) -> Entry<'_> {
+    pub(crate) async fn enter(&self, ticket: Ticket) -> Entry<'_> {
         let (admit, mut admitted) = oneshot::channel();
         self.0.lock().join(&ticket, admit);
         let entry = Entry { turnstile: self, ticket };
@@ -48,12 +48,12 @@ impl Turnstile {
     }
 
     /// Waits behind those who are waiting now.
-    pub async fn give_way(&self) {
+    pub(crate) async fn give_way(&self) {
         let Some(turn) = self.0.lock().longest_line() else { return };
         self.enter(self.ticket(turn)).await;
     }
 
-    pub fn position(&self, ticket: &Ticket) -> Option<Position> {
+    pub(crate) fn position(&self, ticket: &Ticket) -> Option<Position> {
         self.0.lock().position(ticket)
     }
 

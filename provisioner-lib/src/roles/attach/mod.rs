@@ -22,7 +22,7 @@ use crate::{
 use reconcilers::{Attach, Release};
 use summary::{AttachmentSummary, finalizer};
 
-pub fn install(mut role: RoleBuilder<'_>) -> Installed {
+pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
     let runtime = role.runtime.clone();
     let driver = sidecar_lease_name(runtime.identity.driver());
     role.lease(format!("external-attacher-leader-{driver}").to_lowercase());

@@ -38,7 +38,7 @@ impl Machines {
     }
 }
 
-pub struct Moving<'a> {
+pub(crate) struct Moving<'a> {
     pub runtime: &'a Runtime,
     pub attachments: &'a Store<AttachmentSummary>,
     pub job: &'a Job,
@@ -47,7 +47,7 @@ pub struct Moving<'a> {
 }
 
 impl Moving<'_> {
-    pub async fn make(&self, name: &str) -> Result<(), Failure> {
+    pub(crate) async fn make(&self, name: &str) -> Result<(), Failure> {
         let attachment = self.runtime.cluster.get::<VolumeAttachment>(None, name).await?;
         // The name may have passed to an attachment of another PV, which has a job of its own.
         let is_same = |it: &VolumeAttachment| {

@@ -16,14 +16,14 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub struct Attach {
+pub(crate) struct Attach {
     pub runtime: Arc<Runtime>,
     /// Ours, by [`attachment_key`](crate::runtime::attachment_key).
     pub attachments: Arc<Store<AttachmentSummary>>,
 }
 
 impl Attach {
-    pub fn read_into(&self, gauges: &Readings) {
+    pub(crate) fn read_into(&self, gauges: &Readings) {
         for step in [Move::Attach, Move::Detach] {
             let since = self
                 .attachments
@@ -76,7 +76,7 @@ impl Reconciler for Attach {
 }
 
 /// Lets a terminating PV go once no attachment names it.
-pub struct Release {
+pub(crate) struct Release {
     pub runtime: Arc<Runtime>,
     /// The UIDs of the terminating PVs that have the attacher's finalizer.
     pub held: Arc<Store<Option<String>>>,

@@ -30,7 +30,7 @@ const KEPT_ANNOTATIONS: [&str; 6] = [
 
 /// A stored format. Fields may be added, and unknown ones are ignored.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub struct Record {
+pub(crate) struct Record {
     uid: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     annotations: BTreeMap<String, String>,
@@ -38,7 +38,7 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(pv: &PersistentVolume) -> Self {
+    pub(crate) fn new(pv: &PersistentVolume) -> Self {
         let mut annotations = pv.metadata.annotations.clone().unwrap_or_default();
         annotations.retain(|key, _| KEPT_ANNOTATIONS.contains(&key.as_str()));
         let whole = pv.spec.clone().unwrap_or_default();
@@ -59,19 +59,19 @@ impl Record {
     }
 
     /// One that cannot be read counts as none.
-    pub fn on(attachment: &ObjectMeta) -> Option<Self> {
+    pub(crate) fn on(attachment: &ObjectMeta) -> Option<Self> {
         serde_json::from_str(annotation(attachment, keys::ATTACHED_VOLUME)?).ok()
     }
 
-    pub fn to_annotation(&self) -> String {
+    pub(crate) fn to_annotation(&self) -> String {
         json!(self).to_string()
     }
 
-    pub fn is_of(&self, pv: &PersistentVolume) -> bool {
+    pub(crate) fn is_of(&self, pv: &PersistentVolume) -> bool {
         self.uid == pv.metadata.uid
     }
 
-    pub fn into_pv(self, name: &str) -> PersistentVolume {
+    pub(crate) fn into_pv(self, name: &str) -> PersistentVolume {
         let Self { uid, annotations, spec } = self;
         let (name, annotations) = (Some(name.into()), Some(annotations));
         let metadata = ObjectMeta { name, uid, annotations, ..Default::default() };
@@ -80,7 +80,7 @@ impl Record {
 }
 
 /// Whether the PV names the storage that an attach has been tried with.
-pub fn is_for_storage_of(attachment: &VolumeAttachment, pv: &PersistentVolume) -> bool {
+pub(crate) fn is_for_storage_of(attachment: &VolumeAttachment, pv: &PersistentVolume) -> bool {
     let VolumeAttachment { metadata, spec, .. } = attachment;
     let id = pv.spec.as_ref().and_then(storage_id);
     if let Some(record) = Record::on(metadata) {

@@ -20,7 +20,7 @@ const DETACH: &Operation = &Operation::new("detach", "VolumeDetachFailed", "Volu
 
 /// In the order in which they are done: a volume that is moving must leave first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Move {
+pub(crate) enum Move {
     Detach,
     Attach,
     /// Another attacher has made the attachment, and left no record of its PV.
@@ -28,7 +28,7 @@ pub enum Move {
 }
 
 impl Move {
-    pub fn of(
+    pub(crate) fn of(
         finalizer: &str,
         metadata: &ObjectMeta,
         spec: &VolumeAttachmentSpec,
@@ -45,14 +45,14 @@ impl Move {
         }
     }
 
-    pub fn operation(self) -> &'static Operation {
+    pub(crate) fn operation(self) -> &'static Operation {
         if self == Self::Detach { DETACH } else { ATTACH }
     }
 }
 
 /// Our writes during an attach leave this as it is, so they cut no backoff short.
 #[derive(Clone, Debug, PartialEq)]
-pub struct AttachmentSummary {
+pub(crate) struct AttachmentSummary {
     step: Option<Move>,
     /// Where it says that the volume is attached.
     attached_to: Option<Box<Attachment>>,
@@ -64,7 +64,7 @@ pub struct AttachmentSummary {
 
 impl AttachmentSummary {
     /// `None` if the attachment is not ours to serve.
-    pub fn new(
+    pub(crate) fn new(
         Runtime { identity, .. }: &Runtime,
         Lean { metadata, spec, status, .. }: &LeanAttachment,
         Before { old, is_news }: Before<'_, Self>,
@@ -91,7 +91,7 @@ impl AttachmentSummary {
     }
 
     /// What is to be done. A volume must move if its node has become another machine.
-    pub fn step(&self, stores: &Stores) -> Option<Move> {
+    pub(crate) fn step(&self, stores: &Stores) -> Option<Move> {
         let is_replaced = |to: &Attachment| {
             stores.csi_nodes.get(&to.node_name).is_some_and(|now| now.node_id != to.node_id)
         };
@@ -99,12 +99,12 @@ impl AttachmentSummary {
         self.step.into_iter().chain(must_move.then_some(Move::Attach)).min()
     }
 
-    pub fn is_on(&self, node: &str) -> bool {
+    pub(crate) fn is_on(&self, node: &str) -> bool {
         self.attached_to.as_ref().is_some_and(|to| to.node_name == node)
     }
 
     /// Whether it needs the volume to stay on this machine, under another node's name.
-    pub fn keeps(&self, machine: &Attachment, stores: &Stores) -> bool {
+    pub(crate) fn keeps(&self, machine: &Attachment, stores: &Stores) -> bool {
         let is_same =
             |to: &Attachment| to.node_id == machine.node_id && to.node_name != machine.node_name;
         self.attached_to.as_deref().is_some_and(is_same)
@@ -112,6 +112,6 @@ impl AttachmentSummary {
     }
 }
 
-pub fn finalizer(identity: &Identity) -> String {
+pub(crate) fn finalizer(identity: &Identity) -> String {
     format!("external-attacher/{}", sidecar_lease_name(identity.driver()))
 }

@@ -18,14 +18,14 @@ use crate::{
 
 /// An unbound claim's call for a volume from us.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Demand {
+pub(crate) struct Demand {
     pub class: String,
     pub node: Option<String>,
     pub is_populated: bool,
 }
 
 impl Demand {
-    pub fn of(
+    pub(crate) fn of(
         identity: &Identity,
         claim: &ObjectMeta,
         spec: &PersistentVolumeClaimSpec,
@@ -46,7 +46,7 @@ impl Demand {
     }
 
     /// Whether the volume that was requested earlier would still do.
-    pub fn is_met_by(&self, request: &Intent) -> bool {
+    pub(crate) fn is_met_by(&self, request: &Intent) -> bool {
         self.class == request.class.name
             && self.node.as_ref() == request.node.as_ref().map(|node| &node.name)
     }
@@ -57,7 +57,7 @@ fn is_waiting(claim: &ObjectMeta, spec: &PersistentVolumeClaimSpec) -> bool {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct ClaimSummary {
+pub(crate) struct ClaimSummary {
     pub namespace: String,
     pub name: String,
     pub uid: String,
@@ -73,7 +73,7 @@ pub struct ClaimSummary {
 
 impl ClaimSummary {
     /// `None` for a claim that is of no concern.
-    pub fn new(
+    pub(crate) fn new(
         Runtime { identity, capabilities: able, .. }: &Runtime,
         Lean { metadata: claim, spec, .. }: &LeanClaim,
         Before { old, is_news }: Before<'_, Arc<Self>>,
@@ -107,17 +107,17 @@ impl ClaimSummary {
     }
 
     /// When it was handed off, if it waits for us to make the PV `volume`.
-    pub fn pending_since(&self, volume: &str, stores: &Stores) -> Option<Timestamp> {
+    pub(crate) fn pending_since(&self, volume: &str, stores: &Stores) -> Option<Timestamp> {
         let demand = self.demand.as_ref().filter(|demand| !demand.is_populated)?;
         let is_anothers = stores.classes.get(&demand.class) == Some(None);
         (!is_anothers && stores.volumes.get(volume).is_none()).then_some(self.handed_off)
     }
 
-    pub fn differs_only_in_metadata(&self, other: &Self) -> bool {
+    pub(crate) fn differs_only_in_metadata(&self, other: &Self) -> bool {
         *other == Self { metadata_hash: other.metadata_hash, ..self.clone() }
     }
 
-    pub fn subject(&self) -> Subject {
+    pub(crate) fn subject(&self) -> Subject {
         Subject::claim(&self.namespace, &self.name, &self.uid)
     }
 }

@@ -22,20 +22,20 @@ use crate::{
 
 /// Both by the name of the PV, or of the PV to be.
 #[derive(Clone)]
-pub struct Summaries {
+pub(crate) struct Summaries {
     pub claims: Arc<Store<Arc<ClaimSummary>>>,
     pub volumes: Arc<Store<PendingVolume>>,
 }
 
 #[derive(Clone, Default)]
-pub struct Inboxes {
+pub(crate) struct Inboxes {
     pub create: Inbox<Arc<str>>,
     pub reclaim: Inbox<Arc<str>>,
     pub refresh: Inbox<Arc<str>>,
     pub release: Inbox<Source>,
 }
 
-pub struct Handles {
+pub(crate) struct Handles {
     pub runtime: Arc<Runtime>,
     pub terms: Terms,
     pub summaries: Summaries,
@@ -49,7 +49,7 @@ pub struct Handles {
 
 impl Handles {
     /// For an entry that someone else wrote or removed.
-    pub fn entry_changed(&self, volume: &str) {
+    pub(crate) fn entry_changed(&self, volume: &str) {
         self.inboxes.create.wake(&volume.into());
         self.inboxes.reclaim.wake(&volume.into());
         if self.journal.tenures(volume).is_empty() {
@@ -58,19 +58,19 @@ impl Handles {
     }
 
     /// Outlasts the term. A successor's lag covers every call but one that a long freeze delayed.
-    pub async fn hand_back_if_frozen(self: Arc<Self>) {
+    pub(crate) async fn hand_back_if_frozen(self: Arc<Self>) {
         if self.terms.own.final_stall().await >= self.runtime.options.leader_election_lease_duration
         {
             self.journal.hand_back().await;
         }
     }
 
-    pub fn protected_claims(&self) -> Vec<Source> {
+    pub(crate) fn protected_claims(&self) -> Vec<Source> {
         self.summaries.claims.select(|_, claim| claim.protected_as.clone())
     }
 
     /// Leaves storage that no open entry covers to an operator, unless it is on record already.
-    pub async fn put_on_record(
+    pub(crate) async fn put_on_record(
         &self,
         subject: &Subject,
         volume: &str,
@@ -98,7 +98,7 @@ impl Handles {
         Ok(())
     }
 
-    pub fn announce_unresolved(
+    pub(crate) fn announce_unresolved(
         &self,
         subject: &Subject,
         volume: &str,

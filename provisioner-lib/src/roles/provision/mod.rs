@@ -30,7 +30,7 @@ use handles::{Handles, Inboxes, Summaries};
 use pv_references::PvReferences;
 use volume::PendingVolume;
 
-pub fn install(mut role: RoleBuilder<'_>) -> Installed {
+pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
     let (runtime, location) = (role.runtime.clone(), role.journal.clone());
     let Runtime { identity, options, stores, .. } = &*runtime;
     role.lease(options.leader_election_lease_name.clone().unwrap_or_else(|| {

@@ -22,22 +22,22 @@ enum Question {
 
 /// Answers from live listings of every PV. Questions are rare, but come in bursts after a crash,
 /// so those asked together share a listing.
-pub struct PvReferences(Batcher<(), Question, Arc<HashSet<Question>>, ApiError>);
+pub(crate) struct PvReferences(Batcher<(), Question, Arc<HashSet<Question>>, ApiError>);
 
 impl PvReferences {
-    pub fn new(runtime: Arc<Runtime>) -> Self {
+    pub(crate) fn new(runtime: Arc<Runtime>) -> Self {
         Self(Batcher::new(BatcherOptions::new(1000), move |(), questions| {
             let runtime = runtime.clone();
             async move { Ok(Arc::new(affirmed(&runtime, questions).await?)) }
         }))
     }
 
-    pub async fn hold(&self, storage: &str) -> bool {
+    pub(crate) async fn hold(&self, storage: &str) -> bool {
         self.ask(Question::Holds(storage.into())).await
     }
 
     /// Whether some PV's storage is named after this volume, as most backends name theirs.
-    pub async fn mention(&self, volume: &str) -> bool {
+    pub(crate) async fn mention(&self, volume: &str) -> bool {
         self.ask(Question::Mentions(volume.into())).await
     }
 

@@ -17,7 +17,7 @@ use crate::{
 const REFRESH: &Operation =
     &Operation::new("refresh", "VolumeRefreshFailed", "VolumeRefreshWaiting");
 
-pub struct Refresh(pub Arc<Handles>);
+pub(crate) struct Refresh(pub Arc<Handles>);
 
 impl Reconciler for Refresh {
     type Key = Arc<str>;

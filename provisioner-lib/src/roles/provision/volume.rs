@@ -19,7 +19,7 @@ use crate::{
 
 /// A PV that there is work on. A settled one is not kept.
 #[derive(Clone, PartialEq)]
-pub struct PendingVolume {
+pub(crate) struct PendingVolume {
     pub summary: VolumeSummary,
     uid: Option<Arc<str>>,
     /// When its phase began, or else when we saw that.
@@ -27,7 +27,11 @@ pub struct PendingVolume {
 }
 
 impl PendingVolume {
-    pub fn new(runtime: &Runtime, pv: &LeanVolume, before: Before<'_, Self>) -> Option<Self> {
+    pub(crate) fn new(
+        runtime: &Runtime,
+        pv: &LeanVolume,
+        before: Before<'_, Self>,
+    ) -> Option<Self> {
         let summary = VolumeSummary::new(
             &runtime.identity,
             &pv.metadata,
@@ -44,11 +48,11 @@ impl PendingVolume {
         })
     }
 
-    pub fn subject(&self, name: &str) -> Subject {
+    pub(crate) fn subject(&self, name: &str) -> Subject {
         Subject::volume(name, self.uid.as_deref())
     }
 
-    pub fn deleting_since(&self) -> Option<Timestamp> {
+    pub(crate) fn deleting_since(&self) -> Option<Timestamp> {
         (self.summary.step() == Some(Step::Delete)).then_some(self.since)
     }
 }
@@ -63,7 +67,7 @@ enum Phase {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct VolumeSummary {
+pub(crate) struct VolumeSummary {
     is_ours: bool,
     phase: Phase,
     policy_is_delete: bool,
@@ -73,7 +77,7 @@ pub struct VolumeSummary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub(crate) enum Step {
     AddFinalizer,
     RemoveFinalizer,
     Delete,
@@ -82,7 +86,7 @@ pub enum Step {
 }
 
 impl VolumeSummary {
-    pub fn new(
+    pub(crate) fn new(
         identity: &Identity,
         metadata: &ObjectMeta,
         spec: &PersistentVolumeSpec,
@@ -111,13 +115,13 @@ impl VolumeSummary {
         }
     }
 
-    pub fn of(identity: &Identity, pv: &PersistentVolume) -> Self {
+    pub(crate) fn of(identity: &Identity, pv: &PersistentVolume) -> Self {
         let phase = pv.status.as_ref().and_then(|status| status.phase.as_deref());
         Self::new(identity, &pv.metadata, pv.spec.as_ref().unwrap_or(&Default::default()), phase)
     }
 
     /// What the PV itself shows the gate.
-    pub fn evidence(&self) -> Evidence {
+    pub(crate) fn evidence(&self) -> Evidence {
         let is_ours_to_delete = self.is_ours && (self.has_finalizer || !self.is_terminating);
         Evidence::default()
             .with(Condition::Released, is_ours_to_delete && self.phase == Phase::Released)
@@ -125,24 +129,24 @@ impl VolumeSummary {
     }
 
     /// Whether its owner has given up its storage, and the PV can no longer be rescued.
-    pub fn is_leaving(&self) -> bool {
+    pub(crate) fn is_leaving(&self) -> bool {
         self.is_ours
             && self.is_terminating
             && self.policy_is_delete
             && self.phase == Phase::Released
     }
 
-    pub fn needs_refresh(&self) -> bool {
+    pub(crate) fn needs_refresh(&self) -> bool {
         let is_doomed =
             self.is_terminating || (self.policy_is_delete && self.phase == Phase::Released);
         self.is_ours && self.has_old_revision && !is_doomed
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.phase == Phase::Failed
     }
 
-    pub fn step(&self) -> Option<Step> {
+    pub(crate) fn step(&self) -> Option<Step> {
         if !self.is_ours {
             return None;
         }

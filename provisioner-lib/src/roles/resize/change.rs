@@ -24,9 +24,9 @@ use crate::{
     runtime::{Failure, Job, LeanClaim, Operation, Reason, Runtime},
 };
 
-pub const RESIZE: &Operation =
+pub(crate) const RESIZE: &Operation =
     &Operation::new("resize", "VolumeResizeFailed", "VolumeResizeWaiting");
-pub const MODIFY: &Operation =
+pub(crate) const MODIFY: &Operation =
     &Operation::new("modify", "VolumeModifyFailed", "VolumeModifyWaiting");
 
 /// Keeps the last looks before a doubt ends from crowding together.
@@ -38,7 +38,7 @@ enum Answer {
     Refused(Failure),
 }
 
-pub struct Resizing<'a> {
+pub(crate) struct Resizing<'a> {
     pub runtime: &'a Runtime,
     pub job: &'a Job,
     pub pv: PersistentVolume,
@@ -51,7 +51,7 @@ pub struct Resizing<'a> {
 
 impl<'a> Resizing<'a> {
     /// A PV of ours and the claim that it points at. The claim's own pointer is the tenant's.
-    pub async fn read(
+    pub(crate) async fn read(
         runtime: &'a Runtime,
         job: &'a Job,
         volume: &str,
@@ -80,7 +80,7 @@ impl<'a> Resizing<'a> {
         Ok(Some(Box::new(Self { runtime, job, pv, claim, size, class })))
     }
 
-    pub async fn run(&mut self, doubts: &mut Doubts) -> Result<Next, Failure> {
+    pub(crate) async fn run(&mut self, doubts: &mut Doubts) -> Result<Next, Failure> {
         self.warn_of_modifier_annotations();
         let status = self.status();
         if annotation(&self.pv.metadata, keys::PRE_RESIZE_CAPACITY).is_some()

@@ -11,14 +11,14 @@ use crate::{ResizeProgress, runtime::Failure};
 
 /// What this term knows of the calls for each half of a change.
 #[derive(Clone, Copy, Default)]
-pub struct Doubts {
+pub(crate) struct Doubts {
     pub size: Doubt,
     pub class: Doubt,
 }
 
 /// By default nothing is known, as of a former leader's call or one that was cut off.
 #[derive(Clone, Copy, Default)]
-pub struct Doubt {
+pub(crate) struct Doubt {
     /// When the last call ended that may have sent the change.
     last_send: Option<Instant>,
     /// The change had failed before, and descriptions may still show that failure.
@@ -27,7 +27,7 @@ pub struct Doubt {
 
 impl Doubt {
     /// Takes in the failure of a call that began at `called`.
-    pub fn after(self, failure: &Failure, may_resend: bool, called: Instant) -> Self {
+    pub(crate) fn after(self, failure: &Failure, may_resend: bool, called: Instant) -> Self {
         let may_have_sent = match failure.progress {
             Some(progress) => progress == ResizeProgress::Begun,
             None => failure.reason.may_have_made_something(),
@@ -40,7 +40,12 @@ impl Doubt {
     }
 
     /// How much later a call must begin for such a failure to be believed, if at all.
-    pub fn left(self, failure: &Failure, called: Instant, lag: Duration) -> Option<Duration> {
+    pub(crate) fn left(
+        self,
+        failure: &Failure,
+        called: Instant,
+        lag: Duration,
+    ) -> Option<Duration> {
         if failure.progress == Some(ResizeProgress::Failed) && !self.was_resent {
             return None;
         }

@@ -24,7 +24,7 @@ use change::{MODIFY, RESIZE, Resizing};
 use doubt::Doubts;
 use summary::ClaimSummary;
 
-pub fn install(mut role: RoleBuilder<'_>) -> Installed {
+pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
     let runtime = role.runtime.clone();
     let driver = sidecar_lease_name(runtime.identity.driver());
     role.lease(format!("external-resizer-{driver}").to_lowercase());

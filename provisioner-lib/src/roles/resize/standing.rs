@@ -17,7 +17,7 @@ const SHORTEST_PAUSE: SignedDuration = SignedDuration::from_mins(15);
 const LONGEST_PAUSE: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Standing {
+pub(crate) enum Standing {
     #[default]
     Unsent,
     MaybeSent,
@@ -30,7 +30,7 @@ pub enum Standing {
 
 impl Standing {
     /// Where a change stands after a failed call. `begun` is when it was first tried.
-    pub fn after(
+    pub(crate) fn after(
         self,
         failure: &Failure,
         was_resent: bool,
@@ -52,7 +52,7 @@ impl Standing {
 
     /// What is left of the pause after a failure. It lasts as long as the change had been tried for,
     /// so it doubles with each failure, and no count need be stored.
-    pub fn pause_left(self, now: Timestamp) -> Option<Duration> {
+    pub(crate) fn pause_left(self, now: Timestamp) -> Option<Duration> {
         let Self::Failed { begun, failed } = self else { return None };
         let pause = failed.duration_since(begun).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
         Some((pause - now.duration_since(failed)).try_into().unwrap_or_default())

@@ -17,19 +17,19 @@ use crate::{
     text,
 };
 
-pub const CONTROLLER_IN_PROGRESS: &str = "ControllerResizeInProgress";
+pub(crate) const CONTROLLER_IN_PROGRESS: &str = "ControllerResizeInProgress";
 const CONTROLLER_INFEASIBLE: &str = "ControllerResizeInfeasible";
-pub const NODE_PENDING: &str = "NodeResizePending";
-pub const NODE_IN_PROGRESS: &str = "NodeResizeInProgress";
-pub const NODE_INFEASIBLE: &str = "NodeResizeInfeasible";
-pub const IN_PROGRESS: &str = "InProgress";
+pub(crate) const NODE_PENDING: &str = "NodeResizePending";
+pub(crate) const NODE_IN_PROGRESS: &str = "NodeResizeInProgress";
+pub(crate) const NODE_INFEASIBLE: &str = "NodeResizeInfeasible";
+pub(crate) const IN_PROGRESS: &str = "InProgress";
 
-pub const RESIZING: &str = "Resizing";
-pub const RESIZE_ERROR: &str = "ControllerResizeError";
-pub const FILE_SYSTEM_PENDING: &str = "FileSystemResizePending";
+pub(crate) const RESIZING: &str = "Resizing";
+pub(crate) const RESIZE_ERROR: &str = "ControllerResizeError";
+pub(crate) const FILE_SYSTEM_PENDING: &str = "FileSystemResizePending";
 const RESIZE_CONDITIONS: [&str; 4] =
     [RESIZING, RESIZE_ERROR, FILE_SYSTEM_PENDING, "NodeResizeError"];
-pub const MODIFYING: &str = "ModifyingVolume";
+pub(crate) const MODIFYING: &str = "ModifyingVolume";
 const MODIFY_ERROR: &str = "ModifyVolumeError";
 
 /// An error condition lets the claim's owner ask for something else, unless it has this reason:
@@ -39,7 +39,7 @@ const RETRYING: &str = "Retrying";
 const CHANGE_FAILED: &str = "ChangeFailed";
 
 /// Where the size in `allocatedResources` stands.
-pub fn expansion_standing(status: &Status) -> Standing {
+pub(crate) fn expansion_standing(status: &Status) -> Standing {
     match step(status) {
         Some(CONTROLLER_IN_PROGRESS) => standing(status, RESIZING, RESIZE_ERROR),
         // An API server without RecoverVolumeExpansionFailure keeps only the conditions.
@@ -49,7 +49,7 @@ pub fn expansion_standing(status: &Status) -> Standing {
 }
 
 /// Where the class in `modifyVolumeStatus` stands.
-pub fn modification_standing(status: &Status) -> Standing {
+pub(crate) fn modification_standing(status: &Status) -> Standing {
     match &status.modify_volume_status {
         Some(change) if change.status == IN_PROGRESS => standing(status, MODIFYING, MODIFY_ERROR),
         _ => Standing::Unsent,
@@ -68,11 +68,11 @@ fn standing(status: &Status, activity: &str, error: &str) -> Standing {
     }
 }
 
-pub fn is_growing_to(status: &Status, bytes: u64) -> bool {
+pub(crate) fn is_growing_to(status: &Status, bytes: u64) -> bool {
     allocated(status).is_none_or(|allocated| allocated == bytes) && has_condition(status, RESIZING)
 }
 
-pub fn expansion_begun(status: &mut Status, bytes: u64) {
+pub(crate) fn expansion_begun(status: &mut Status, bytes: u64) {
     let is_retry = is_growing_to(status, bytes);
     if !is_retry {
         clear(status, &RESIZE_CONDITIONS);
@@ -85,7 +85,7 @@ pub fn expansion_begun(status: &mut Status, bytes: u64) {
     set(status, RESIZING, None, None);
 }
 
-pub fn expansion_failed(status: &mut Status, failure: &Failure, standing: Standing) {
+pub(crate) fn expansion_failed(status: &mut Status, failure: &Failure, standing: Standing) {
     let is_infeasible = is_infeasible(failure, standing);
     set_step(status, if is_infeasible { CONTROLLER_INFEASIBLE } else { CONTROLLER_IN_PROGRESS });
     // The external resizer takes any error condition for a refusal.
@@ -96,12 +96,12 @@ pub fn expansion_failed(status: &mut Status, failure: &Failure, standing: Standi
 }
 
 /// Sets the size that the claim's quota counts.
-pub fn allocate(status: &mut Status, bytes: u64) {
+pub(crate) fn allocate(status: &mut Status, bytes: u64) {
     let allocated = status.allocated_resources.get_or_insert_default();
     allocated.insert("storage".into(), quantity::from_bytes(bytes));
 }
 
-pub fn expansion_handed_to_node(status: &mut Status) {
+pub(crate) fn expansion_handed_to_node(status: &mut Status) {
     clear(status, &[RESIZE_ERROR]);
     set_step(status, NODE_PENDING);
     set(
@@ -112,25 +112,25 @@ pub fn expansion_handed_to_node(status: &mut Status) {
     );
 }
 
-pub fn expansion_done(status: &mut Status, bytes: u64) {
+pub(crate) fn expansion_done(status: &mut Status, bytes: u64) {
     clear(status, &RESIZE_CONDITIONS);
     status.capacity.get_or_insert_default().insert("storage".into(), quantity::from_bytes(bytes));
     status.allocated_resource_statuses.get_or_insert_default().remove("storage");
 }
 
-pub fn modification_pending(status: &mut Status) {
+pub(crate) fn modification_pending(status: &mut Status) {
     status.modify_volume_status.get_or_insert_default().status = "Pending".into();
 }
 
-pub fn target_class(status: &Status) -> Option<&str> {
+pub(crate) fn target_class(status: &Status) -> Option<&str> {
     status.modify_volume_status.as_ref()?.target_volume_attributes_class_name.as_deref()
 }
 
-pub fn is_changing_to(status: &Status, class: &str) -> bool {
+pub(crate) fn is_changing_to(status: &Status, class: &str) -> bool {
     target_class(status) == Some(class) && has_condition(status, MODIFYING)
 }
 
-pub fn modification_begun(status: &mut Status, class: &str) {
+pub(crate) fn modification_begun(status: &mut Status, class: &str) {
     if target_class(status) != Some(class) {
         clear(status, &[MODIFYING, MODIFY_ERROR]);
     }
@@ -142,46 +142,46 @@ pub fn modification_begun(status: &mut Status, class: &str) {
     set(status, MODIFYING, None, Some(&format!("The volume is being changed to class {class}")));
 }
 
-pub fn modification_failed(status: &mut Status, failure: &Failure, standing: Standing) {
+pub(crate) fn modification_failed(status: &mut Status, failure: &Failure, standing: Standing) {
     if is_infeasible(failure, standing) {
         status.modify_volume_status.get_or_insert_default().status = "Infeasible".into();
     }
     show_error(status, MODIFY_ERROR, Some(failure.reason.grpc_code().1), failure, standing);
 }
 
-pub fn modification_cancelled(status: &mut Status) {
+pub(crate) fn modification_cancelled(status: &mut Status) {
     clear(status, &[MODIFYING]);
 }
 
-pub fn modification_done(status: &mut Status, class: &str) {
+pub(crate) fn modification_done(status: &mut Status, class: &str) {
     clear(status, &[MODIFYING, MODIFY_ERROR]);
     status.modify_volume_status = None;
     status.current_volume_attributes_class_name = Some(class.into());
 }
 
 /// Whether it is a node's turn to grow the file system.
-pub fn is_with_node(status: &Status) -> bool {
+pub(crate) fn is_with_node(status: &Status) -> bool {
     match step(status) {
         Some(step) => [NODE_PENDING, NODE_IN_PROGRESS].contains(&step),
         None => has_condition(status, FILE_SYSTEM_PENDING),
     }
 }
 
-pub fn has_condition(status: &Status, kind: &str) -> bool {
+pub(crate) fn has_condition(status: &Status, kind: &str) -> bool {
     condition(status, kind).is_some()
 }
 
 /// When a condition was set, or else now.
-pub fn since(status: &Status, kind: &str) -> Timestamp {
+pub(crate) fn since(status: &Status, kind: &str) -> Timestamp {
     let time = condition(status, kind).and_then(|it| it.last_transition_time.as_ref());
     time.map_or_else(Timestamp::now, |time| time.0)
 }
 
-pub fn allocated(status: &Status) -> Option<u64> {
+pub(crate) fn allocated(status: &Status) -> Option<u64> {
     quantity::storage(status.allocated_resources.as_ref())
 }
 
-pub fn step(status: &Status) -> Option<&str> {
+pub(crate) fn step(status: &Status) -> Option<&str> {
     status.allocated_resource_statuses.as_ref()?.get("storage").map(String::as_str)
 }
 

@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(Clone, PartialEq)]
-pub struct ClaimSummary {
+pub(crate) struct ClaimSummary {
     pub volume: Arc<str>,
     pub subject: Subject,
     change: Option<PendingChange>,
@@ -33,7 +33,7 @@ pub struct ClaimSummary {
 
 impl ClaimSummary {
     /// `None` for a claim that is unbound, or as it should be.
-    pub fn new(
+    pub(crate) fn new(
         Runtime { identity, capabilities: able, .. }: &Runtime,
         Lean { metadata: claim, spec, status, .. }: &LeanClaim,
         Before { old, is_news }: Before<'_, Arc<Self>>,
@@ -75,24 +75,24 @@ impl ClaimSummary {
         }))
     }
 
-    pub fn is_ours(&self, stores: &Stores) -> bool {
+    pub(crate) fn is_ours(&self, stores: &Stores) -> bool {
         stores
             .volumes
             .get(&self.volume)
             .is_some_and(|pv| pv.is_driven.unwrap_or(self.is_routed_to_us))
     }
 
-    pub fn grows(&self) -> bool {
+    pub(crate) fn grows(&self) -> bool {
         self.change.as_ref().is_some_and(PendingChange::is_in_size)
     }
 
-    pub fn pending_since(&self) -> Option<Timestamp> {
+    pub(crate) fn pending_since(&self) -> Option<Timestamp> {
         let change = self.change.as_ref()?;
         (change.is_in_class() || !self.is_with_node).then_some(self.since)
     }
 }
 
 /// Kubernetes says so just after the request has changed, in a write of its own.
-pub fn is_routed_to_us(identity: &Identity, claim: &ObjectMeta) -> bool {
+pub(crate) fn is_routed_to_us(identity: &Identity, claim: &ObjectMeta) -> bool {
     annotation(claim, keys::STORAGE_RESIZER) == Some(identity.driver())
 }

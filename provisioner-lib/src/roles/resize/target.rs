@@ -13,7 +13,7 @@ use crate::{Capabilities, quantity};
 
 /// How a bound claim differs from its volume. Our own writes along the way don't change it.
 #[derive(Clone, Debug, PartialEq)]
-pub struct PendingChange {
+pub(crate) struct PendingChange {
     pub volume: String,
     /// The request and the capacity, while the first is greater.
     size: Option<[u64; 2]>,
@@ -22,7 +22,7 @@ pub struct PendingChange {
 }
 
 impl PendingChange {
-    pub fn of(
+    pub(crate) fn of(
         able: &Capabilities,
         spec: &PersistentVolumeClaimSpec,
         status: &PersistentVolumeClaimStatus,
@@ -40,16 +40,20 @@ impl PendingChange {
         (size.is_some() || class.is_some()).then(|| Self { volume: volume.clone(), size, class })
     }
 
-    pub fn is_in_size(&self) -> bool {
+    pub(crate) fn is_in_size(&self) -> bool {
         self.size.is_some()
     }
 
-    pub fn is_in_class(&self) -> bool {
+    pub(crate) fn is_in_class(&self) -> bool {
         self.class.is_some()
     }
 
     /// The size to ask the backend for, or `None` while it is the node's turn.
-    pub fn size(&self, status: &PersistentVolumeClaimStatus, volume_bytes: u64) -> Option<u64> {
+    pub(crate) fn size(
+        &self,
+        status: &PersistentVolumeClaimStatus,
+        volume_bytes: u64,
+    ) -> Option<u64> {
         let [requested, _] = self.size?;
         let allocated = status::allocated(status);
         match status::step(status) {
@@ -67,7 +71,7 @@ impl PendingChange {
     }
 
     /// The class to ask the backend for.
-    pub fn class(&self, status: &PersistentVolumeClaimStatus) -> Option<String> {
+    pub(crate) fn class(&self, status: &PersistentVolumeClaimStatus) -> Option<String> {
         let [wanted, _] = self.class.as_ref()?;
         let under_way =
             status.modify_volume_status.as_ref().filter(|change| change.status == IN_PROGRESS);
@@ -84,7 +88,7 @@ fn requested(spec: &PersistentVolumeClaimSpec) -> u64 {
         .unwrap_or(0)
 }
 
-pub fn capacity(status: &PersistentVolumeClaimStatus) -> u64 {
+pub(crate) fn capacity(status: &PersistentVolumeClaimStatus) -> u64 {
     quantity::storage(status.capacity.as_ref()).unwrap_or(0)
 }
 

@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub struct ClaimCallbacks {
+pub(crate) struct ClaimCallbacks {
     pub handles: Arc<Handles>,
     pub request: Arc<Intent>,
     /// `None` for a veto, which is asked about a request that this process has not taken on.
@@ -35,7 +35,7 @@ pub struct ClaimCallbacks {
 
 /// What the backend has told this leader about a request.
 #[derive(Default)]
-pub struct Notes {
+pub(crate) struct Notes {
     vouched: BTreeMap<String, Provenance>,
     /// Storage that the backend has found, and asked to remove or to leave unresolved.
     found: BTreeSet<String>,
@@ -44,7 +44,7 @@ pub struct Notes {
 
 /// What a call is for, which decides what [`Callbacks::confirm`] checks.
 #[derive(Clone)]
-pub enum Errand {
+pub(crate) enum Errand {
     /// With the signal that the claim has changed.
     Provision(Arc<Notify>),
     /// A veto, or a gated backend's look for what was left.
@@ -53,7 +53,7 @@ pub enum Errand {
 }
 
 #[derive(Clone)]
-pub enum Target {
+pub(crate) enum Target {
     /// All that the request left, with its id if that is known.
     Request(Option<String>),
     Duplicate(String),
@@ -62,7 +62,7 @@ pub enum Target {
 }
 
 impl ClaimCallbacks {
-    pub fn is_withdrawn(&self) -> bool {
+    pub(crate) fn is_withdrawn(&self) -> bool {
         let claim = self.handles.summaries.claims.get(&self.request.volume_name);
         let demand = claim.as_ref().and_then(|claim| claim.demand.as_ref());
         // An inherited request's storage is adopted for whichever node can reach it.
@@ -74,7 +74,7 @@ impl ClaimCallbacks {
     }
 
     /// Gathers, from live reads, what the gate needs to know.
-    pub async fn inquire(&self, target: &Target) -> Result<Leftover, ApiError> {
+    pub(crate) async fn inquire(&self, target: &Target) -> Result<Leftover, ApiError> {
         let (handles, volume) = (&self.handles, &self.request.volume_name);
         let (storage, is_found) = match target {
             Target::Request(id) => (id.as_deref(), false),
@@ -245,7 +245,7 @@ impl RequestCallbacks for ClaimCallbacks {
     }
 }
 
-pub fn backend_request(callbacks: Arc<ClaimCallbacks>, entry: &Open) -> ProvisionRequest {
+pub(crate) fn backend_request(callbacks: Arc<ClaimCallbacks>, entry: &Open) -> ProvisionRequest {
     ProvisionRequest {
         intent: entry.request.clone(),
         created: entry.created.into(),
@@ -258,7 +258,7 @@ pub fn backend_request(callbacks: Arc<ClaimCallbacks>, entry: &Open) -> Provisio
 }
 
 /// Waits for a condition whose every change wakes the job.
-pub async fn until(woken: &Notify, condition: impl Fn() -> bool) {
+pub(crate) async fn until(woken: &Notify, condition: impl Fn() -> bool) {
     loop {
         let wake = woken.notified();
         if condition() {

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// What this term knows of an open entry beyond the journal.
-pub struct Underway {
+pub(crate) struct Underway {
     pub address: Address,
     pub life: Life,
     met: Instant,
@@ -33,28 +33,28 @@ pub struct Underway {
 }
 
 impl Underway {
-    pub fn new(address: Address, life: Life) -> Box<Self> {
+    pub(crate) fn new(address: Address, life: Life) -> Box<Self> {
         let (met, notes) = (Instant::now(), Arc::default());
         Box::new(Self { address, life, met, notes, unsaved: None, has_removed: false })
     }
 
-    pub fn now(&self) -> Duration {
+    pub(crate) fn now(&self) -> Duration {
         self.met.elapsed()
     }
 
-    pub fn returned_storage(&self) -> Option<String> {
+    pub(crate) fn returned_storage(&self) -> Option<String> {
         storage_id(self.unsaved.as_ref()?.spec.as_ref()?).map(Into::into)
     }
 }
 
-pub enum Ending {
+pub(crate) enum Ending {
     Open(Next),
     /// With `None` if the claim may start afresh at once.
     Closed(Option<Next>),
     Declined,
 }
 
-pub struct Driver<'a, 'b> {
+pub(crate) struct Driver<'a, 'b> {
     pub run: &'a mut Provisioning<'b>,
     pub work: Box<Underway>,
     pub entry: Open,
@@ -68,7 +68,7 @@ pub struct Driver<'a, 'b> {
 }
 
 impl<'a, 'b> Driver<'a, 'b> {
-    pub fn begin(
+    pub(crate) fn begin(
         run: &'a mut Provisioning<'b>,
         work: Box<Underway>,
         entry: Open,
@@ -78,7 +78,7 @@ impl<'a, 'b> Driver<'a, 'b> {
         Self { run, work, entry, secret, places, retry: None, cleanup_trouble: None }
     }
 
-    pub fn resume(run: &'a mut Provisioning<'b>, work: Box<Underway>, entry: Open) -> Self {
+    pub(crate) fn resume(run: &'a mut Provisioning<'b>, work: Box<Underway>, entry: Open) -> Self {
         let request = &entry.request;
         let node = request.node.as_ref().map(|node| &*node.name);
         run.job.depend_on(Dependency::Class(request.class.name.clone()));
@@ -89,7 +89,7 @@ impl<'a, 'b> Driver<'a, 'b> {
     }
 
     /// An entry that stays open is left in `kept`.
-    pub async fn run(mut self, kept: &mut Option<Box<Underway>>) -> Ending {
+    pub(crate) async fn run(mut self, kept: &mut Option<Box<Underway>>) -> Ending {
         let ending = loop {
             let step = decide(&self.work.life);
             tracing::debug!(?step);
@@ -149,7 +149,7 @@ impl<'a, 'b> Driver<'a, 'b> {
         self.run.handles.journal.set_tenure(&self.work.address, tenure);
     }
 
-    pub fn callbacks(&self, errand: Errand) -> Arc<ClaimCallbacks> {
+    pub(crate) fn callbacks(&self, errand: Errand) -> Arc<ClaimCallbacks> {
         Arc::new(ClaimCallbacks {
             handles: self.run.handles.clone(),
             request: self.entry.request.clone(),

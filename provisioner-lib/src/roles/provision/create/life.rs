@@ -12,17 +12,17 @@ use crate::{
 };
 
 /// Failed clean-ups before an entry is left to an operator: about eight minutes by default.
-pub const MAX_FAILURES: u8 = 10;
+pub(crate) const MAX_FAILURES: u8 = 10;
 /// The same for a backend's `wait`s, which take about 25 minutes.
-pub const MAX_WAITS: u8 = 100;
+pub(crate) const MAX_WAITS: u8 = 100;
 /// An inherited request's storage may hold data, so a passing fault must not end its adoption.
-pub const ADOPTION_FAILURES: u8 = 5;
+pub(crate) const ADOPTION_FAILURES: u8 = 5;
 /// The least and the greatest pause between looks for storage that may be yet to show.
 const LOOKS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(10)];
 
 /// Times count from when this leader met the entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Life {
+pub(crate) struct Life {
     pub rules: Rules,
     pub custody: Custody,
     pub phase: Phase,
@@ -35,7 +35,7 @@ pub struct Life {
 
 /// What the class and the backend fix for the whole life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Rules {
+pub(crate) struct Rules {
     pub class_deletes: bool,
     /// Whether the backend's clean-up asks the gate about each piece of storage that it finds.
     pub is_gated: bool,
@@ -43,7 +43,7 @@ pub struct Rules {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Custody {
+pub(crate) enum Custody {
     /// This process wrote the entry, and has led ever since.
     Written,
     /// It may meanwhile have been finished and used: by another controller, unless `same_era`, or
@@ -52,7 +52,7 @@ pub enum Custody {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Phase {
+pub(crate) enum Phase {
     /// No call has made anything.
     Unsent,
     MayExist(Trouble),
@@ -69,14 +69,14 @@ pub enum Phase {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Trouble {
+pub(crate) struct Trouble {
     pub failures: u8,
     /// The last failure was a refusal that a plain retry will not change.
     pub is_refused: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Removal {
+pub(crate) enum Removal {
     /// Whatever the request left, through `abandon`.
     Request,
     /// Exactly the storage that was returned, through `delete`. It shares its name with a volume
@@ -86,7 +86,7 @@ pub enum Removal {
 
 /// Why an entry is left to an operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Doubt {
+pub(crate) enum Doubt {
     Gate(Condition),
     NameTaken,
     InheritedDuplicate,
@@ -97,7 +97,7 @@ pub enum Doubt {
 
 /// What this run has read. Each is asked for only once a decision needs it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Facts {
+pub(crate) struct Facts {
     /// Whether the backend takes an inherited request for its own.
     pub is_served: Option<bool>,
     pub pv: Option<Pv>,
@@ -112,7 +112,7 @@ pub struct Facts {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fact {
+pub(crate) enum Fact {
     IsServed,
     Pv,
     Wish,
@@ -124,7 +124,7 @@ pub enum Fact {
 
 /// The PV that has the request's name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Pv {
+pub(crate) enum Pv {
     Absent,
     Ours,
     /// It certainly holds other storage.
@@ -134,7 +134,7 @@ pub enum Pv {
 
 /// What the claim wants now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Wish {
+pub(crate) enum Wish {
     Same,
     /// A volume of the same class, but its selected node is gone or another.
     OtherNode,
@@ -143,7 +143,7 @@ pub enum Wish {
 
 /// What is known of one piece of storage that has no PV of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Leftover {
+pub(crate) struct Leftover {
     pub provenance: Option<Provenance>,
     pub is_named: bool,
     pub is_held: bool,
@@ -152,14 +152,14 @@ pub struct Leftover {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Pause {
+pub(crate) enum Pause {
     /// For as long as the failure calls for.
     Retry,
     LookAgainIn(Duration),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub(crate) enum Step {
     Read(Fact),
     Call,
     Publish,
@@ -181,7 +181,7 @@ pub enum Step {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub(crate) enum Outcome {
     /// A new run begins, and what the last one read is stale.
     Woken,
     /// A step could not be taken, for a reason that says nothing about the request.
@@ -208,7 +208,7 @@ pub enum Outcome {
 
 impl Life {
     /// An entry that was just written for a claim that a live read showed waiting.
-    pub fn written(rules: Rules) -> Self {
+    pub(crate) fn written(rules: Rules) -> Self {
         Self {
             rules,
             custody: Custody::Written,
@@ -219,7 +219,7 @@ impl Life {
         }
     }
 
-    pub fn inherited(rules: Rules, same_era: bool, removal: Option<Removal>) -> Self {
+    pub(crate) fn inherited(rules: Rules, same_era: bool, removal: Option<Removal>) -> Self {
         Self {
             custody: Custody::Inherited { same_era },
             phase: removal.map_or(Phase::MayExist(Trouble::default()), Phase::removing),
@@ -229,11 +229,11 @@ impl Life {
         }
     }
 
-    pub fn is_inherited(&self) -> bool {
+    pub(crate) fn is_inherited(&self) -> bool {
         self.custody != Custody::Written
     }
 
-    pub fn judge(&self, leftover: Leftover) -> Result<Pass, Condition> {
+    pub(crate) fn judge(&self, leftover: Leftover) -> Result<Pass, Condition> {
         let likeliest = if self.is_inherited() { Ground::Unwanted } else { Ground::NeverPublished };
         self.evidence()
             .with(Condition::Unshared, !leftover.is_held)
@@ -260,7 +260,7 @@ impl Phase {
     }
 }
 
-pub fn decide(life: &Life) -> Step {
+pub(crate) fn decide(life: &Life) -> Step {
     next_step(life).unwrap_or_else(Step::Read)
 }
 
@@ -340,7 +340,7 @@ fn in_place(life: &Life, step: Step) -> Result<Step, Fact> {
     Ok(if whereabouts == Whereabouts::Elsewhere { Step::Stall } else { step })
 }
 
-pub fn advance(mut life: Life, outcome: Outcome, now: Duration) -> Life {
+pub(crate) fn advance(mut life: Life, outcome: Outcome, now: Duration) -> Life {
     let unread = Facts { is_served: life.seen.is_served, ..Facts::default() };
     match outcome {
         Outcome::Woken => {

@@ -16,4 +16,4 @@ mod pv;
 mod reconciler;
 mod run;
 
-pub use reconciler::Create;
+pub(crate) use reconciler::Create;

@@ -17,7 +17,7 @@ use crate::{
     roles::provision::handles::Handles,
 };
 
-pub fn build(
+pub(crate) fn build(
     request: &Intent,
     volume: Volume,
     place: Place,
@@ -86,7 +86,7 @@ pub fn build(
 }
 
 /// Whether one of our leaders created this PV, rather than another controller or a person.
-pub fn was_created_by_us(pv: &PersistentVolume) -> bool {
+pub(crate) fn was_created_by_us(pv: &PersistentVolume) -> bool {
     pv.metadata.managed_fields.iter().flatten().any(|writer| {
         writer.manager.as_deref() == Some(FIELD_MANAGER)
             && writer.fields_v1.as_ref().is_some_and(|fields| fields.0.get("f:spec").is_some())
@@ -94,7 +94,7 @@ pub fn was_created_by_us(pv: &PersistentVolume) -> bool {
 }
 
 /// The topologies of a PV's node affinity, as far as it has the form that we write.
-pub fn topologies(pv: &PersistentVolume) -> Vec<Topology> {
+pub(crate) fn topologies(pv: &PersistentVolume) -> Vec<Topology> {
     let affinity = pv.spec.as_ref().and_then(|spec| spec.node_affinity.as_ref()?.required.as_ref());
     let label = |rule: &NodeSelectorRequirement| match rule.values.as_deref()? {
         [value] if rule.operator == "In" => Some((rule.key.clone(), value.clone())),

@@ -18,11 +18,11 @@ use crate::{
     runtime::{Dependency, Failure, Job, Reason, Reconciler, Work},
 };
 
-pub struct Create(pub Arc<Handles>);
+pub(crate) struct Create(pub Arc<Handles>);
 
 /// What this term knows of a claim beyond the journal.
 #[derive(Default)]
-pub struct State {
+pub(crate) struct State {
     /// Of the next request.
     generation: u32,
     underway: Option<Box<Underway>>,

@@ -25,14 +25,14 @@ use crate::{
     runtime::{Dependency, Failure, Job, Operation, Reason, Runtime},
 };
 
-pub const PROVISION: &Operation = &Operation {
+pub(crate) const PROVISION: &Operation = &Operation {
     can_reschedule: true,
     ..Operation::new("provision", "ProvisioningFailed", "ProvisioningWaiting")
 };
 /// Beyond this a claim is not given a fresh start: it would run up a bill without end.
 const MAX_UNRESOLVED: usize = 3;
 
-pub struct Provisioning<'a> {
+pub(crate) struct Provisioning<'a> {
     pub handles: &'a Arc<Handles>,
     pub runtime: &'a Runtime,
     pub job: &'a Job,
@@ -50,7 +50,7 @@ pub struct Provisioning<'a> {
 }
 
 impl Provisioning<'_> {
-    pub fn rules(&self, request: &Intent) -> Rules {
+    pub(crate) fn rules(&self, request: &Intent) -> Rules {
         let able = &self.runtime.capabilities;
         Rules {
             class_deletes: request.class.reclaim_policy == ReclaimPolicy::Delete,
@@ -60,7 +60,7 @@ impl Provisioning<'_> {
     }
 
     /// Asks the backend's veto.
-    pub async fn is_served(
+    pub(crate) async fn is_served(
         &self,
         entry: &Open,
         life: Life,
@@ -79,7 +79,7 @@ impl Provisioning<'_> {
         self.runtime.backend.should_provision(&backend_request(Arc::new(callbacks), entry)).await
     }
 
-    pub async fn new_request(&mut self) -> Result<Option<Arc<Intent>>, Failure> {
+    pub(crate) async fn new_request(&mut self) -> Result<Option<Arc<Intent>>, Failure> {
         let (handles, volume) = (self.handles, &**self.volume);
         let cached = handles.summaries.claims.get(volume);
         let cached = cached.filter(|claim| {
@@ -107,7 +107,7 @@ impl Provisioning<'_> {
 
     /// The claim, if a live read shows that it wants a volume from us. A stale cache could have
     /// us adopt storage that has since been used and retained.
-    pub async fn live_claim(
+    pub(crate) async fn live_claim(
         &self,
         namespace: &str,
         name: &str,
@@ -122,17 +122,17 @@ impl Provisioning<'_> {
         }))
     }
 
-    pub fn describe(&mut self, class: &Class, node: Option<&str>, source: Option<&Source>) {
+    pub(crate) fn describe(&mut self, class: &Class, node: Option<&str>, source: Option<&Source>) {
         self.class.clone_from(&class.name);
         self.source_kind = source.map_or("", |source| source.kind.as_str());
         self.replaceable_node = node.filter(|_| class.waits_for_consumer).map(Into::into);
     }
 
-    pub async fn secret(&self, request: &Intent) -> Result<Option<Secret>, Failure> {
+    pub(crate) async fn secret(&self, request: &Intent) -> Result<Option<Secret>, Failure> {
         self.runtime.secret(request.csi.secrets.get(&SecretUse::Provisioner)).await
     }
 
-    pub async fn report(&self, mut failure: Failure) -> Next {
+    pub(crate) async fn report(&self, mut failure: Failure) -> Next {
         if let (Reason::Reschedule, Some(node)) = (failure.reason, &self.replaceable_node) {
             match Box::pin(self.deselect(node)).await {
                 Ok(()) => failure.message += "; the scheduler will choose a node again",
@@ -145,7 +145,7 @@ impl Provisioning<'_> {
         self.report_now(&failure)
     }
 
-    pub fn report_now(&self, failure: &Failure) -> Next {
+    pub(crate) fn report_now(&self, failure: &Failure) -> Next {
         if failure.is_counted() {
             let failed = &self.runtime.reporter.metrics.provision.failed;
             failed.with_label_values(&[&self.class, self.source_kind]).inc();

@@ -23,7 +23,11 @@ use crate::{
 
 impl Source {
     /// Reads the source live, and finds the backend's handle for it.
-    pub async fn resolve(&self, runtime: &Runtime, claim: &Claim) -> Result<DataSource, Failure> {
+    pub(crate) async fn resolve(
+        &self,
+        runtime: &Runtime,
+        claim: &Claim,
+    ) -> Result<DataSource, Failure> {
         let name = self.name.clone();
         Ok(match self.kind {
             Kind::Snapshot => {

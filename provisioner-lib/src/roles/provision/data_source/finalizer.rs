@@ -26,7 +26,7 @@ const RELEASE: &Operation =
 
 impl Source {
     /// Puts the finalizer on. The request must already be in the journal, which keeps it there.
-    pub async fn protect(&self, handles: &Handles, request: &Intent) -> Result<(), Failure> {
+    pub(crate) async fn protect(&self, handles: &Handles, request: &Intent) -> Result<(), Failure> {
         let lock = handles.source_locks.lock(self).await;
         match self.set_finalizer(&handles.runtime.cluster, true).await {
             Ok(true) => {}
@@ -90,7 +90,7 @@ impl Source {
 }
 
 /// Takes the finalizer off a source that nothing reads. Each reader wakes this job as it ends.
-pub struct Release(pub Arc<Handles>);
+pub(crate) struct Release(pub Arc<Handles>);
 
 impl Reconciler for Release {
     type Key = Source;
@@ -122,7 +122,7 @@ impl Reconciler for Release {
     }
 }
 
-pub async fn sweep_snapshots(handles: Arc<Handles>) {
+pub(crate) async fn sweep_snapshots(handles: Arc<Handles>) {
     if !handles.runtime.capabilities.snapshots {
         return;
     }

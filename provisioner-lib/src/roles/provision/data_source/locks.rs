@@ -12,11 +12,11 @@ use super::source::Source;
 use crate::trail::{self, Delay};
 
 #[derive(Default)]
-pub struct SourceLocks(Mutex<HashMap<Source, Weak<Lock<()>>>>);
+pub(crate) struct SourceLocks(Mutex<HashMap<Source, Weak<Lock<()>>>>);
 
 impl SourceLocks {
     /// Held to put the finalizer on, and to decide that it can come off.
-    pub async fn lock(&self, source: &Source) -> OwnedMutexGuard<()> {
+    pub(crate) async fn lock(&self, source: &Source) -> OwnedMutexGuard<()> {
         let lock = {
             let mut locks = self.0.lock();
             locks.retain(|_, lock| lock.strong_count() > 0);

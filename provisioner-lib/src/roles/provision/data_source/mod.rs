@@ -10,6 +10,6 @@ mod locks;
 mod snapshot;
 mod source;
 
-pub use finalizer::{Release, sweep_snapshots};
-pub use locks::SourceLocks;
-pub use source::{Kind, Origin, Source};
+pub(crate) use finalizer::{Release, sweep_snapshots};
+pub(crate) use locks::SourceLocks;
+pub(crate) use source::{Kind, Origin, Source};

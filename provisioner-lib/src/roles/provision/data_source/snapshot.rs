@@ -8,14 +8,14 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use crate::cluster::Lean;
 
-pub const GROUP: &str = "snapshot.storage.k8s.io";
+pub(crate) const GROUP: &str = "snapshot.storage.k8s.io";
 
-pub type VolumeSnapshot = Lean<SnapshotKind, IgnoredAny, SnapshotStatus>;
-pub type VolumeSnapshotContent = Lean<ContentKind, ContentSpec, ContentStatus>;
+pub(crate) type VolumeSnapshot = Lean<SnapshotKind, IgnoredAny, SnapshotStatus>;
+pub(crate) type VolumeSnapshotContent = Lean<ContentKind, ContentSpec, ContentStatus>;
 
 macro_rules! kind {
     ($marker:ident, $kind:literal, $plural:literal, $scope:ty) => {
-        pub struct $marker;
+        pub(crate) struct $marker;
 
         impl Resource for $marker {
             const API_VERSION: &'static str = "snapshot.storage.k8s.io/v1";
@@ -33,7 +33,7 @@ kind!(ContentKind, "VolumeSnapshotContent", "volumesnapshotcontents", ClusterRes
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct SnapshotStatus {
+pub(crate) struct SnapshotStatus {
     pub bound_volume_snapshot_content_name: Option<String>,
     pub ready_to_use: Option<bool>,
     pub restore_size: Option<Size>,
@@ -58,7 +58,7 @@ impl From<Size> for Quantity {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct ContentSpec {
+pub(crate) struct ContentSpec {
     pub driver: String,
     pub volume_snapshot_ref: ObjectReference,
     pub source_volume_mode: Option<String>,
@@ -66,6 +66,6 @@ pub struct ContentSpec {
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct ContentStatus {
+pub(crate) struct ContentStatus {
     pub snapshot_handle: Option<String>,
 }

@@ -10,20 +10,20 @@ use super::snapshot;
 use crate::{Capabilities, DataSource, provisioner::Intent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
+pub(crate) enum Kind {
     Snapshot,
     Claim,
 }
 
 impl Kind {
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Snapshot => "VolumeSnapshot",
             Self::Claim => "PersistentVolumeClaim",
         }
     }
 
-    pub fn is_supported(self, capabilities: &Capabilities) -> bool {
+    pub(crate) fn is_supported(self, capabilities: &Capabilities) -> bool {
         match self {
             Self::Snapshot => capabilities.snapshots,
             Self::Claim => capabilities.clones,
@@ -32,14 +32,14 @@ impl Kind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Source {
+pub(crate) struct Source {
     pub kind: Kind,
     pub namespace: String,
     pub name: String,
 }
 
 /// Where a claim's contents are to come from.
-pub enum Origin {
+pub(crate) enum Origin {
     Empty,
     Copy(Source),
     /// A volume populator's job, for this kind of object.
@@ -47,7 +47,7 @@ pub enum Origin {
 }
 
 impl Origin {
-    pub fn of(claim: &ObjectMeta, spec: &PersistentVolumeClaimSpec) -> Self {
+    pub(crate) fn of(claim: &ObjectMeta, spec: &PersistentVolumeClaimSpec) -> Self {
         let (group, kind, name, namespace) = match (&spec.data_source, &spec.data_source_ref) {
             (Some(source), _) => (&source.api_group, &source.kind, &source.name, None),
             (None, Some(source)) => {
@@ -71,7 +71,7 @@ impl Origin {
 }
 
 impl Source {
-    pub fn of(intent: &Intent) -> Option<Self> {
+    pub(crate) fn of(intent: &Intent) -> Option<Self> {
         let (kind, name) = match intent.source.as_ref()? {
             DataSource::Snapshot { name, .. } => (Kind::Snapshot, name),
             DataSource::Clone { name, .. } => (Kind::Claim, name),
@@ -79,7 +79,7 @@ impl Source {
         Some(Self { kind, namespace: intent.claim.namespace.clone(), name: name.clone() })
     }
 
-    pub fn at(kind: Kind, object: &ObjectMeta) -> Self {
+    pub(crate) fn at(kind: Kind, object: &ObjectMeta) -> Self {
         Self {
             kind,
             namespace: object.namespace.clone().unwrap_or_default(),

@@ -18,21 +18,21 @@ use crate::{
 };
 
 #[derive(Clone)]
-pub struct DeletionCallbacks {
+pub(crate) struct DeletionCallbacks {
     pub runtime: Arc<Runtime>,
     pub terms: Terms,
     pub subject: Subject,
     pub metadata: ObjectMeta,
 }
 
-pub enum Ruling {
+pub(crate) enum Ruling {
     Delete(Pass),
     /// By the PV of this name.
     KeptBy(String),
 }
 
 impl DeletionCallbacks {
-    pub async fn ask_gate(&self) -> Result<Ruling, Error> {
+    pub(crate) async fn ask_gate(&self) -> Result<Ruling, Error> {
         let Self { runtime, metadata, .. } = self;
         let kept = |doubt| Error::wait(format!("{doubt}, so its storage is kept"));
         let name = metadata.name.as_deref().unwrap_or_default();

@@ -4,4 +4,4 @@ mod deletion;
 mod sharing;
 mod steps;
 
-pub use steps::Reclaim;
+pub(crate) use steps::Reclaim;

@@ -44,7 +44,10 @@ fn names_storage_of(identity: &Identity, other: &PersistentVolume, pv: &Persiste
 ///
 /// One that is on its way out under policy Delete keeps nothing. A PV is marked for deletion
 /// before it leaves its storage to another, so two can never leave it to each other.
-pub async fn keeper_of(runtime: &Runtime, pv: &PersistentVolume) -> Result<Option<String>, Error> {
+pub(crate) async fn keeper_of(
+    runtime: &Runtime,
+    pv: &PersistentVolume,
+) -> Result<Option<String>, Error> {
     let Some((spec, id)) = pv.spec.as_ref().and_then(|spec| Some((spec, storage_id(spec)?))) else {
         return Ok(None);
     };

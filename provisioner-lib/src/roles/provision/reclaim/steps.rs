@@ -28,7 +28,7 @@ const DELETE: &Operation = &Operation::new("delete", "VolumeFailedDelete", "Volu
 /// The PV controller writes to a new PV several times in quick succession.
 const AFTER_CONFLICT: Duration = Duration::from_millis(100);
 
-pub struct Reclaim(pub Arc<Handles>);
+pub(crate) struct Reclaim(pub Arc<Handles>);
 
 impl Reconciler for Reclaim {
     type Key = Arc<str>;

@@ -11,7 +11,12 @@ const UNANSWERED: Outcome = Outcome::Failed { may_have_made: true, is_refused: f
 const NOT_REMOVED: Outcome = Outcome::Failed { may_have_made: false, is_refused: false };
 
 impl World {
-    pub fn provision(&mut self, entry: &mut Entry, work: &mut Work, luck: Luck) -> Option<Outcome> {
+    pub(crate) fn provision(
+        &mut self,
+        entry: &mut Entry,
+        work: &mut Work,
+        luck: Luck,
+    ) -> Option<Outcome> {
         let may_have_made = entry.storage.is_some();
         self.lag_has_passed &= luck == Luck::Refused && !may_have_made;
         match luck {
@@ -46,7 +51,12 @@ impl World {
         Some(Outcome::Made)
     }
 
-    pub fn abandon(&mut self, entry: &mut Entry, work: &mut Work, luck: Luck) -> Option<Outcome> {
+    pub(crate) fn abandon(
+        &mut self,
+        entry: &mut Entry,
+        work: &mut Work,
+        luck: Luck,
+    ) -> Option<Outcome> {
         only_if(matches!(luck, Luck::Good | Luck::RequestIsLost | Luck::ReplyIsLost))?;
         if luck == Luck::RequestIsLost {
             return Some(NOT_REMOVED);
@@ -84,7 +94,12 @@ impl World {
         self.looked()
     }
 
-    pub fn delete_duplicate(&mut self, entry: &Entry, work: &Work, luck: Luck) -> Option<Outcome> {
+    pub(crate) fn delete_duplicate(
+        &mut self,
+        entry: &Entry,
+        work: &Work,
+        luck: Luck,
+    ) -> Option<Outcome> {
         only_if(matches!(luck, Luck::Good | Luck::RequestIsLost | Luck::ReplyIsLost))?;
         if work.life.judge(self.whole_leftover(Removal::Duplicate, entry, work)).is_err() {
             return Some(Outcome::Busy);

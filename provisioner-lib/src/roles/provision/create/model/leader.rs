@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Work {
+pub(crate) struct Work {
     pub life: Life,
     /// What `provision` returned.
     pub returned: Option<Id>,
@@ -23,7 +23,7 @@ pub struct Work {
 
 /// How a call to the cloud or to the API server goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Luck {
+pub(crate) enum Luck {
     Good,
     Refused,
     RequestIsLost,
@@ -35,7 +35,7 @@ pub enum Luck {
 }
 
 impl Luck {
-    pub const BAD: [Self; 5] = [
+    pub(crate) const BAD: [Self; 5] = [
         Self::Refused,
         Self::RequestIsLost,
         Self::ReplyIsLost,
@@ -45,7 +45,7 @@ impl Luck {
 }
 
 impl World {
-    pub fn next_step(&self) -> String {
+    pub(crate) fn next_step(&self) -> String {
         match (self.cluster.entry, self.work) {
             (None, _) => "journal a request".into(),
             (Some(_), None) => "inherit the entry".into(),
@@ -53,7 +53,7 @@ impl World {
         }
     }
 
-    pub fn lead(&mut self, luck: Luck) -> Option<()> {
+    pub(crate) fn lead(&mut self, luck: Luck) -> Option<()> {
         let (Some(mut entry), Some(mut work)) = (self.cluster.entry, self.work) else {
             return only_if(luck == Luck::Good).and_then(|()| self.take_up());
         };
@@ -140,7 +140,7 @@ impl World {
         }
     }
 
-    pub fn leftover(&self, id: Id, entry: &Entry, work: &Work) -> Leftover {
+    pub(crate) fn leftover(&self, id: Id, entry: &Entry, work: &Work) -> Leftover {
         let provenance = if work.seen_creating >> id & 1 == 1 {
             Some(Provenance::NeverUsable)
         } else {
@@ -156,7 +156,7 @@ impl World {
     }
 
     /// What the framework knows by itself, when no backend asks about a disk.
-    pub fn whole_leftover(&self, by: Removal, entry: &Entry, work: &Work) -> Leftover {
+    pub(crate) fn whole_leftover(&self, by: Removal, entry: &Entry, work: &Work) -> Leftover {
         let id = work.returned.or(entry.storage);
         match id.map(|id| self.leftover(id, entry, work)) {
             Some(vouched) if self.rules.is_gated => Leftover { is_named: true, ..vouched },
@@ -186,7 +186,7 @@ impl World {
     }
 
     /// Tried on any PV, as a stale cache could have it.
-    pub fn reclaim(&mut self) -> Option<()> {
+    pub(crate) fn reclaim(&mut self) -> Option<()> {
         let Cluster { claim, pv, policy_deletes, second_pv, attachment, entry, .. } = self.cluster;
         let disk = pv.filter(|_| entry.is_none())?.disk;
         let evidence = Evidence::default()

@@ -8,11 +8,11 @@ use super::{
 };
 
 /// An index into [`World::disks`].
-pub type Id = u8;
+pub(crate) type Id = u8;
 const MOST_DISKS: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct World {
+pub(crate) struct World {
     pub rules: Rules,
     pub faults_left: u8,
     pub cluster: Cluster,
@@ -33,7 +33,7 @@ pub struct World {
 
 /// All that a restore of etcd turns back.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Cluster {
+pub(crate) struct Cluster {
     pub claim: Claim,
     pub demand: Demand,
     pub pv: Option<Volume>,
@@ -47,7 +47,7 @@ pub struct Cluster {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Claim {
+pub(crate) enum Claim {
     #[default]
     Waiting,
     Bound,
@@ -56,20 +56,20 @@ pub enum Claim {
 
 /// Each number counts the changes so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Demand {
+pub(crate) struct Demand {
     pub node: u8,
     pub zone: u8,
     pub class: u8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Volume {
+pub(crate) struct Volume {
     pub disk: Id,
     pub is_by_us: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Entry {
+pub(crate) struct Entry {
     pub request: Demand,
     /// Disks from this one on are newer than the request.
     pub first_disk: Id,
@@ -79,7 +79,7 @@ pub struct Entry {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Disk {
+pub(crate) struct Disk {
     pub state: State,
     pub is_visible: bool,
     pub has_data: bool,
@@ -94,7 +94,7 @@ pub struct Disk {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum State {
+pub(crate) enum State {
     #[default]
     Gone,
     Creating,
@@ -102,7 +102,7 @@ pub enum State {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Wrong {
+pub(crate) enum Wrong {
     DataDestroyedUnasked,
     DestroyedUnderAnotherPv,
     DestroyedWhileAttached,
@@ -114,7 +114,7 @@ pub enum Wrong {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
+pub(crate) enum Event {
     Leader(Luck),
     Reclaim,
     DiskIsReady(Id),
@@ -131,7 +131,7 @@ pub enum Event {
 
 /// Each of these counts against the bound, as does each of the leader's steps that goes wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
+pub(crate) enum Fault {
     Crash,
     ClaimIsDeleted,
     NodeChanges,
@@ -149,7 +149,7 @@ pub enum Fault {
 }
 
 impl World {
-    pub fn new(class_deletes: bool, is_gated: bool, faults: u8) -> Self {
+    pub(crate) fn new(class_deletes: bool, is_gated: bool, faults: u8) -> Self {
         Self {
             rules: Rules { class_deletes, is_gated, visibility_lag: Duration::from_mins(5) },
             faults_left: faults,
@@ -165,7 +165,7 @@ impl World {
         }
     }
 
-    pub fn possible(&self, events: &mut Vec<Event>) {
+    pub(crate) fn possible(&self, events: &mut Vec<Event>) {
         use {self::Fault::*, Event::*};
         events.extend([Leader(Luck::Good), Reclaim, LagPasses, DelayedPvIsSaved, ClaimBinds]);
         events.extend([PodWrites, PodDetaches, OperatorDeletesRetainedPv, EtcdIsRestored]);
@@ -181,7 +181,7 @@ impl World {
     }
 
     /// `None` if the event cannot happen now, or changes nothing.
-    pub fn after(&self, event: Event) -> Option<Self> {
+    pub(crate) fn after(&self, event: Event) -> Option<Self> {
         let mut next = *self;
         next.take(event)?;
         (next != *self).then_some(next)
@@ -304,48 +304,48 @@ impl World {
         Some(())
     }
 
-    pub fn disk(&mut self, id: Id) -> &mut Disk {
+    pub(crate) fn disk(&mut self, id: Id) -> &mut Disk {
         &mut self.disks[usize::from(id)]
     }
 
-    pub fn alive(&self) -> impl Iterator<Item = Id> + use<> {
+    pub(crate) fn alive(&self) -> impl Iterator<Item = Id> + use<> {
         let disks = self.disks;
         (0..self.disk_count).filter(move |id| disks[usize::from(*id)].state != State::Gone)
     }
 
-    pub fn fits(&self, id: Id, demand: Demand) -> bool {
+    pub(crate) fn fits(&self, id: Id, demand: Demand) -> bool {
         let disk = self.disks[usize::from(id)];
         (disk.zone, disk.class) == (demand.zone, demand.class) && !disk.is_copy
     }
 
-    pub fn is_held(&self, id: Id) -> bool {
+    pub(crate) fn is_held(&self, id: Id) -> bool {
         self.cluster.pv.is_some_and(|pv| pv.disk == id) || self.cluster.second_pv == Some(id)
     }
 
-    pub fn create(&mut self, Demand { zone, class, .. }: Demand) -> Id {
+    pub(crate) fn create(&mut self, Demand { zone, class, .. }: Demand) -> Id {
         let id = self.disk_count;
         *self.disk(id) = Disk { state: State::Creating, zone, class, ..Disk::default() };
         self.disk_count += 1;
         id
     }
 
-    pub fn finish_creating(&mut self, id: Id) {
+    pub(crate) fn finish_creating(&mut self, id: Id) {
         (self.disk(id).state, self.disk(id).is_visible) = (State::Ready, true);
     }
 
-    pub fn save_pv(&mut self, disk: Id, is_by_us: bool) {
+    pub(crate) fn save_pv(&mut self, disk: Id, is_by_us: bool) {
         if self.cluster.claim == Claim::Waiting && self.disk(disk).state == State::Gone {
             self.wrong = Some(Wrong::ClaimGivenDestroyedStorage);
         }
         self.cluster.pv = Some(Volume { disk, is_by_us });
     }
 
-    pub fn put_on_record(&mut self, id: Id) {
+    pub(crate) fn put_on_record(&mut self, id: Id) {
         self.cluster.on_record |= 1 << id;
     }
 
     /// Judges the deed by what is true, not by what the leader knew.
-    pub fn destroy(&mut self, id: Id) {
+    pub(crate) fn destroy(&mut self, id: Id) {
         let (disk, cluster) = (std::mem::take(self.disk(id)), self.cluster);
         let was_asked = cluster.claim == Claim::Gone && cluster.policy_deletes && !disk.is_copy;
         let wrongs = [
@@ -358,12 +358,12 @@ impl World {
     }
 
     /// The same world, but with no fault or restore to come.
-    pub fn calmed(&self) -> Self {
+    pub(crate) fn calmed(&self) -> Self {
         Self { faults_left: 0, backup: None, was_restored: false, ..*self }
     }
 
     /// What happens next if time passes and everyone gets a turn. `None` once all is at rest.
-    pub fn next_in_turn(&self) -> Option<Self> {
+    pub(crate) fn next_in_turn(&self) -> Option<Self> {
         use Event::*;
         let others = [LagPasses, DelayedPvIsSaved, ClaimBinds, PodDetaches];
         let mut events = self.alive().map(DiskIsReady).chain(others);
@@ -371,7 +371,7 @@ impl World {
         events.find_map(|event| self.after(event)).or_else(ours)
     }
 
-    pub fn wrong_at_rest(&self) -> Option<Wrong> {
+    pub(crate) fn wrong_at_rest(&self) -> Option<Wrong> {
         let is_unknown = |id: Id| {
             let disk = self.disks[usize::from(id)];
             let is_on_record = self.cluster.on_record >> id & 1 == 1;
@@ -387,7 +387,7 @@ impl World {
     }
 
     /// One line of a story.
-    pub fn tell(&self, event: Event) -> String {
+    pub(crate) fn tell(&self, event: Event) -> String {
         match event {
             Event::Leader(Luck::Good) => format!("leader: {}", self.next_step()),
             Event::Leader(luck) => format!("leader: {}, but {luck:?}", self.next_step()),
@@ -398,6 +398,6 @@ impl World {
     }
 }
 
-pub fn only_if(condition: bool) -> Option<()> {
+pub(crate) fn only_if(condition: bool) -> Option<()> {
     condition.then_some(())
 }
