@@ -277,7 +277,7 @@ pub async fn a_deletion_waits_if_a_running_replica_gets_another_accounts_credent
 
 pub async fn a_deletion_waits_if_sts_cannot_say_whose_the_new_credentials_are<S: Service>() {
     let cut_off_sts = |aws: &Simulator| {
-        aws.inject(Action::GetCallerIdentity, Fault::lose_request());
+        aws.account(OTHER_ACCOUNT).inject(Action::GetCallerIdentity, Fault::lose_request());
     };
     deletion_waits_once_repointed::<S>("account unknown", cut_off_sts).await;
 }
