@@ -17,7 +17,7 @@ pub(super) type Reply<K, V, E> = Result<HashMap<K, V>, BatchError<K, E>>;
 pub(super) type Describe<K, V, E> =
     dyn Fn(Vec<K>) -> BoxFuture<'static, Reply<K, V, E>> + Send + Sync;
 
-/// The settings of a [`Waiter`].
+/// The settings of a [`Waiter`](super::Waiter).
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct WaiterOptions {
