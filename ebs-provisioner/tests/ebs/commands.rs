@@ -83,7 +83,7 @@ async fn check_reads_the_cluster_and_warns_of_snapshots() {
     assert!(status == 0 && output.contains("250 MiB/s") && !output.contains("warning"), "{output}");
 
     fixture.define(Kind::SNAPSHOT_CLASS).await;
-    fixture.create(Kind::SNAPSHOT_CLASS, "nightly", json!({"driver": DRIVER})).await;
+    fixture.snapshot_class("nightly", DRIVER, json!({})).await;
     assert!(
         run(&fixture, &["check", "--cluster"], "")
             .1

@@ -35,6 +35,9 @@ kinds! {
     DEPLOYMENT = "apps/v1" "Deployment" "deployments" true,
     DISRUPTION_BUDGET = "policy/v1" "PodDisruptionBudget" "poddisruptionbudgets" true,
     EVENT = "v1" "Event" "events" true,
+    GROUP_SNAPSHOT = "groupsnapshot.storage.k8s.io/v1" "VolumeGroupSnapshot" "volumegroupsnapshots" true,
+    GROUP_SNAPSHOT_CLASS = "groupsnapshot.storage.k8s.io/v1" "VolumeGroupSnapshotClass" "volumegroupsnapshotclasses" false,
+    GROUP_SNAPSHOT_CONTENT = "groupsnapshot.storage.k8s.io/v1" "VolumeGroupSnapshotContent" "volumegroupsnapshotcontents" false,
     LEASE = "coordination.k8s.io/v1" "Lease" "leases" true,
     MUTATING_WEBHOOK = "admissionregistration.k8s.io/v1" "MutatingWebhookConfiguration" "mutatingwebhookconfigurations" false,
     NAMESPACE = "v1" "Namespace" "namespaces" false,
@@ -49,6 +52,13 @@ kinds! {
 }
 
 impl Kind {
+    /// One of the three group snapshot kinds, as a cluster with older definitions serves it.
+    #[must_use]
+    pub fn v1beta2(self) -> Self {
+        assert!(self.name.starts_with("VolumeGroupSnapshot"), "{} has no v1beta2", self.name);
+        Self { api_version: "groupsnapshot.storage.k8s.io/v1beta2", ..self }
+    }
+
     pub(crate) fn path(self, namespace: &str) -> String {
         let root = if self.api_version.contains('/') { "apis" } else { "api" };
         let scope =

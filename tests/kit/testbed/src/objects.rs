@@ -103,53 +103,6 @@ impl Sandbox {
         text(&pod["spec"]["nodeName"]).into()
     }
 
-    /// Creates a ready VolumeSnapshot and its content, as the snapshot controller would leave them.
-    pub async fn snapshot(&self, name: &str, driver: &str, handle: &str, size: &str) {
-        self.define(Kind::SNAPSHOT).await;
-        self.define(Kind::SNAPSHOT_CONTENT).await;
-        let content = format!("{}-{name}", self.name());
-        let status = json!({"boundVolumeSnapshotContentName": content, "readyToUse": true, "restoreSize": size});
-        let snapshot = self.create(Kind::SNAPSHOT, name, json!({"status": status})).await;
-        let reference =
-            json!({"namespace": self.name(), "name": name, "uid": snapshot["metadata"]["uid"]});
-        let spec = json!({"driver": driver, "volumeSnapshotRef": reference, "sourceVolumeMode": "Filesystem"});
-        self.create(
-            Kind::SNAPSHOT_CONTENT,
-            &content,
-            json!({"spec": spec, "status": {"snapshotHandle": handle}}),
-        )
-        .await;
-    }
-
-    /// Installs one of the snapshot resources, without a schema or a status subresource.
-    pub async fn define(&self, kind: Kind) {
-        let name = format!("{}.snapshot.storage.k8s.io", kind.plural);
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let definition = json!({
-            "metadata": {"annotations": {"api-approved.kubernetes.io": "unapproved, for tests"}},
-            "spec": {
-                "group": "snapshot.storage.k8s.io",
-                "names": {"kind": kind.name, "plural": kind.plural},
-                "scope": if kind.is_namespaced { "Namespaced" } else { "Cluster" },
-                "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-            },
-        });
-        if let Err(error) = self.try_create(Kind::DEFINITION, &name, definition).await {
-            assert!(
-                matches!(&error, kube::Error::Api(status) if status.is_already_exists()),
-                "{error}"
-            );
-        }
-        let is_established =
-            |condition: &Value| condition["type"] == "Established" && condition["status"] == "True";
-        let is_served = |definition: &Value| {
-            definition["status"]["conditions"]
-                .as_array()
-                .is_some_and(|all| all.iter().any(is_established))
-        };
-        self.wait_for(Kind::DEFINITION, &name, "Established", is_served).await;
-    }
-
     /// The events of a claim or pod in this namespace, or of a PV.
     pub async fn events(&self, object: &str) -> Vec<Value> {
         let query = format!("fieldSelector=involvedObject.name={object}");

@@ -173,7 +173,12 @@ impl Sandbox {
         }
     }
 
-    async fn send(&self, method: Method, path: String, body: Option<Value>) -> kube::Result<Value> {
+    pub(crate) async fn send(
+        &self,
+        method: Method,
+        path: String,
+        body: Option<Value>,
+    ) -> kube::Result<Value> {
         let media = if method == Method::PATCH {
             "application/merge-patch+json"
         } else {

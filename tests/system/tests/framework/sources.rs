@@ -25,11 +25,11 @@ async fn a_restore_waits_for_its_snapshot_and_protects_it_meanwhile() {
     let fixture = Fixture::new().await;
     let replica = fixture.start(&["--able=sources"]).await;
     fixture.snapshot("nightly", fixture.name(), "snap-1", "1Gi").await;
-    fixture.patch(Kind::SNAPSHOT, "nightly", json!({"status": {"readyToUse": false}})).await;
+    fixture.patch(Kind::SNAPSHOT, "nightly/status", json!({"status": {"readyToUse": false}})).await;
     fixture.backend.always("provision", &[Hold]);
     fixture.ask("data", restore("nightly")).await;
     fixture.event("data", "ProvisioningWaiting", "not ready").await;
-    fixture.patch(Kind::SNAPSHOT, "nightly", json!({"status": {"readyToUse": true}})).await;
+    fixture.patch(Kind::SNAPSHOT, "nightly/status", json!({"status": {"readyToUse": true}})).await;
 
     fixture.backend.holding(1).await;
     assert_eq!(fixture.backend.calls("provision")[0]["source"]["handle"], "snap-1");
@@ -52,7 +52,8 @@ async fn an_unfit_snapshot_is_named_and_never_reaches_the_backend() {
     // A tenant's snapshot that claims somebody else's content.
     let status =
         json!({"boundVolumeSnapshotContentName": fixture.unique("files"), "readyToUse": true});
-    fixture.create(Kind::SNAPSHOT, "forged", json!({"status": status})).await;
+    fixture.snapshot_from_content("forged", &fixture.unique("files")).await;
+    fixture.patch(Kind::SNAPSHOT, "forged/status", json!({"status": status})).await;
     for (name, spec, words) in [
         ("absent", json!({}), "does not exist"),
         ("large", json!({}), "at least 2Gi"),
