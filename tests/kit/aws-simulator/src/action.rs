@@ -10,8 +10,11 @@ use serde::Serialize;
 pub enum Action {
     AttachVolume,
     CopyVolumes,
+    CreateSnapshot,
+    CreateSnapshots,
     CreateTags,
     CreateVolume,
+    DeleteSnapshot,
     DeleteTags,
     DeleteVolume,
     DescribeAvailabilityZones,
@@ -22,6 +25,8 @@ pub enum Action {
     DescribeVolumes,
     DescribeVolumesModifications,
     DetachVolume,
+    EnableFastSnapshotRestores,
+    LockSnapshot,
     ModifyVolume,
 
     CreateFileSystem,

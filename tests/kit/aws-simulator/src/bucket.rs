@@ -36,9 +36,10 @@ impl Rate {
             | DescribeInstanceTypes
             | DescribeVolumeStatus
             | DescribeVolumesModifications => Self::new(100, 20.0),
-            CreateVolume | DeleteVolume => Self::new(100, 5.0),
+            CreateVolume | DeleteVolume | CreateSnapshot | DeleteSnapshot => Self::new(100, 5.0),
             CreateTags | DeleteTags => Self::new(100, 10.0),
             AttachVolume | DetachVolume | CopyVolumes | ModifyVolume => Self::new(50, 5.0),
+            CreateSnapshots | EnableFastSnapshotRestores | LockSnapshot => Self::new(50, 5.0),
             CreateFileSystem | DeleteFileSystem | UpdateFileSystem => Self::new(50, 5.0),
             DescribeFileSystems => Self::new(50, 10.0),
             AssumeRole

@@ -66,7 +66,7 @@ pub enum Switch {
     QuotaErrorOnReplay,
     /// A describe by ids alone draws on the large bucket. Off: on the small, unfiltered one.
     IdsCountAsFilter,
-    /// A volume too young for describes is unknown to other calls too. Off: they see it.
+    /// A volume or snapshot too young for describes is unknown to other calls too. Off: they see it.
     MutationsLag,
     /// A deleted volume is described as `deleted` for a while. Off: it is not found.
     DeletedVolumesLinger,
@@ -111,7 +111,7 @@ pub struct Timing {
     pub volume_lingering: Duration,
     /// An attachment is `attaching`, or `detaching`. Default: 2 s.
     pub attaching: Duration,
-    /// A new volume, attachment or modification is missing from describes. Default: 0.5 s.
+    /// A new volume, snapshot, attachment or modification is missing from describes. Default: 0.5 s.
     pub describe_lag: Duration,
     /// A modification is `modifying`. Default: 3 s.
     pub volume_modifying: Duration,
@@ -119,6 +119,8 @@ pub struct Timing {
     pub volume_optimizing: Duration,
     /// A copy, or a restore with no rate of its own, is `initializing`. Default: 2 min.
     pub volume_initializing: Duration,
+    /// A snapshot is `pending`. Default: 1 min.
+    pub snapshot_pending: Duration,
     /// A client token outlives its volume. Default: 12 h.
     pub spent_token: Duration,
     /// A file system is CREATING. Default: 5 min.
@@ -151,6 +153,7 @@ impl Default for Timing {
             volume_modifying: Duration::from_secs(3),
             volume_optimizing: Duration::from_mins(5),
             volume_initializing: Duration::from_mins(2),
+            snapshot_pending: Duration::from_mins(1),
             spent_token: Duration::from_hours(12),
             file_system_creating: Duration::from_mins(5),
             file_system_deleting: Duration::from_mins(2),

@@ -42,8 +42,8 @@ pub use action::Action;
 pub use bucket::Rate;
 pub use config::{Config, Switch, Timing};
 pub use ec2::model::{
-    Attachment, AttachmentState, Instance, InstanceState, Snapshot, SnapshotState, Volume,
-    VolumeState, ZONES, Zone,
+    Attachment, AttachmentState, Instance, InstanceState, Snapshot, SnapshotLock, SnapshotState,
+    Volume, VolumeState, ZONES, Zone,
 };
 pub use ec2::{
     modify::{Modification, ModificationState, VolumeSettings},

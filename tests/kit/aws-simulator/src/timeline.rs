@@ -26,6 +26,8 @@ pub enum Stage {
     Modifying,
     /// Modifications and updates that have taken effect, but are not complete.
     Optimizing,
+    /// Snapshots that are `pending`.
+    Snapshotting,
 }
 
 /// How a passing state ends.
@@ -40,6 +42,7 @@ pub(crate) enum Change {
     VolumeModified { optimizing: Duration },
     ModificationFails { message: String },
     VolumeOptimized,
+    SnapshotEnds { failure: Option<String> },
     FileSystemReady,
     FileSystemFails { message: String },
     FileSystemDeleted,
@@ -64,6 +67,7 @@ impl Change {
             Self::Attached { .. } => Stage::Attaching,
             Self::Detached { .. } => Stage::Detaching,
             Self::VolumeInitialized => Stage::Initializing,
+            Self::SnapshotEnds { .. } => Stage::Snapshotting,
             Self::UpdateBegins { .. } => Stage::UpdatePending,
             Self::VolumeModified { .. }
             | Self::ModificationFails { .. }

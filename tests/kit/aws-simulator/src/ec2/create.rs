@@ -54,7 +54,7 @@ fn create(
         }
     }
     let mut volume = plan(call)?;
-    volume.tags = tags::at_creation(call.params)?;
+    volume.tags = tags::at_creation(call.params, "volume")?;
     stop_dry_run(call.params)?;
     check_quota(call, &volume)?;
     ensure!(

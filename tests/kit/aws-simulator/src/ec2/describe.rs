@@ -6,7 +6,7 @@ use super::{
     INVALID_COMBINATION, INVALID_VALUE,
     filter::Filter,
     lookup::{self, Kind},
-    model::{Instance, InstanceState, Snapshot, SnapshotState, Volume, VolumeState, ZONES},
+    model::{Instance, InstanceState, Snapshot, Volume, VolumeState, ZONES},
     render,
 };
 use crate::{
@@ -30,9 +30,18 @@ pub(super) fn volumes(call: &mut Call) -> Result<String> {
 
 pub(super) fn snapshots(call: &mut Call) -> Result<String> {
     let cursor = cursor(call)?;
-    let (snapshots, token) = select(call, cursor, &call.account.ec2.snapshots)?;
+    let owners = call.params.list("Owner");
+    let is_listed = |snapshot: &Snapshot| {
+        let names = snapshot.shared_by.as_deref().map_or([&*call.account.id, "self"], |id| [id; 2]);
+        owners.is_empty() || names.iter().any(|name| owners.contains(name))
+    };
+    let passes = |snapshot: &Snapshot, filter: &Filter| passes(snapshot, filter, call.now);
+    let (snapshots, token) =
+        select_where(call, cursor, &call.account.ec2.snapshots, is_listed, passes)?;
     Ok(render::response(Action::DescribeSnapshots, |xml| {
-        xml.items("snapshotSet", snapshots, |xml, snapshot| render::snapshot(xml, snapshot, call));
+        xml.items("snapshotSet", snapshots, |xml, snapshot| {
+            render::snapshot(xml, snapshot, "status", call)
+        });
         xml.optional("nextToken", token);
     }))
 }
@@ -250,8 +259,8 @@ impl Described for Snapshot {
     const ID_FILTER: &str = "snapshot-id";
     const MAX_PAGE: usize = 1000;
 
-    fn is_visible(&self, _: &Call) -> bool {
-        self.state != SnapshotState::Deleted
+    fn is_visible(&self, call: &Call) -> bool {
+        self.exists() && self.visible_at <= call.now
     }
 
     fn tags(&self) -> &Tags {

@@ -1,6 +1,6 @@
 //! Finding resources by id, and the errors for ids that are malformed or unknown.
 
-use super::model::{Instance, InstanceState, Snapshot, SnapshotState, Volume};
+use super::model::{Instance, InstanceState, Snapshot, Volume};
 use crate::{
     Switch,
     wire::{ApiError, Result, ensure, is_id},
@@ -71,8 +71,9 @@ pub(super) fn volume_mut<'a>(call: &'a mut Call, id: &str) -> Result<&'a mut Vol
 pub(super) fn snapshot_mut<'a>(call: &'a mut Call, id: &str) -> Result<&'a mut Snapshot> {
     SNAPSHOT.check(id)?;
     let not_found = SNAPSHOT.not_found(call, &[id]);
+    let (lags, now) = (call.is_on(Switch::MutationsLag), call.now);
     let snapshot = call.account.ec2.snapshots.get_mut(id);
-    snapshot.filter(|snapshot| snapshot.state != SnapshotState::Deleted).ok_or(not_found)
+    snapshot.filter(|it| it.exists() && (!lags || it.visible_at <= now)).ok_or(not_found)
 }
 
 pub(super) fn instance_mut<'a>(call: &'a mut Call, id: &str) -> Result<&'a mut Instance> {

@@ -9,6 +9,8 @@ mod lookup;
 pub(crate) mod model;
 pub(crate) mod modify;
 mod render;
+mod snapshot;
+mod snapshot_options;
 pub(crate) mod status;
 mod tags;
 mod volume_type;
@@ -44,11 +46,18 @@ pub(crate) struct Ec2 {
     pub doomed: usize,
     /// How many of the next modifications fail, and why.
     pub doomed_modifications: (usize, String),
+    /// The same for calls that take snapshots.
+    pub doomed_snapshots: (usize, String),
+    pub quota_snapshots: Option<usize>,
 }
 
 impl Ec2 {
     /// Ends a passing state, unless the volume has left it some other way.
     pub fn apply(&mut self, id: &str, change: Change, at: Duration) -> Sequel {
+        if let Change::SnapshotEnds { failure } = change {
+            snapshot::end(self.snapshots.get_mut(id)?, failure, at);
+            return None;
+        }
         let volume = self.volumes.get_mut(id)?;
         match (change, volume.state) {
             (Change::VolumeReady, VolumeState::Creating) => {
@@ -93,6 +102,11 @@ pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
         Action::DeleteVolume => delete_volume,
         Action::DescribeVolumes => describe::volumes,
         Action::DescribeSnapshots => describe::snapshots,
+        Action::CreateSnapshot => snapshot::create,
+        Action::CreateSnapshots => snapshot::create_group,
+        Action::DeleteSnapshot => snapshot::delete,
+        Action::LockSnapshot => snapshot_options::lock,
+        Action::EnableFastSnapshotRestores => snapshot_options::enable_fast_restore,
         Action::DescribeInstances => describe::instances,
         Action::DescribeAvailabilityZones => describe::zones,
         Action::DescribeInstanceTypes => instance_types::describe,

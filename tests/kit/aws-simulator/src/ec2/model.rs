@@ -215,6 +215,70 @@ pub struct Snapshot {
     pub kms_key_arn: Option<String>,
     /// Its tags.
     pub tags: Tags,
+    /// What the call that took it said of it.
+    pub description: String,
+    /// Why it is in state `error`.
+    pub state_message: Option<String>,
+    /// The outpost that it is stored on.
+    pub outpost_arn: Option<String>,
+    /// Its owner, if that is another account.
+    pub shared_by: Option<String>,
+    /// The AMI that keeps it from being deleted.
+    pub image_id: Option<String>,
+    /// Whether it is in the archive tier.
+    pub is_archived: bool,
+    /// Its lock, which never expires by itself.
+    pub lock: Option<SnapshotLock>,
+    /// The zones in which fast restore was asked for.
+    pub fast_restore_zones: BTreeSet<String>,
+    /// The time that clients are told, by the real clock. The snapshots of one call share it.
+    pub start_time: Timestamp,
+    /// When it was cut.
+    pub created_at: Duration,
+    /// When describes begin to show it.
+    pub visible_at: Duration,
+    /// When it is due to stop being `pending`, if a call took it.
+    pub due_at: Option<Duration>,
+    /// When it became `completed`, if a call took it.
+    pub completed_at: Option<Duration>,
+    /// When a call deleted it. A pending one lasts until it would have completed.
+    pub deleted_at: Option<Duration>,
+}
+
+/// A snapshot's lock, as it was asked for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct SnapshotLock {
+    pub mode: String,
+    pub days: Option<u32>,
+    pub expiration: Option<String>,
+    pub cool_off_hours: Option<u64>,
+    pub locked_at: Duration,
+}
+
+impl Snapshot {
+    /// Whether calls still find it.
+    pub fn exists(&self) -> bool {
+        self.state != SnapshotState::Deleted
+    }
+
+    /// The value of a tag.
+    pub fn tag(&self, key: &str) -> Option<&str> {
+        self.tags.get(key).map(String::as_str)
+    }
+
+    /// In percent.
+    pub(crate) fn progress(&self, now: Duration) -> u8 {
+        match (self.state, self.due_at) {
+            (SnapshotState::Pending, Some(due)) => {
+                let share =
+                    now.saturating_sub(self.created_at).div_duration_f64(due - self.created_at);
+                (share * 100.0).min(99.0) as u8
+            }
+            (SnapshotState::Completed, _) => 100,
+            _ => 0,
+        }
+    }
 }
 
 impl Default for Snapshot {
@@ -226,6 +290,20 @@ impl Default for Snapshot {
             size_gib: 1,
             kms_key_arn: None,
             tags: Tags::new(),
+            description: String::new(),
+            state_message: None,
+            outpost_arn: None,
+            shared_by: None,
+            image_id: None,
+            is_archived: false,
+            lock: None,
+            fast_restore_zones: BTreeSet::new(),
+            start_time: Timestamp::UNIX_EPOCH,
+            created_at: Duration::ZERO,
+            visible_at: Duration::ZERO,
+            due_at: None,
+            completed_at: None,
+            deleted_at: None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::model::{Attachment, Instance, Snapshot, SnapshotState, Volume, Zone};
+use super::model::{Attachment, Instance, Snapshot, Volume, Zone};
 use crate::{
     Action, REGION, Tags,
     wire::{REQUEST_ID, Xml},
@@ -58,14 +58,19 @@ pub(super) fn attachment(xml: &mut Xml, volume_id: &str, attachment: &Attachment
     attachment_status(xml, volume_id, attachment);
 }
 
-pub(super) fn snapshot(xml: &mut Xml, snapshot: &Snapshot, call: &Call) {
+/// CreateSnapshots has its own name for the `state` element.
+pub(super) fn snapshot(xml: &mut Xml, snapshot: &Snapshot, state: &str, call: &Call) {
     xml.text("snapshotId", &snapshot.id)
         .text("volumeId", &snapshot.volume_id)
         .text("volumeSize", snapshot.size_gib)
-        .text("status", snapshot.state.name())
-        .text("progress", if snapshot.state == SnapshotState::Completed { "100%" } else { "0%" })
-        .text("startTime", time(Timestamp::UNIX_EPOCH))
-        .text("ownerId", &call.account.id)
+        .text(state, snapshot.state.name())
+        .optional("statusMessage", snapshot.state_message.as_ref())
+        .text("progress", format!("{}%", snapshot.progress(call.now)))
+        .text("startTime", time(snapshot.start_time))
+        .text("description", &snapshot.description)
+        .optional("outpostArn", snapshot.outpost_arn.as_ref())
+        .text("storageTier", if snapshot.is_archived { "archive" } else { "standard" })
+        .text("ownerId", snapshot.shared_by.as_ref().unwrap_or(&call.account.id))
         .text("encrypted", snapshot.kms_key_arn.is_some())
         .optional("kmsKeyId", snapshot.kms_key_arn.as_ref());
     tags(xml, &snapshot.tags);

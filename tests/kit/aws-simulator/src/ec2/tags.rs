@@ -16,7 +16,7 @@ const MAX_RESOURCES: usize = 1000;
 const MAX_KEY: usize = 128;
 const MAX_VALUE: usize = 256;
 
-pub(super) fn at_creation(params: &Params) -> Result<Tags> {
+pub(super) fn at_creation(params: &Params, kind: &str) -> Result<Tags> {
     let Some(resource_type) = params.get("TagSpecification.1.ResourceType") else {
         ensure!(
             params.tags().is_empty(),
@@ -26,7 +26,7 @@ pub(super) fn at_creation(params: &Params) -> Result<Tags> {
         return Ok(Tags::new());
     };
     ensure!(
-        resource_type == "volume",
+        resource_type == kind,
         INVALID_VALUE,
         "'{resource_type}' is not a valid taggable resource type for this operation."
     );

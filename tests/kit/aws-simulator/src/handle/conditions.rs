@@ -17,7 +17,7 @@ impl Account {
         }
     }
 
-    /// Ends one volume's or file system's passing state now, whether or not it is held.
+    /// Ends one resource's passing state now, whether or not it is held.
     pub fn finish(&self, id: &str) {
         let account = &mut *self.state();
         for event in account.timeline.take(|(subject, _)| subject == id) {
@@ -83,6 +83,16 @@ impl Account {
     /// Has the next `count` modifications of volumes end `failed`, for this reason.
     pub fn fail_next_modifications(&self, count: usize, message: &str) {
         self.state().ec2.doomed_modifications = (count, message.to_owned());
+    }
+
+    /// Has the snapshots of the next `count` calls end in state `error`, for this reason.
+    pub fn fail_next_snapshots(&self, count: usize, message: &str) {
+        self.state().ec2.doomed_snapshots = (count, message.to_owned());
+    }
+
+    /// Limits the number of snapshots. By default there is no limit.
+    pub fn set_snapshot_quota(&self, count: Option<usize>) {
+        self.state().ec2.quota_snapshots = count;
     }
 
     /// Has the next `count` updates of file systems end FAILED, for this reason.

@@ -121,7 +121,7 @@ impl Account {
         }
     }
 
-    /// Every snapshot, oldest first.
+    /// Every snapshot that ever existed, oldest first.
     pub fn snapshots(&self) -> Vec<Snapshot> {
         self.state().ec2.snapshots.iter().cloned().collect()
     }

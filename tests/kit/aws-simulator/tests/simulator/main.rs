@@ -9,6 +9,7 @@ mod identity;
 mod lustre;
 mod modifications;
 mod program;
+mod snapshots;
 mod status;
 mod support;
 mod tags;
