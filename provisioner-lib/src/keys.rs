@@ -33,13 +33,20 @@ pub(crate) const SNAPSHOT_FINALIZER: &str =
 
 /// Our own: the revision that a PV was last refreshed to.
 pub(crate) const REVISION: &str = "provisioner-lib/revision";
-/// Our own: the [`Place`](crate::Place) in which a PV's storage was made.
+/// Our own: the [`Place`](crate::Place) in which a PV's storage, or a content's snapshot, was made.
 pub(crate) const PLACE: &str = "provisioner-lib/place";
-/// Our own: a time that is written to a Released PV only to see the write come back on the watch.
+/// Our own: a time that is written before a deletion only to see the write come back on the watch.
 pub(crate) const WATCH_CHECK: &str = "provisioner-lib/watch-check";
 
 /// Our own: what a VolumeAttachment remembers of its PV.
 pub(crate) const ATTACHED_VOLUME: &str = "provisioner-lib/volume";
+
+/// Our own: while a content has it, calls may have made snapshots that the content does not name.
+/// Its value is a time, for people to read.
+pub(crate) const UNSETTLED: &str = "provisioner-lib/unsettled";
+
+/// Our own: the backend has finished the content's snapshots, which are still pending.
+pub(crate) const FINISHED: &str = "provisioner-lib/finished";
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

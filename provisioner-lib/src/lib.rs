@@ -81,8 +81,8 @@ pub use options::{BooleanFlag, Options, parse_duration, parse_interval};
 pub use provisioner::{
     Abandoned, Attachment, AttributesClass, Capabilities, Checkpoint, Claim, Class, Clearance,
     DataSource, Error, ErrorKind, Node, Place, Provenance, ProvisionRequest, ProvisionedVolume,
-    Provisioner, ReclaimPolicy, Resize, ResizeProgress, Resized, Secret, Topology, Verdict, Volume,
-    VolumeMode, VolumeSource,
+    Provisioner, ReclaimPolicy, Resize, ResizeProgress, Resized, Secret, Snapshot, SnapshotRequest,
+    StoredSnapshot, Topology, Verdict, Volume, VolumeMode, VolumeSource,
 };
 pub use role::Role;
 pub use shutdown::shutdown_signal;

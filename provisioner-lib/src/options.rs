@@ -257,7 +257,7 @@ mod tests {
             "--timeout=30",
             "--timeout=99999999999999999999999h",
             "--retry-interval-max=3000000000000000h",
-            "--controllers=snapshot",
+            "--controllers=backup",
             "--worker-threads=0",
             "--metrics-port=70000",
             "--metrics-path=metrics",

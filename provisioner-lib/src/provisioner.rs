@@ -12,6 +12,9 @@ mod place;
 mod request;
 mod request_callbacks;
 mod reserved;
+mod snapshot;
+mod snapshot_class;
+mod snapshot_request;
 mod storage_id;
 mod topology;
 mod volume;
@@ -34,6 +37,10 @@ pub use request::{Claim, DataSource, Node, ProvisionRequest, VolumeMode};
 pub use request_callbacks::Checkpoint;
 pub(crate) use request_callbacks::RequestCallbacks;
 pub(crate) use reserved::SecretUse;
+pub(crate) use snapshot::SnapshotState;
+pub use snapshot::{Snapshot, StoredSnapshot};
+pub(crate) use snapshot_class::{SnapshotClass, SnapshotNames};
+pub use snapshot_request::SnapshotRequest;
 pub(crate) use storage_id::storage_id;
 pub use topology::Topology;
 pub(crate) use topology::spread;
@@ -44,14 +51,15 @@ pub use volume::{ProvisionedVolume, Volume, VolumeSource};
 /// # What the framework guarantees
 ///
 /// - Methods run on the leader only, and one at a time for any one volume, unless the backend opts
-///   in to [parallel attachments](Capabilities::parallel_attachments).
+///   in to [parallel attachments](Capabilities::parallel_attachments). Calls about
+///   snapshots run beside the others.
 /// - A request is in the journal before [`provision`](Self::provision) first sees it. While
 ///   something may exist for it, every retry gets the same request, also after a restart.
 /// - A method may take an hour. Its panic or its endless wait touches no other volume.
 ///
 /// # What it asks
 ///
-/// - Every method is idempotent.
+/// - Every method is idempotent, but for those that take snapshots.
 /// - Any future may be dropped at an `await`: on losing the Lease, at shutdown, or on `--timeout`.
 ///   A [`refresh`](Self::refresh) is also dropped when other work needs its volume, and so is an
 ///   [interruptible](Capabilities::interruptible_resize) resize.
@@ -170,6 +178,66 @@ pub trait Provisioner: Send + Sync + 'static {
     ) -> impl Future<Output = Result<BTreeMap<String, String>, Error>> + Send {
         let _ = volume;
         async { Err(unimplemented("refresh")) }
+    }
+
+    /// Cuts a snapshot, with [`Capabilities::snapshotting`]. Return as soon as it has an id.
+    ///
+    /// Each call may make another. Once the outcome of one is [unknown](ErrorKind::Unknown), the
+    /// framework looks with [`find_snapshots`](Self::find_snapshots), keeps one and deletes the rest.
+    fn take_snapshot(
+        &self,
+        request: &SnapshotRequest,
+    ) -> impl Future<Output = Result<Snapshot, Error>> + Send {
+        let _ = request;
+        async { Err(unimplemented("take_snapshot")) }
+    }
+
+    /// Cuts snapshots of several volumes at one moment, with [`Capabilities::group_snapshots`].
+    /// Return all that the call made. They must always be described with one and the same time.
+    fn take_group_snapshot(
+        &self,
+        request: &SnapshotRequest,
+    ) -> impl Future<Output = Result<Vec<Snapshot>, Error>> + Send {
+        let _ = request;
+        async { Err(unimplemented("take_group_snapshot")) }
+    }
+
+    /// Every snapshot that was taken under the request's [name](SnapshotRequest::name).
+    fn find_snapshots(
+        &self,
+        request: &SnapshotRequest,
+    ) -> impl Future<Output = Result<Vec<Snapshot>, Error>> + Send {
+        let _ = request;
+        async { Err(unimplemented("find_snapshots")) }
+    }
+
+    /// A snapshot as it is now, or `None` if there is none. This is repeated until it is ready.
+    fn describe_snapshot(
+        &self,
+        snapshot: &StoredSnapshot,
+    ) -> impl Future<Output = Result<Option<Snapshot>, Error>> + Send {
+        let _ = snapshot;
+        async { Err(unimplemented("describe_snapshot")) }
+    }
+
+    /// Does what the class asks for beyond the cut, such as locking. Only the snapshot that is kept
+    /// gets this call, perhaps while it is pending, and it is not ready until the call has succeeded.
+    fn finish_snapshot(
+        &self,
+        request: &SnapshotRequest,
+        snapshot: &StoredSnapshot,
+    ) -> impl Future<Output = Result<(), Error>> + Send {
+        let _ = (request, snapshot);
+        async { Ok(()) }
+    }
+
+    /// Removes a snapshot, even a pending one. One that is already gone is a success.
+    fn delete_snapshot(
+        &self,
+        snapshot: &StoredSnapshot,
+    ) -> impl Future<Output = Result<(), Error>> + Send {
+        let _ = snapshot;
+        async { Err(unimplemented("delete_snapshot")) }
     }
 
     /// Background work, such as polling an inventory. It starts with each term as leader, is

@@ -12,6 +12,8 @@ pub enum Role {
     Attach,
     /// Expand and modify them
     Resize,
+    /// Take and delete snapshots of them
+    Snapshot,
 }
 
 impl fmt::Display for Role {
@@ -20,6 +22,7 @@ impl fmt::Display for Role {
             Self::Provision => "provision",
             Self::Attach => "attach",
             Self::Resize => "resize",
+            Self::Snapshot => "snapshot",
         })
     }
 }

@@ -9,7 +9,7 @@ use testbed::Kind;
 use crate::fixture::*;
 
 /// The exit status, and all that was printed.
-fn run(fixture: &Fixture, arguments: &[&str], input: &str) -> (i32, String) {
+pub fn run(fixture: &Fixture, arguments: &[&str], input: &str) -> (i32, String) {
     let mut command = fixture.stock_command(&[]);
     command.args(arguments).env("KUBECONFIG", fixture.plane().kubeconfig());
     let mut child = command
@@ -76,7 +76,7 @@ async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_a
 }
 
 #[tokio::test]
-async fn check_reads_the_cluster_and_warns_of_snapshots() {
+async fn check_reads_the_clusters_storage_and_snapshot_classes() {
     let fixture = Fixture::on(testbed::Sandbox::alone().await, config());
     fixture.class("fast", DRIVER, json!({"parameters": {"throughput": "250"}})).await;
     let (status, output) = run(&fixture, &["check", "--cluster"], "");
@@ -85,9 +85,7 @@ async fn check_reads_the_cluster_and_warns_of_snapshots() {
     fixture.define(Kind::SNAPSHOT_CLASS).await;
     fixture.snapshot_class("nightly", DRIVER, json!({})).await;
     assert!(
-        run(&fixture, &["check", "--cluster"], "")
-            .1
-            .contains("takes snapshots (VolumeSnapshotClass nightly)")
+        run(&fixture, &["check", "--cluster"], "").1.contains("VolumeSnapshotClass nightly: ok")
     );
 }
 

@@ -37,15 +37,18 @@ macro_rules! actions {
     };
 }
 
-/// EC2's actions on volumes, with their documented quotas.
+/// EC2's actions on volumes and snapshots, with their documented quotas.
 ///
 /// The describes have the quota of calls that use a filter or paging; others get half of it.
 pub mod ec2 {
     actions! {
         ATTACH_VOLUME = "AttachVolume", 5:50;
         COPY_VOLUMES = "CopyVolumes", 5:50;
+        CREATE_SNAPSHOT = "CreateSnapshot", 5:100;
+        CREATE_SNAPSHOTS = "CreateSnapshots", 5:50;
         CREATE_TAGS = "CreateTags", 10:100;
         CREATE_VOLUME = "CreateVolume", 5:100;
+        DELETE_SNAPSHOT = "DeleteSnapshot", 5:100;
         DELETE_TAGS = "DeleteTags", 10:100;
         DELETE_VOLUME = "DeleteVolume", 5:100;
         DESCRIBE_AVAILABILITY_ZONES = "DescribeAvailabilityZones", 20:100;
@@ -56,6 +59,8 @@ pub mod ec2 {
         DESCRIBE_VOLUMES_MODIFICATIONS = "DescribeVolumesModifications", 20:100;
         DESCRIBE_VOLUME_STATUS = "DescribeVolumeStatus", 20:100;
         DETACH_VOLUME = "DetachVolume", 5:50;
+        ENABLE_FAST_SNAPSHOT_RESTORES = "EnableFastSnapshotRestores", 5:50;
+        LOCK_SNAPSHOT = "LockSnapshot", 5:50;
         MODIFY_VOLUME = "ModifyVolume", 5:50;
     }
 }

@@ -38,7 +38,8 @@ impl Class {
             | "ServerInternal"
             | "ServiceUnavailable"
             | "Unavailable" => Self::Transient,
-            "ConcurrentTagAccess"
+            "ConcurrentSnapshotLimitExceeded"
+            | "ConcurrentTagAccess"
             | "IncorrectInstanceState"
             | "IncorrectModificationState"
             | "IncorrectState"

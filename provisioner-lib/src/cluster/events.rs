@@ -59,44 +59,41 @@ pub(crate) struct Subject {
     pub namespace: Option<String>,
     pub name: String,
     uid: Option<String>,
+    /// Another object that gets the same events.
+    also: Option<Box<Self>>,
 }
 
 impl Subject {
+    pub(crate) fn new(
+        api_version: &'static str,
+        kind: &'static str,
+        namespace: Option<&str>,
+        name: &str,
+        uid: Option<&str>,
+    ) -> Self {
+        let (namespace, uid) = (namespace.map(Into::into), uid.map(Into::into));
+        Self { api_version, kind, namespace, name: name.into(), uid, also: None }
+    }
+
     pub(crate) fn claim(namespace: &str, name: &str, uid: &str) -> Self {
-        Self {
-            api_version: "v1",
-            kind: "PersistentVolumeClaim",
-            namespace: Some(namespace.into()),
-            name: name.into(),
-            uid: Some(uid.into()),
-        }
+        Self::new("v1", "PersistentVolumeClaim", Some(namespace), name, Some(uid))
     }
 
     pub(crate) fn volume(name: &str, uid: Option<&str>) -> Self {
-        Self {
-            api_version: "v1",
-            kind: "PersistentVolume",
-            namespace: None,
-            name: name.into(),
-            uid: uid.map(Into::into),
-        }
+        Self::new("v1", "PersistentVolume", None, name, uid)
     }
 
     pub(crate) fn attachment(name: &str, uid: Option<&str>) -> Self {
-        Self {
-            api_version: "storage.k8s.io/v1",
-            kind: "VolumeAttachment",
-            ..Self::volume(name, uid)
-        }
+        Self::new("storage.k8s.io/v1", "VolumeAttachment", None, name, uid)
     }
 
     pub(crate) fn snapshot(namespace: &str, name: &str) -> Self {
-        Self {
-            api_version: "snapshot.storage.k8s.io/v1",
-            kind: "VolumeSnapshot",
-            namespace: Some(namespace.into()),
-            ..Self::volume(name, None)
-        }
+        Self::new("snapshot.storage.k8s.io/v1", "VolumeSnapshot", Some(namespace), name, None)
+    }
+
+    #[must_use]
+    pub(crate) fn and(self, other: Option<Self>) -> Self {
+        Self { also: other.map(Box::new), ..self }
     }
 
     pub(crate) fn reference(&self) -> ObjectReference {
@@ -172,7 +169,9 @@ impl Events {
     }
 
     pub(crate) fn emit(&self, subject: &Subject, severity: Severity, reason: &str, message: &str) {
-        self.enqueue(subject, severity, reason, message, None);
+        for subject in [subject].into_iter().chain(subject.also.as_deref()) {
+            self.enqueue(subject, severity, reason, message, None);
+        }
     }
 
     /// Announces a step whose outcome will have an event of its own. Drop the result at its end.

@@ -6,6 +6,7 @@ mod events;
 mod lean;
 mod permissions;
 mod rewind;
+pub(crate) mod snapshot_kinds;
 mod store;
 mod watch;
 
@@ -19,3 +20,4 @@ pub(crate) use lean::Lean;
 pub(crate) use permissions::Permission;
 pub(crate) use rewind::version;
 pub(crate) use store::{Before, Change, Loaded, Store};
+pub(crate) use watch::Unserved;

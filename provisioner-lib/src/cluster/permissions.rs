@@ -9,6 +9,7 @@ use k8s_openapi::api::authorization::v1::{
 
 use super::{ApiError, Cluster, Object};
 
+#[derive(Clone)]
 pub(crate) struct Permission {
     verb: &'static str,
     group: String,

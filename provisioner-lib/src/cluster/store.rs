@@ -1,12 +1,19 @@
 //! A watch's objects, each boiled down to a summary.
 
-use std::{collections::BTreeMap, ops::Bound, sync::Arc};
+use std::{collections::BTreeMap, ops::Bound, sync::Arc, time::Duration};
 
 use kube::{Resource, runtime::watcher::Event};
 use parking_lot::Mutex;
-use tokio::{sync::watch, time::Instant};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout},
+};
 
-use super::rewind::shown_version;
+use super::{client::ApiError, rewind::shown_version};
+
+/// A watch that has shown nothing for this long may have been cut without a sign.
+const SILENCE: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(10);
 
 type Listener<T> = Box<dyn Fn(&Change<T>) + Send>;
 
@@ -103,9 +110,28 @@ impl<T: Clone + PartialEq> Store<T> {
         self.listeners.lock().push(Box::new(listener));
     }
 
-    /// When the watch last showed anything.
-    pub(crate) fn last_news(&self) -> Option<Instant> {
-        self.progress.borrow().heard
+    /// Waits until the store shows all that came before an object's change to `version`. If the
+    /// watch has been silent, `touch` changes the object again. False if the watch stays behind.
+    pub(crate) async fn catch_up(
+        &self,
+        version: u64,
+        touch: impl Future<Output = Result<u64, ApiError>>,
+    ) -> Result<bool, ApiError> {
+        let heard = self.progress.borrow().heard.filter(|heard| heard.elapsed() < SILENCE);
+        let since = heard.unwrap_or_else(Instant::now);
+        let goal = if heard.is_some() { version } else { touch.await? };
+        Ok(timeout(PATIENCE, self.reached(goal, since)).await.is_ok())
+    }
+
+    /// For a kind that is no longer watched.
+    pub(crate) fn clear(&self) {
+        self.loaded.set(false);
+        self.progress.send_replace(Progress::default());
+        let items = std::mem::take(&mut self.contents.lock().items);
+        for (key, (old, _)) in items {
+            let change = Change { key: key.into(), old: Some(old), new: None };
+            self.listeners.lock().iter().for_each(|listener| listener(&change));
+        }
     }
 
     /// Waits until the store reflects every change up to this `resourceVersion`, and has had news

@@ -20,14 +20,67 @@ const WATCH_SECONDS: u32 = 60;
 /// After this long with no event, a watch checks that it is not waiting for an undone future.
 const SILENCE: Duration = Duration::from_secs(30);
 
+/// Why a kind is not watched, from the least telling reason to the most.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub(crate) enum Unserved {
+    #[error("the API server does not answer")]
+    Unknown,
+    #[error("the cluster has no resource {0}")]
+    Missing(String),
+    #[error("this process may not list and watch {0}")]
+    Forbidden(String),
+}
+
+impl Unserved {
+    fn of<K: Object>(status: u16) -> Option<Self> {
+        let resource = format!("{}.{}", K::plural(&()), K::group(&()));
+        match status {
+            403 => Some(Self::Forbidden(resource)),
+            404 => Some(Self::Missing(resource)),
+            _ => None,
+        }
+    }
+}
+
 impl Cluster {
     /// Lists and then watches for ever, listing again whenever the watch cannot be resumed.
     pub(crate) async fn watch<K>(
         &self,
         api: Api<K>,
         labels: Option<&str>,
-        mut handle: impl FnMut(Event<K>),
+        handle: impl FnMut(Event<K>),
     ) where
+        K: Object + Clone + Debug + Send + 'static,
+    {
+        self.watch_until(api, labels, handle, |_| None::<()>).await;
+    }
+
+    /// Like [`watch`](Self::watch), for a kind that the cluster may lack or keep from us.
+    pub(crate) async fn watch_while_served<K>(&self, handle: impl FnMut(Event<K>)) -> Unserved
+    where
+        K: Object + Clone + Debug + Send + 'static,
+    {
+        // A bare request first, since kube would log each refusal.
+        let probe = http::Request::get(format!("{}?limit=1", K::url_path(&(), None)))
+            .body(Vec::new().into());
+        let Ok(probe) = probe else { return Unserved::Unknown };
+        match timeout(self.timeout, self.client().send(probe)).await {
+            Ok(Ok(reply)) if let Some(reason) = Unserved::of::<K>(reply.status().as_u16()) => {
+                reason
+            }
+            _ => self.watch_until(Api::all(self.client()), None, handle, Unserved::of::<K>).await,
+        }
+    }
+
+    /// `end` is asked about the status of each refusal.
+    async fn watch_until<K, End>(
+        &self,
+        api: Api<K>,
+        labels: Option<&str>,
+        mut handle: impl FnMut(Event<K>),
+        end: impl Fn(u16) -> Option<End>,
+    ) -> End
+    where
         K: Object + Clone + Debug + Send + 'static,
     {
         let mut config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
@@ -66,6 +119,9 @@ impl Cluster {
                         sleep(Backoff::PLUMBING.delay(0)).await;
                     }
                     Ok(Some(Err(error))) => {
+                        if let Some(end) = status(&error).and_then(&end) {
+                            return end;
+                        }
                         let is_refusal = is_refusal(&error);
                         tracing::warn!("{}", describe(&kind, error));
                         sleep(Backoff::PLUMBING.delay(failures)).await;
@@ -86,6 +142,15 @@ impl Cluster {
                 }
             }
         }
+    }
+}
+
+fn status(error: &watcher::Error) -> Option<u16> {
+    use watcher::Error::{InitialListFailed, WatchStartFailed};
+    match error {
+        InitialListFailed(kube::Error::Api(status))
+        | WatchStartFailed(kube::Error::Api(status)) => Some(status.code),
+        _ => None,
     }
 }
 

@@ -1,4 +1,4 @@
-//! `check`: what each StorageClass would create.
+//! `check`: what each class would create.
 
 use std::{
     collections::BTreeMap,
@@ -11,24 +11,20 @@ use k8s_openapi::{
     api::{core::v1::PersistentVolumeClaim, storage::v1::StorageClass},
     apimachinery::pkg::api::resource::Quantity,
 };
-use kube::{
-    Api,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-};
 use serde_json::json;
 
 use super::{
     connect::connect,
     inspector::{Inspector, name},
-    manifest::{self, Manifest},
+    manifest::{self, AnyClass, Manifest},
     report::Report,
 };
 use crate::{
-    Error, Options, ProvisionRequest,
-    cluster::Severity,
-    cluster::{ApiError, Cluster},
-    provisioner::Offline,
+    Error, Options, ProvisionRequest, SnapshotRequest,
+    cluster::{ApiError, Cluster, Severity, unless_gone},
+    provisioner::{Offline, SnapshotNames},
     quantity,
+    roles::snapshot::Kind,
 };
 
 /// The arguments of `check`.
@@ -72,13 +68,16 @@ impl Check {
             let (cluster, _) = connect(options).await?;
             cluster
                 .list(None, None, |class: StorageClass| {
-                    manifests.push(("cluster".to_owned(), class.into()))
+                    manifests.push(("cluster".to_owned(), Manifest::of_storage(class)))
                 })
                 .await?;
-            if replaces_driver {
-                snapshot_warning(&cluster, options, name)
-                    .await
-                    .inspect(|warning| report.line(format!("warning: {warning}")));
+            match snapshot_classes(&cluster).await {
+                Ok(classes) => {
+                    manifests.extend(classes.into_iter().map(|it| ("cluster".into(), it)))
+                }
+                Err(error) => {
+                    report.line(format!("warning: snapshot classes are left out: {error}"))
+                }
             }
         } else {
             let standard_input = [PathBuf::from("-")];
@@ -101,14 +100,17 @@ impl Check {
 
         let mut checked = 0;
         for (origin, mut manifest) in manifests {
-            let title = format!("{origin}: StorageClass {}", manifest.name);
+            let title = format!("{origin}: {} {}", manifest.kind, manifest.name);
             let provisioner = manifest.provisioner.as_str();
             let is_ours = provisioner == name
-                || replaces_driver && inspector.additional_names().contains(&provisioner);
+                || replaces_driver
+                    && !manifest.is_for_snapshots()
+                    && inspector.additional_names().contains(&provisioner);
             if !is_ours && is_slip(provisioner, name) {
+                let field = if manifest.is_for_snapshots() { "driver" } else { "provisioner" };
                 manifest
                     .mistakes
-                    .push(format!("the provisioner is {provisioner:?}; did you mean {name:?}?"));
+                    .push(format!("the {field} is {provisioner:?}; did you mean {name:?}?"));
             } else if !is_ours && !provisioner.is_empty() {
                 report.line(format!("{title}: skipped, as it is for {provisioner}"));
                 continue;
@@ -133,17 +135,38 @@ impl Check {
         report: &mut Report,
     ) {
         let host = Arc::<Offline>::default();
-        let preview = class.map(|class| {
-            let claim = self.sample_claim(&class)?;
-            inspector.preview(&ProvisionRequest::hosted_offline(class, &claim, host.clone())?)
-        });
+        let (size, (namespace, claim)) = (&self.size, &self.claim);
+        let (sample, preview) = match class {
+            None => (String::new(), None),
+            Some(AnyClass::Storage(class)) => {
+                let preview = self.sample_claim(&class).and_then(|claim| {
+                    inspector.preview(&ProvisionRequest::hosted_offline(
+                        *class,
+                        &claim,
+                        host.clone(),
+                    )?)
+                });
+                (format!("a claim {namespace}/{claim} for {size}"), Some(preview))
+            }
+            Some(AnyClass::Snapshot(class)) => {
+                let request = SnapshotRequest::sample(&class, host.clone());
+                let Some(preview) = inspector.preview_snapshot(&request) else {
+                    return report.line(format!(
+                        "{title}: skipped\n  warning: this provisioner takes no such snapshots"
+                    ));
+                };
+                let (content, namespace, name) =
+                    (request.content_name(), request.namespace(), request.object_name());
+                let checked = class.check(SnapshotNames { content, namespace, name });
+                (format!("a snapshot {namespace}/{name}"), Some(checked.and(preview)))
+            }
+        };
         let facts = preview.transpose().unwrap_or_else(|error| {
             mistakes.push(error.to_string());
             None
         });
         if mistakes.is_empty() {
-            let (size, (namespace, claim)) = (&self.size, &self.claim);
-            report.line(format!("{title}: ok; a claim {namespace}/{claim} for {size} would get"));
+            report.line(format!("{title}: ok; {sample} would get"));
             facts.into_iter().flatten().for_each(|fact| report.line(format!("  {fact}")));
         } else {
             report.line(format!("{title}: would not work"));
@@ -193,30 +216,15 @@ fn read(path: &Path) -> io::Result<Vec<u8>> {
     io::stdin().read_to_end(&mut bytes).map(|_| bytes)
 }
 
-/// Taking snapshots is a job of the driver's own controller, which we would be replacing.
-async fn snapshot_warning(cluster: &Cluster, options: &Options, driver: &str) -> Option<String> {
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk(
-        "snapshot.storage.k8s.io",
-        "v1",
-        "VolumeSnapshotClass",
-    ));
-    let api = Api::<DynamicObject>::all_with(cluster.client(), &kind);
-    let doubt = match tokio::time::timeout(options.kube_api_timeout, api.list(&Default::default()))
-        .await
-    {
-        Ok(Ok(classes)) => {
-            let class =
-                classes.into_iter().find(|class| class.data["driver"] == driver)?.metadata.name?;
-            format!("this cluster takes snapshots (VolumeSnapshotClass {class})")
+/// Those of groups come in the first version that the cluster serves.
+async fn snapshot_classes(cluster: &Cluster) -> Result<Vec<Manifest>, ApiError> {
+    let mut classes = Vec::new();
+    for kind in [Kind::Single].into_iter().chain(Kind::GROUPS) {
+        let listed = kind
+            .list_classes(cluster, |name, class| classes.push(Manifest::of_snapshot(name, class)));
+        if unless_gone(listed.await)?.is_some() && kind.is_group() {
+            break;
         }
-        Ok(Err(error)) => {
-            let error = Some(ApiError::new("list volumesnapshotclasses".into(), &error))
-                .filter(|error| !error.is_not_found())?;
-            format!("this cluster may take snapshots ({error})")
-        }
-        Err(_) => "this cluster may take snapshots (the API server did not answer)".into(),
-    };
-    Some(format!(
-        "{doubt}, which only the stock controller can; keep it, and run beside it under another --provisioner-name"
-    ))
+    }
+    Ok(classes)
 }

@@ -13,9 +13,9 @@ use crate::Options;
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub enum Command {
-    /// Print what each StorageClass would create, or what is wrong with it, without calling the backend
+    /// Print what each storage or snapshot class would create, or what is wrong with it, without calling the backend
     Check(Check),
-    /// List storage that no PV names and unresolved journal entries; it deletes no storage
+    /// List storage that no PV names, snapshots that no content names and unresolved journal entries; it deletes no storage
     Orphans(Orphans),
     /// List the unfinished work of the replica that listens on --metrics-port, and what it waits for
     Status(Status),

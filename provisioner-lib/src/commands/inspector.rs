@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::{Error, Options, ProvisionRequest};
+use crate::{Error, Options, ProvisionRequest, SnapshotRequest};
 
 /// What the subcommands need to know of a backend.
 pub trait Inspector {
@@ -18,6 +18,13 @@ pub trait Inspector {
     /// nothing. The request has no node, and what the backend reports on it is printed too.
     fn preview(&self, request: &ProvisionRequest) -> Result<Vec<String>, Error>;
 
+    /// The same for a snapshot class, whose request names no volume. `None` if the backend takes no
+    /// such snapshots.
+    fn preview_snapshot(&self, request: &SnapshotRequest) -> Option<Result<Vec<String>, Error>> {
+        let _ = request;
+        None
+    }
+
     /// Lists the storage that this provisioner may have made.
     fn list(&self) -> impl Future<Output = Result<Listing, Error>>;
 }
@@ -28,6 +35,8 @@ pub trait Inspector {
 pub struct Listing {
     /// Every piece, whether or not a PV names it.
     pub storage: Vec<Storage>,
+    /// Every snapshot, whether or not a content names it.
+    pub snapshots: Vec<Storage>,
     /// What the reader must know, above all if some of it may be another cluster's.
     pub caveats: Vec<String>,
 }
@@ -38,7 +47,7 @@ pub struct Listing {
 pub struct Storage {
     /// Its CSI handle or path.
     pub id: String,
-    /// The name of the PV that it was made for.
+    /// The name of the PV that it was made for, or of a snapshot's [request](SnapshotRequest::name).
     pub volume_name: Option<String>,
     /// Its size.
     pub bytes: Option<u64>,

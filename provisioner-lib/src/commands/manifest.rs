@@ -1,40 +1,87 @@
-//! StorageClasses out of YAML or JSON as people save it, judged as the API server would.
+//! Classes out of YAML or JSON as people save it, judged as the API server would.
 
 use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
 use crate::{
     parameters::Mistake,
+    provisioner::SnapshotClass,
     text::{hint, is_dns_subdomain},
 };
 
-const FIELDS: [&str; 10] = [
-    "allowVolumeExpansion",
-    "allowedTopologies",
-    "apiVersion",
-    "kind",
-    "metadata",
-    "mountOptions",
-    "parameters",
-    "provisioner",
-    "reclaimPolicy",
-    "volumeBindingMode",
-];
+/// What the API server asks of one kind of class.
+struct Schema {
+    kind: &'static str,
+    /// The preferred one first.
+    versions: &'static [&'static str],
+    /// The field that says whose it is.
+    owner: &'static str,
+    /// Each with its values, and whether it is required.
+    choices: &'static [(&'static str, &'static [&'static str], bool)],
+    other_fields: &'static [&'static str],
+}
+
+const POLICIES: &[&str] = &["Delete", "Retain"];
+const STORAGE: Schema = Schema {
+    kind: "StorageClass",
+    versions: &["storage.k8s.io/v1"],
+    owner: "provisioner",
+    choices: &[
+        ("reclaimPolicy", POLICIES, false),
+        ("volumeBindingMode", &["Immediate", "WaitForFirstConsumer"], false),
+    ],
+    other_fields: &["allowVolumeExpansion", "allowedTopologies", "mountOptions"],
+};
+const SNAPSHOT: Schema = Schema {
+    kind: "VolumeSnapshotClass",
+    versions: &["snapshot.storage.k8s.io/v1"],
+    owner: "driver",
+    choices: &[("deletionPolicy", POLICIES, true)],
+    other_fields: &[],
+};
+const GROUP: Schema = Schema {
+    kind: "VolumeGroupSnapshotClass",
+    versions: &["groupsnapshot.storage.k8s.io/v1", "groupsnapshot.storage.k8s.io/v1beta2"],
+    ..SNAPSHOT
+};
 
 pub(crate) struct Manifest {
+    pub kind: &'static str,
     pub name: String,
     pub provisioner: String,
     /// Why the API server would refuse it.
     pub mistakes: Vec<String>,
     /// With those mistakes mended or left out, so that further ones can be found in the same run.
-    pub class: Option<StorageClass>,
+    pub class: Option<AnyClass>,
 }
 
-impl From<StorageClass> for Manifest {
-    fn from(class: StorageClass) -> Self {
+pub(crate) enum AnyClass {
+    Storage(Box<StorageClass>),
+    Snapshot(Box<SnapshotClass>),
+}
+
+impl Manifest {
+    pub(crate) fn of_storage(class: StorageClass) -> Self {
         let (name, provisioner) =
             (class.metadata.name.clone().unwrap_or_default(), class.provisioner.clone());
-        Self { name, provisioner, mistakes: Vec::new(), class: Some(class) }
+        let class = Some(AnyClass::Storage(class.into()));
+        Self { kind: STORAGE.kind, name, provisioner, mistakes: Vec::new(), class }
+    }
+
+    pub(crate) fn of_snapshot(name: String, class: SnapshotClass) -> Self {
+        let kind = if class.is_group { GROUP.kind } else { SNAPSHOT.kind };
+        let provisioner = class.driver().into();
+        Self {
+            kind,
+            name,
+            provisioner,
+            mistakes: Vec::new(),
+            class: Some(AnyClass::Snapshot(class.into())),
+        }
+    }
+
+    pub(crate) fn is_for_snapshots(&self) -> bool {
+        self.kind != STORAGE.kind
     }
 }
 
@@ -75,22 +122,29 @@ fn collect(mut document: Value, implied_kind: &str, manifests: &mut Vec<Manifest
         (kind.strip_suffix("List"), document.get_mut("items"))
     {
         items.drain(..).for_each(|item| collect(item, item_kind, manifests));
-    } else if is_meant_as_class(&kind, &document) {
-        if kind == implied_kind && kind == "StorageClass" {
-            (document["kind"], document["apiVersion"]) = (kind.into(), "storage.k8s.io/v1".into());
+    } else if let Some(schema) = meant_schema(&kind, &document) {
+        if kind == implied_kind && kind == schema.kind {
+            (document["kind"], document["apiVersion"]) = (kind.into(), schema.versions[0].into());
         }
-        manifests.push(judge(document));
+        manifests.push(judge(document, schema));
     }
 }
 
-/// No other kind has a `provisioner`, so one with a mistyped kind is not passed over in silence.
-fn is_meant_as_class(kind: &str, document: &Value) -> bool {
+/// No other kinds have these fields at their top, so a mistyped kind is not passed over in silence.
+fn meant_schema(kind: &str, document: &Value) -> Option<&'static Schema> {
     let is_unsure = kind.is_empty() && document["apiVersion"].is_null();
-    document.is_object()
-        && (kind == "StorageClass" || document["provisioner"].is_string() && !is_unsure)
+    let has = |field: &str| document[field].is_string() && !is_unsure;
+    let named = [&STORAGE, &SNAPSHOT, &GROUP].into_iter().find(|schema| schema.kind == kind);
+    let of_snapshots = if kind.to_lowercase().contains("group") { &GROUP } else { &SNAPSHOT };
+    (named.filter(|_| document.is_object())).or(has("provisioner").then_some(&STORAGE)).or((has(
+        "driver",
+    )
+        && has("deletionPolicy"))
+    .then_some(of_snapshots))
 }
 
-fn judge(mut class: Value) -> Manifest {
+fn judge(mut class: Value, schema: &Schema) -> Manifest {
+    let Schema { kind, owner, .. } = *schema;
     let mut mistakes = Vec::new();
     for path in ["/parameters", "/metadata/annotations", "/metadata/labels"] {
         let entries = class.pointer_mut(path).and_then(Value::as_object_mut).into_iter().flatten();
@@ -101,12 +155,13 @@ fn judge(mut class: Value) -> Manifest {
             );
         }
     }
-    for (field, allowed, is_required) in [
-        ("apiVersion", &["storage.k8s.io/v1"][..], true),
-        ("kind", &["StorageClass"], true),
-        ("reclaimPolicy", &["Delete", "Retain"], false),
-        ("volumeBindingMode", &["Immediate", "WaitForFirstConsumer"], false),
-    ] {
+    let kinds = [kind];
+    let mut choices = vec![("apiVersion", schema.versions, true), ("kind", &kinds, true)];
+    choices.extend(schema.choices);
+    let mut fields = vec!["metadata", "parameters", owner];
+    fields.extend(choices.iter().map(|(field, ..)| field).chain(schema.other_fields));
+    fields.sort_unstable();
+    for (field, allowed, is_required) in choices {
         let value = &class[field];
         if !allowed.iter().any(|allowed| value == allowed) && (is_required || !value.is_null()) {
             mistakes.push(format!("{field} is {value}, and must be {}", allowed.join(" or ")));
@@ -117,11 +172,11 @@ fn judge(mut class: Value) -> Manifest {
         .as_object()
         .into_iter()
         .flat_map(|class| class.keys())
-        .filter(|field| !FIELDS.contains(&field.as_str()))
+        .filter(|field| !fields.contains(&field.as_str()))
     {
-        mistakes.push(format!("a StorageClass has no field {field:?}; {}", hint(field, &FIELDS)));
+        mistakes.push(format!("a {kind} has no field {field:?}; {}", hint(field, &fields)));
     }
-    let [name, provisioner] = [&class["metadata"]["name"], &class["provisioner"]]
+    let [name, provisioner] = [&class["metadata"]["name"], &class[owner]]
         .map(|text| text.as_str().unwrap_or_default().to_owned());
     if !is_dns_subdomain(&name) {
         mistakes.push(format!(
@@ -129,11 +184,22 @@ fn judge(mut class: Value) -> Manifest {
         ));
     }
     if provisioner.is_empty() {
-        mistakes.push("provisioner is missing".into());
+        mistakes.push(format!("{owner} is missing"));
     }
-    let class =
-        serde_json::from_value(class).map_err(|error| mistakes.push(error.to_string())).ok();
-    Manifest { name, provisioner, mistakes, class }
+    let class = if kind == STORAGE.kind {
+        serde_json::from_value(class).map(AnyClass::Storage)
+    } else {
+        serde_json::from_value::<Option<_>>(class["parameters"].take()).map(|parameters| {
+            let class = SnapshotClass::new(
+                kind == GROUP.kind,
+                provisioner.clone(),
+                parameters.unwrap_or_default(),
+            );
+            AnyClass::Snapshot(class.into())
+        })
+    };
+    let class = class.map_err(|error| mistakes.push(error.to_string())).ok();
+    Manifest { kind, name, provisioner, mistakes, class }
 }
 
 /// Turns a value into the text that was probably meant, and says what was wrong with it.

@@ -12,6 +12,7 @@ mod orphans;
 mod program;
 mod report;
 mod status;
+mod stray_snapshots;
 
 pub use check::Check;
 pub use command::Command;

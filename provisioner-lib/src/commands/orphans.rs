@@ -1,4 +1,4 @@
-//! `orphans`: storage that no PV names, and the journal's unresolved entries.
+//! `orphans`: storage that no PV names, snapshots that no content names, and the journal's unresolved entries.
 
 use std::collections::HashSet;
 
@@ -15,6 +15,7 @@ use super::{
     connect::connect,
     inspector::{Inspector, Listing, Storage, name},
     report::{Format, Report, short_time},
+    stray_snapshots,
 };
 use crate::{
     Error, Options,
@@ -75,12 +76,13 @@ impl Orphans {
         }
 
         // In the order of a volume's life, so that one in the making is not taken for an orphan.
-        let Listing { storage, caveats } = inspector.list().await.unwrap_or_else(|error| {
-            report.errors.push(format!(
-                "only journal entries are shown, as the storage cannot be listed: {error}"
-            ));
-            Listing::default()
-        });
+        let Listing { storage, snapshots, mut caveats } =
+            inspector.list().await.unwrap_or_else(|error| {
+                report.errors.push(format!(
+                    "only journal entries are shown, as the storage cannot be listed: {error}"
+                ));
+                Listing::default()
+            });
         let entries = journal.read(&cluster).await?;
         let mut in_the_making = unbound_claims(&cluster).await?;
         in_the_making.extend(entries.iter().filter_map(|(_, record)| {
@@ -119,9 +121,15 @@ impl Orphans {
         }
         orphans.sort_by(|a, b| (a.created, &a.storage_id).cmp(&(b.created, &b.storage_id)));
 
+        let snapshots = stray_snapshots::find(&cluster, snapshots).await.unwrap_or_else(|error| {
+            caveats.push(format!("snapshots are left out: {error}"));
+            Vec::new()
+        });
+        caveats.extend((!snapshots.is_empty()).then(|| stray_snapshots::CAVEAT.into()));
+
         match self.output {
             Format::Json => report.line(serde_json::to_string_pretty(
-                &serde_json::json!({"orphans": orphans, "caveats": caveats}),
+                &serde_json::json!({"orphans": orphans, "snapshots": snapshots, "caveats": caveats}),
             )?),
             Format::Table => {
                 report.table(COLUMNS, orphans.iter().map(Orphan::cells));
@@ -130,6 +138,7 @@ impl Orphans {
                     "{} found; the journal is {scope} in namespace {namespace}",
                     orphans.len()
                 ));
+                stray_snapshots::print(&snapshots, &mut report);
                 caveats.iter().for_each(|caveat| report.line(format!("warning: {caveat}")));
             }
         }

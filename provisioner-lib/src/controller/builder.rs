@@ -152,21 +152,18 @@ impl Builder {
         let (mut leases, mut needed, mut readers) = (Vec::new(), setup::permissions(), Vec::new());
         for (role, install) in roles {
             let mut installed = install(RoleBuilder::new(&runtime, &journal, &mut watches));
-            needed.append(&mut installed.permissions);
             readers.append(&mut installed.readers);
             let mut elector = None;
             if runtime.options.leader_election {
                 let settings =
                     lease_settings(&runtime.options, &installed, &home, &journal, &holder)?;
-                needed.extend(setup::lease_permissions(&settings));
+                installed.permissions.extend(setup::lease_permissions(&settings));
                 elector = Some(new_elector(&runtime, role, settings, for_leases.clone()));
             }
-            for gauges in
-                [&runtime.reporter.metrics.leader, &runtime.reporter.metrics.foreign_holder]
-            {
-                gauges.with_label_values(&[role.to_string()]);
+            if !installed.is_optional {
+                needed.append(&mut installed.permissions);
             }
-            leases.push(RoleLease { role, installed, elector });
+            leases.push(RoleLease::new(&runtime, role, installed, elector));
         }
         check_permissions(&runtime.cluster, &config, needed).await?;
         let (watches, readers, registry) = (Arc::new(watches), Arc::from(readers), self.registry);

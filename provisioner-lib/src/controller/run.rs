@@ -18,7 +18,7 @@ use crate::{
 /// How long shutdown waits for queued events, after the Lease has been released.
 const EVENT_FLUSH: Duration = Duration::from_secs(2);
 
-/// Provisions and deletes volumes, and attaches and resizes them if it can, through
+/// Provisions and deletes volumes, and attaches, resizes and snapshots them if it can, through
 /// a [`Provisioner`](crate::Provisioner).
 pub struct Controller {
     pub(super) runtime: Arc<Runtime>,

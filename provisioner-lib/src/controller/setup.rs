@@ -11,7 +11,7 @@ use crate::{
     Capabilities, Options, Role,
     cluster::Permission,
     election::Settings,
-    roles::{attach, provision, resize},
+    roles::{attach, provision, resize, snapshot},
     runtime::{Identity, Installed, RoleBuilder},
 };
 
@@ -22,6 +22,7 @@ const ROLES: &[(Role, Install)] = &[
     (Role::Provision, provision::install),
     (Role::Attach, attach::install),
     (Role::Resize, resize::install),
+    (Role::Snapshot, snapshot::install),
 ];
 
 pub(crate) fn roles(

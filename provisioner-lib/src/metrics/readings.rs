@@ -52,7 +52,7 @@ impl Readings {
             )?,
             pending_operations: by_operation(
                 "provisioner_pending_operations",
-                "Attaches, detaches, resizes and deletes that are asked for and not yet done.",
+                "Attaches, detaches, resizes, snapshots and deletes that are asked for and not yet done.",
             )?,
             oldest_operation: by_operation(
                 "provisioner_oldest_pending_operation_age_seconds",

@@ -16,6 +16,8 @@ use crate::Role;
 pub struct Capabilities {
     pub(crate) block_mode: bool,
     pub(crate) snapshots: bool,
+    pub(crate) snapshotting: bool,
+    pub(crate) group_snapshots: bool,
     pub(crate) clones: bool,
     pub(crate) attributes_classes: bool,
     pub(crate) attachment: bool,
@@ -48,6 +50,8 @@ impl Default for Capabilities {
         Self {
             block_mode: false,
             snapshots: false,
+            snapshotting: false,
+            group_snapshots: false,
             clones: false,
             attributes_classes: false,
             attachment: false,
@@ -81,6 +85,23 @@ impl Capabilities {
     pub fn snapshots(mut self) -> Self {
         self.snapshots = true;
         self
+    }
+
+    /// Takes and deletes snapshots, through [`take_snapshot`](crate::Provisioner::take_snapshot),
+    /// [`find_snapshots`](crate::Provisioner::find_snapshots),
+    /// [`describe_snapshot`](crate::Provisioner::describe_snapshot) and
+    /// [`delete_snapshot`](crate::Provisioner::delete_snapshot).
+    pub fn snapshotting(mut self) -> Self {
+        self.snapshotting = true;
+        self
+    }
+
+    /// Takes VolumeGroupSnapshots through
+    /// [`take_group_snapshot`](crate::Provisioner::take_group_snapshot). Implies
+    /// [`snapshotting`](Self::snapshotting).
+    pub fn group_snapshots(mut self) -> Self {
+        self.group_snapshots = true;
+        self.snapshotting()
     }
 
     /// Accepts claims that clone another claim.
@@ -192,8 +213,8 @@ impl Capabilities {
     }
 
     /// How long after a call its storage may still be invisible to
-    /// [`abandon`](crate::Provisioner::abandon), or its change to
-    /// [`resize`](crate::Provisioner::resize). One minute unless set.
+    /// [`abandon`](crate::Provisioner::abandon), its change to
+    /// [`resize`](crate::Provisioner::resize), or its snapshot to a look-up. One minute unless set.
     pub fn visibility_lag(mut self, lag: Duration) -> Self {
         self.visibility_lag = lag;
         self
@@ -215,6 +236,7 @@ impl Capabilities {
             Role::Provision => true,
             Role::Attach => self.attachment,
             Role::Resize => self.expansion || self.modification,
+            Role::Snapshot => self.snapshotting,
         }
     }
 }

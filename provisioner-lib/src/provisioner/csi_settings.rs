@@ -95,7 +95,7 @@ impl Class {
         }
     }
 
-    fn expand(
+    pub(super) fn expand(
         &self,
         key: &str,
         value_of: impl Fn(&str) -> Option<String>,

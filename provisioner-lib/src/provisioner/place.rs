@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, storage_id};
@@ -42,11 +42,12 @@ pub(crate) struct Places {
     pub current: Place,
 }
 
-/// The value of a PV's annotation, a stored format.
+/// The value of a PV's or a snapshot content's annotation, a stored format.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Stamp {
-    /// Backup tools copy annotations to the PVs of volumes that they restore elsewhere.
+    /// Backup tools copy annotations to the PVs of volumes that they restore elsewhere. A
+    /// content has its own UID here.
     storage_id: Option<String>,
     place: Place,
 }
@@ -63,11 +64,13 @@ impl Place {
     }
 
     pub(crate) fn of(pv: &PersistentVolume) -> Self {
-        let stamp = annotation(&pv.metadata, keys::PLACE);
-        let stamp = stamp.and_then(|stamp| serde_json::from_str::<Stamp>(stamp).ok());
-        let id = pv.spec.as_ref().and_then(storage_id);
-        let stamp = stamp.filter(|stamp| stamp.storage_id.as_deref() == id);
-        stamp.map(|stamp| stamp.place).unwrap_or_default()
+        Self::stamped(&pv.metadata, pv.spec.as_ref().and_then(storage_id)).unwrap_or_default()
+    }
+
+    /// What an object's annotation says, unless that was written for another `id`.
+    pub(crate) fn stamped(object: &ObjectMeta, id: Option<&str>) -> Option<Self> {
+        let stamp: Stamp = serde_json::from_str(annotation(object, keys::PLACE)?).ok()?;
+        (stamp.storage_id.as_deref() == id).then_some(stamp.place)
     }
 
     pub(crate) fn stamp(self, storage_id: Option<&str>) -> String {
@@ -128,7 +131,7 @@ impl Places {
         place
     }
 
-    fn merged(&self) -> Place {
+    pub(crate) fn merged(&self) -> Place {
         let known = self.made.0.iter().filter(|(_, value)| value.is_some());
         Place(self.current.0.iter().chain(known).map(|(k, v)| (k.clone(), v.clone())).collect())
     }

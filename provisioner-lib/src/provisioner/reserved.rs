@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-const PREFIX: &str = "csi.storage.k8s.io/";
+pub(super) const PREFIX: &str = "csi.storage.k8s.io/";
 pub(super) const FS_TYPE: &str = "csi.storage.k8s.io/fstype";
 
 /// The step in a volume's life that a secret is for.

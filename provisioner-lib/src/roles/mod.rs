@@ -3,3 +3,4 @@
 pub(crate) mod attach;
 pub(crate) mod provision;
 pub(crate) mod resize;
+pub(crate) mod snapshot;

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Abandoned, Attachment, Error, Place, ProvisionRequest, ProvisionedVolume, Provisioner, Resize,
-    Resized, Secret, Volume,
+    Resized, Secret, Snapshot, SnapshotRequest, StoredSnapshot, Volume,
     backoff::Backoff,
     cloud,
     metrics::{Metrics, Raised},
@@ -44,6 +44,15 @@ pub(crate) trait Erased: Send + Sync {
     fn resize<'a>(&'a self, volume: &'a ProvisionedVolume, resize: &'a Resize)
     -> Call<'a, Resized>;
     fn refresh<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, BTreeMap<String, String>>;
+    fn take_snapshots<'a>(&'a self, request: &'a SnapshotRequest) -> Call<'a, Vec<Snapshot>>;
+    fn find_snapshots<'a>(&'a self, request: &'a SnapshotRequest) -> Call<'a, Vec<Snapshot>>;
+    fn describe_snapshot<'a>(&'a self, snapshot: &'a StoredSnapshot) -> Call<'a, Option<Snapshot>>;
+    fn finish_snapshot<'a>(
+        &'a self,
+        request: &'a SnapshotRequest,
+        snapshot: &'a StoredSnapshot,
+    ) -> Call<'a, ()>;
+    fn delete_snapshot<'a>(&'a self, snapshot: &'a StoredSnapshot) -> Call<'a, ()>;
     fn while_leading(&self) -> BoxFuture<'_, ()>;
 }
 
@@ -98,6 +107,35 @@ impl<P: Provisioner> Erased for P {
 
     fn refresh<'a>(&'a self, volume: &'a ProvisionedVolume) -> Call<'a, BTreeMap<String, String>> {
         Box::pin(async { Provisioner::refresh(self, volume).await })
+    }
+
+    fn take_snapshots<'a>(&'a self, request: &'a SnapshotRequest) -> Call<'a, Vec<Snapshot>> {
+        Box::pin(async {
+            match request.is_group {
+                true => self.take_group_snapshot(request).await,
+                false => Ok(vec![self.take_snapshot(request).await?]),
+            }
+        })
+    }
+
+    fn find_snapshots<'a>(&'a self, request: &'a SnapshotRequest) -> Call<'a, Vec<Snapshot>> {
+        Box::pin(async { Provisioner::find_snapshots(self, request).await })
+    }
+
+    fn describe_snapshot<'a>(&'a self, snapshot: &'a StoredSnapshot) -> Call<'a, Option<Snapshot>> {
+        Box::pin(async { Provisioner::describe_snapshot(self, snapshot).await })
+    }
+
+    fn finish_snapshot<'a>(
+        &'a self,
+        request: &'a SnapshotRequest,
+        snapshot: &'a StoredSnapshot,
+    ) -> Call<'a, ()> {
+        Box::pin(async { Provisioner::finish_snapshot(self, request, snapshot).await })
+    }
+
+    fn delete_snapshot<'a>(&'a self, snapshot: &'a StoredSnapshot) -> Call<'a, ()> {
+        Box::pin(async { Provisioner::delete_snapshot(self, snapshot).await })
     }
 
     fn while_leading(&self) -> BoxFuture<'_, ()> {
@@ -202,6 +240,45 @@ impl Backend {
         volume: &ProvisionedVolume,
     ) -> Result<BTreeMap<String, String>, Failure> {
         self.measure("refresh", self.provisioner.refresh(volume)).await
+    }
+
+    pub(crate) async fn take_snapshots(
+        &self,
+        request: &SnapshotRequest,
+    ) -> Result<Vec<Snapshot>, Failure> {
+        self.measure("take_snapshot", self.provisioner.take_snapshots(request)).await
+    }
+
+    pub(crate) async fn find_snapshots(
+        &self,
+        request: &SnapshotRequest,
+    ) -> Result<Vec<Snapshot>, Failure> {
+        self.fence("find_snapshots", self.provisioner.find_snapshots(request)).await
+    }
+
+    pub(crate) async fn describe_snapshot(
+        &self,
+        snapshot: &StoredSnapshot,
+    ) -> Result<Option<Snapshot>, Failure> {
+        self.fence("describe_snapshot", self.provisioner.describe_snapshot(snapshot)).await
+    }
+
+    pub(crate) async fn finish_snapshot(
+        &self,
+        request: &SnapshotRequest,
+        snapshot: &StoredSnapshot,
+    ) -> Result<(), Failure> {
+        self.measure("finish_snapshot", self.provisioner.finish_snapshot(request, snapshot)).await
+    }
+
+    pub(crate) async fn delete_snapshot(
+        &self,
+        mut snapshot: StoredSnapshot,
+        pass: Pass,
+    ) -> Result<(), Failure> {
+        tracing::debug!(ground = ?pass.ground(), snapshot = snapshot.id, "deleting");
+        snapshot.is_cleared = true;
+        self.measure("delete_snapshot", self.provisioner.delete_snapshot(&snapshot)).await
     }
 
     pub(crate) async fn while_leading(&self) {

@@ -16,12 +16,16 @@ pub(crate) enum Ground {
     NeverUsable,
     NeverPublished,
     Unwanted,
+    /// A snapshot whose content is let go.
+    ContentReleased,
+    /// A second snapshot for one request.
+    Twin,
 }
 
 /// Something that a ground needs to be shown. It displays as the doubt that remains without it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Condition {
-    /// No other PV names the storage.
+    /// No other PV names the storage, and no other content keeps the snapshot.
     Unshared,
     Unattached,
     /// A live read shows our PV Released.
@@ -42,9 +46,14 @@ pub(crate) enum Condition {
     SameEra,
     ClassDeletes,
     ClaimGone,
+    /// A live read shows the content deleted, and not waiting for its VolumeSnapshot.
+    ContentReleased,
+    /// A live read shows that the content has recorded another snapshot.
+    Superseded,
 }
 
 impl Ground {
+    /// Those for volumes.
     pub(crate) const ALL: [Self; 4] =
         [Self::Released, Self::NeverUsable, Self::NeverPublished, Self::Unwanted];
 
@@ -56,6 +65,8 @@ impl Ground {
             Self::NeverUsable => &[Unshared, Unattached, Unusable, NoPvSent],
             Self::NeverPublished => &[Unshared, Unattached, Written, Made, Named, NoPvSent],
             Self::Unwanted => &[Unshared, Unattached, SameEra, ClassDeletes, ClaimGone, Named],
+            Self::ContentReleased => &[ContentReleased, PolicyDeletes, Unshared],
+            Self::Twin => &[Superseded, Unshared],
         }
     }
 }
@@ -106,7 +117,9 @@ impl fmt::Display for Condition {
             Self::Unshared => "a PV holds it",
             Self::Unattached => "a VolumeAttachment refers to it",
             Self::Released => "the PV is no longer Released",
-            Self::PolicyDeletes => "the PV's policy is no longer Delete",
+            Self::PolicyDeletes => "its policy is not Delete",
+            Self::ContentReleased => "its content is not being deleted",
+            Self::Superseded => "its content has recorded no other snapshot",
             Self::Unusable => "it was ready for use",
             Self::NoPvSent => "a PV was sent for it that may have been saved",
             Self::Written => "it may have been used before this leader began",

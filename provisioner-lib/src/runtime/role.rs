@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use k8s_openapi::api::storage::v1::CSINode;
 use kube::Resource;
 
@@ -29,6 +30,8 @@ pub(crate) struct Installed {
     pub lease_name: String,
     /// Whether its Lease records where the journal is.
     pub keeps_journal: bool,
+    /// Whether it waits for missing permissions, which otherwise stop the process.
+    pub is_optional: bool,
     pub permissions: Vec<Permission>,
     /// It campaigns once these have loaded, whatever becomes of other roles' stores.
     pub stores: Vec<Loaded>,
@@ -45,6 +48,7 @@ impl<'a> RoleBuilder<'a> {
         let role = Installed {
             lease_name: String::new(),
             keeps_journal: false,
+            is_optional: false,
             permissions: Vec::new(),
             stores: vec![
                 runtime.stores.classes.loaded.clone(),
@@ -62,6 +66,10 @@ impl<'a> RoleBuilder<'a> {
 
     pub(crate) fn keep_journal(&mut self) {
         self.role.keeps_journal = true;
+    }
+
+    pub(crate) fn make_optional(&mut self) {
+        self.role.is_optional = true;
     }
 
     /// Covers what every volume needs. Secrets, snapshots and attribute classes are needed only by
@@ -93,6 +101,15 @@ impl<'a> RoleBuilder<'a> {
         self.read(&store);
         feed(self.watches).mirror(self.runtime, &store, key, summarize);
         store
+    }
+
+    /// For kinds that a cluster may lack. The process is ready whether or not these `stores` load.
+    pub(crate) fn watch_apart(
+        &mut self,
+        stores: Vec<Loaded>,
+        watch: impl Fn() -> BoxFuture<'static, ()> + Send + Sync + 'static,
+    ) {
+        self.watches.apart.push((stores, Box::new(watch)));
     }
 
     /// Runs at each scrape of the metrics, on a standby too.

@@ -39,6 +39,8 @@ pub(crate) struct VolumeStatus {
 
 type Subscriber<K> = Box<dyn Fn(&Event<K>) + Send + Sync>;
 
+type OwnWatch = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
+
 /// A kind that nobody subscribes to is not watched.
 pub(crate) struct Feed<K>(Vec<(Loaded, Subscriber<K>)>);
 
@@ -81,6 +83,7 @@ pub(crate) struct Watches {
     classes: Feed<StorageClass>,
     nodes: Feed<PartialObjectMeta<Node>>,
     csi_nodes: Feed<Lean<CSINode, CSINodeSpec>>,
+    pub(super) apart: Vec<(Vec<Loaded>, OwnWatch)>,
 }
 
 impl Watches {
@@ -93,6 +96,7 @@ impl Watches {
             classes: Feed(Vec::new()),
             nodes: Feed(Vec::new()),
             csi_nodes: Feed(Vec::new()),
+            apart: Vec::new(),
         };
         let stores = &runtime.stores;
         watches.volumes.mirror(
@@ -145,6 +149,7 @@ impl Watches {
         let wanted = self.feeds().into_iter().filter(|feed| !feed.stores().is_empty());
         // Unlike a join, this polls only the watch that has news.
         let watches = FuturesUnordered::from_iter(wanted.map(|feed| feed.watch(cluster)));
+        self.apart.iter().for_each(|(_, watch)| watches.push(watch()));
         watches.collect().await
     }
 
@@ -154,7 +159,9 @@ impl Watches {
 
     /// Distrusts every store until its next whole listing.
     pub(crate) fn unload(&self) {
-        self.feeds().iter().flat_map(|feed| feed.stores()).for_each(|loaded| loaded.set(false));
+        let apart = self.apart.iter().flat_map(|(stores, _)| stores);
+        let feeds = self.feeds().into_iter().flat_map(AnyFeed::stores);
+        feeds.chain(apart).for_each(|loaded| loaded.set(false));
     }
 
     fn feeds(&self) -> [&dyn AnyFeed; 6] {

@@ -1,35 +1,19 @@
-//! The snapshot resources, which `k8s_openapi` lacks, with only the fields that we read.
+//! The fields of a snapshot and its content that a restore reads.
 
 use k8s_openapi::{
-    ClusterResourceScope, NamespaceResourceScope, Resource, api::core::v1::ObjectReference,
-    apimachinery::pkg::api::resource::Quantity,
+    Resource, api::core::v1::ObjectReference, apimachinery::pkg::api::resource::Quantity,
 };
 use serde::{Deserialize, de::IgnoredAny};
 
-use crate::cluster::Lean;
+use crate::cluster::{
+    Lean,
+    snapshot_kinds::{Content, Snapshot},
+};
 
-pub(crate) const GROUP: &str = "snapshot.storage.k8s.io";
+pub(crate) const GROUP: &str = Snapshot::GROUP;
 
-pub(crate) type VolumeSnapshot = Lean<SnapshotKind, IgnoredAny, SnapshotStatus>;
-pub(crate) type VolumeSnapshotContent = Lean<ContentKind, ContentSpec, ContentStatus>;
-
-macro_rules! kind {
-    ($marker:ident, $kind:literal, $plural:literal, $scope:ty) => {
-        pub(crate) struct $marker;
-
-        impl Resource for $marker {
-            const API_VERSION: &'static str = "snapshot.storage.k8s.io/v1";
-            const GROUP: &'static str = GROUP;
-            const KIND: &'static str = $kind;
-            const VERSION: &'static str = "v1";
-            const URL_PATH_SEGMENT: &'static str = $plural;
-            type Scope = $scope;
-        }
-    };
-}
-
-kind!(SnapshotKind, "VolumeSnapshot", "volumesnapshots", NamespaceResourceScope);
-kind!(ContentKind, "VolumeSnapshotContent", "volumesnapshotcontents", ClusterResourceScope);
+pub(crate) type VolumeSnapshot = Lean<Snapshot, IgnoredAny, SnapshotStatus>;
+pub(crate) type VolumeSnapshotContent = Lean<Content, ContentSpec, ContentStatus>;
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -3,13 +3,10 @@
 //! A listing for each deletion would be too dear. So the PV cache keeps a few bytes about each
 //! PV's storage, which point out the PVs that are worth a live read.
 
-use std::time::Duration;
-
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::ResourceExt;
 use serde_json::json;
-use tokio::time::{Instant, timeout};
 
 use crate::{
     Error,
@@ -19,10 +16,6 @@ use crate::{
     roles::provision::volume::VolumeSummary,
     runtime::{Fingerprint, Identity, Runtime, is_within, server},
 };
-
-/// A watch that has shown nothing for this long may have been cut without a sign.
-const SILENCE: Duration = Duration::from_secs(2);
-const WATCH_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Servers have aliases, so another's spelling of one tells nothing. Our backend's own does.
 fn names_storage_of(identity: &Identity, other: &PersistentVolume, pv: &PersistentVolume) -> bool {
@@ -73,22 +66,17 @@ pub(crate) async fn keeper_of(
     Ok(None)
 }
 
-/// Waits until the cache shows all that came before the PV's last change. If the watch has been
-/// silent, that change is one made now.
 async fn catch_up(runtime: &Runtime, pv: &PersistentVolume) -> Result<(), Error> {
-    let (volumes, mut since) = (&runtime.stores.volumes, Instant::now());
-    let mut goal = version(&pv.metadata);
-    match volumes.last_news() {
-        Some(heard) if heard.elapsed() < SILENCE => since = heard,
-        _ => {
-            let check = json!({"uid": pv.metadata.uid, "annotations": {keys::WATCH_CHECK: Timestamp::now()}});
-            let written = runtime
-                .cluster
-                .merge::<Lean<PersistentVolume>>(&pv.metadata, json!({"metadata": check}));
-            goal = version(&written.await.map_err(Error::retry)?.metadata);
-        }
-    }
-    timeout(WATCH_PATIENCE, volumes.reached(goal, since)).await.map_err(|_| {
+    let touch = async {
+        let check =
+            json!({"uid": pv.metadata.uid, "annotations": {keys::WATCH_CHECK: Timestamp::now()}});
+        let written = runtime
+            .cluster
+            .merge::<Lean<PersistentVolume>>(&pv.metadata, json!({"metadata": check}));
+        Ok(version(&written.await?.metadata))
+    };
+    let is_current = runtime.stores.volumes.catch_up(version(&pv.metadata), touch).await;
+    is_current.map_err(Error::retry)?.then_some(()).ok_or_else(|| {
         Error::wait("the watch on PVs is behind, so another PV may name the storage unseen")
     })
 }
