@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use provisioner_lib::{
     Abandoned, Attachment, Capabilities, Error, Place, ProvisionRequest, ProvisionedVolume,
-    Provisioner, Resize, Resized, Secret, Volume,
+    Provisioner, Resize, Resized, Secret, Snapshot, SnapshotRequest, StoredSnapshot, Volume,
     aws::{self, Accounts},
     prometheus::Registry,
 };
@@ -12,7 +12,7 @@ use provisioner_lib::{
 use crate::{
     ec2::{self, Ec2},
     flags::Flags,
-    ops::{self, Provision, Removal},
+    ops::{self, Provision, Removal, snapshot},
     plan::{DRIVER, Spec, VolumeFlags, pv, retag, tags},
 };
 
@@ -86,6 +86,36 @@ impl Provisioner for Ebs {
         ops::refresh(&*self.ec2(volume.secret()).await?, volume, &self.flags).await
     }
 
+    async fn take_snapshot(&self, request: &SnapshotRequest) -> Result<Snapshot, Error> {
+        let made = self.take_group_snapshot(request).await?.pop();
+        made.ok_or_else(|| Error::unknown("EC2's reply named no snapshot"))
+    }
+
+    async fn take_group_snapshot(&self, request: &SnapshotRequest) -> Result<Vec<Snapshot>, Error> {
+        snapshot::take(&*self.ec2(request.secret()).await?, request, &self.flags).await
+    }
+
+    async fn find_snapshots(&self, request: &SnapshotRequest) -> Result<Vec<Snapshot>, Error> {
+        snapshot::find(&*self.ec2(request.secret()).await?, request).await
+    }
+
+    async fn describe_snapshot(&self, stored: &StoredSnapshot) -> Result<Option<Snapshot>, Error> {
+        snapshot::look_up(&*self.ec2(stored.secret()).await?, stored.id()).await
+    }
+
+    async fn finish_snapshot(
+        &self,
+        request: &SnapshotRequest,
+        stored: &StoredSnapshot,
+    ) -> Result<(), Error> {
+        snapshot::finish(&*self.ec2(stored.secret()).await?, request, stored.id(), &self.flags)
+            .await
+    }
+
+    async fn delete_snapshot(&self, stored: &StoredSnapshot) -> Result<(), Error> {
+        snapshot::delete(&*self.ec2(stored.secret()).await?, &stored.clearance()?).await
+    }
+
     async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {
         Ok(self.ec2(secret).await?.api.account.place().await)
     }
@@ -98,6 +128,7 @@ impl Provisioner for Ebs {
             .parallel_attachments()
             .block_mode()
             .snapshots()
+            .group_snapshots()
             .clones()
             .expansion()
             .interruptible_resize()

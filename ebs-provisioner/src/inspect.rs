@@ -1,17 +1,18 @@
 //! What `check` and `orphans` need to know of EBS.
 
 use provisioner_lib::{
-    Error, ProvisionRequest,
-    aws::{self, Accounts},
+    Error, ProvisionRequest, SnapshotRequest,
+    aws::{self, Accounts, Tags},
     commands::{Inspector, Listing, Storage},
+    k8s_openapi::jiff::Timestamp,
     prometheus::Registry,
 };
 
 use crate::{
     ec2::{self, Api},
     flags::Flags,
-    model::{GIB, Order, tags},
-    plan::{DRIVER, Spec, in_tree},
+    model::{GIB, LockEnd, Order, tags},
+    plan::{DRIVER, Spec, in_tree, snapshot_order},
 };
 
 /// Volumes that the in-tree plugin made have only the second.
@@ -50,6 +51,30 @@ impl Inspector for Flags {
         Ok(facts.into_iter().flatten().chain(attributes).chain(tags).collect())
     }
 
+    fn preview_snapshot(&self, request: &SnapshotRequest) -> Option<Result<Vec<String>, Error>> {
+        Some(snapshot_order(request, &self.volumes).map_err(Into::into).map(|(order, dropped)| {
+            dropped.iter().for_each(|problem| request.warn("InvalidTag", problem));
+            let lock = order.lock.map(|lock| {
+                let end = match lock.end {
+                    LockEnd::AfterDays(days) => format!("for {days} day(s)"),
+                    LockEnd::At(time) => {
+                        format!("until {}", Timestamp::try_from(time).unwrap_or_default())
+                    }
+                };
+                let cool_off =
+                    lock.cool_off_hours.map(|hours| format!(", final after {hours} hour(s)"));
+                format!("a {} lock {end}{}", lock.mode, cool_off.unwrap_or_default())
+            });
+            let outpost = order.outpost_arn.map(|arn| format!("storage on {arn}"));
+            let zones = order
+                .fast_restore_zones
+                .iter()
+                .map(|zone| format!("fast restore in {zone}, billed by the hour"));
+            let tags = order.tags.iter().map(|(key, value)| format!("tag {key}={value}"));
+            lock.into_iter().chain(outpost).chain(zones).chain(tags).collect()
+        }))
+    }
+
     async fn list(&self) -> Result<Listing, Error> {
         let (metrics, endpoint) =
             (aws::Metrics::register(&Registry::new())?, self.ec2.ec2_endpoint.clone());
@@ -61,26 +86,42 @@ impl Inspector for Flags {
 
         let mut listing = Listing::default();
         let mut unlabelled = 0;
-        for volume in api.volumes_tagged(&NAME_TAGS).await? {
-            let tags = || volume.tags.iter();
-            let owners: Vec<_> =
-                tags().filter_map(|(key, _)| key.strip_prefix(CLUSTER_TAG_PREFIX)).collect();
+        let mut own = |tags: &Tags, name_tags: &[&str], gib: i32| {
+            let owners = Vec::from_iter(
+                tags.iter().filter_map(|(key, _)| key.strip_prefix(CLUSTER_TAG_PREFIX)),
+            );
             if cluster.is_some_and(|ours| !owners.contains(&ours)) {
                 unlabelled += usize::from(owners.is_empty());
-                continue;
+                return None;
             }
             let mut storage = Storage::default();
-            storage.volume_name =
-                tags().find(|(key, _)| NAME_TAGS.contains(key)).map(|(_, name)| name.into());
-            storage.bytes = u64::try_from(volume.gib).ok().map(|gib| gib * GIB);
+            storage.volume_name = name_tags.iter().find_map(|key| tags.get(key)).map(Into::into);
+            storage.bytes = u64::try_from(gib).ok().map(|gib| gib * GIB);
+            Some(storage)
+        };
+        for volume in api.volumes_tagged(&NAME_TAGS).await? {
+            let Some(mut storage) = own(&volume.tags, &NAME_TAGS, volume.gib) else { continue };
             (storage.id, storage.created, storage.is_attached) =
                 (volume.id, volume.created, volume.is_attached);
             listing.storage.push(storage);
         }
+        // A policy from before snapshots were taken must still list volumes.
+        let snapshots = api.named_snapshots().await.unwrap_or_else(|error| {
+            listing.caveats.push(format!("snapshots are left out: {error}"));
+            Vec::new()
+        });
+        for snapshot in snapshots {
+            let Some(mut storage) = own(&snapshot.tags, &[tags::SNAPSHOT_NAME], snapshot.gib)
+            else {
+                continue;
+            };
+            (storage.id, storage.created) = (snapshot.id, Some(snapshot.started));
+            listing.snapshots.push(storage);
+        }
         if cluster.is_none() {
             listing.caveats.push("without --k8s-tag-cluster-id clusters cannot be told apart, so any of these volumes may be another cluster's, and in use".into());
         } else if unlabelled > 0 {
-            listing.caveats.push(format!("{unlabelled} volume(s) that name no cluster cannot be told apart, and were left out; leave out --k8s-tag-cluster-id to see them"));
+            listing.caveats.push(format!("{unlabelled} volume(s) or snapshot(s) that name no cluster cannot be told apart, and were left out; leave out --k8s-tag-cluster-id to see them"));
         }
         Ok(listing)
     }

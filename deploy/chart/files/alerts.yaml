@@ -37,11 +37,11 @@ groups:
           summary: A claim has waited over 20 minutes for {{ $labels.job }}.
           description: The events of the Pending claims say why.
 
-      # A resize may wait for hours on a cool-down or on the cloud's own work, so it gets a day.
+      # A resize or a snapshot may wait for hours on the cloud's own work, so it gets a day.
       - alert: ProvisionerOperationStuck
         expr: |
-          max by (namespace, job, operation) (provisioner_oldest_pending_operation_age_seconds{job="provisioner",operation!="resize"}) > 1200
-          or max by (namespace, job, operation) (provisioner_oldest_pending_operation_age_seconds{job="provisioner",operation="resize"}) > 86400
+          max by (namespace, job, operation) (provisioner_oldest_pending_operation_age_seconds{job="provisioner",operation!~"resize|snapshot"}) > 1200
+          or max by (namespace, job, operation) (provisioner_oldest_pending_operation_age_seconds{job="provisioner",operation=~"resize|snapshot"}) > 86400
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -55,7 +55,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} keeps failing to {{ $labels.operation }} ({{ $labels.reason }})."
-          description: The Warning events of claims, PVs and VolumeAttachments say why.
+          description: The Warning events of claims, PVs, VolumeAttachments and snapshots say why.
 
       # The limiter finds the quota by being throttled now and then, so a small share is normal.
       - alert: ProvisionerThrottled

@@ -11,7 +11,7 @@ use super::{
     Api, Ec2Flags, attaching,
     tagger::{Tagger, tagger},
 };
-use crate::model::{Devices, Modification, Volume};
+use crate::model::{Devices, Modification, SNAPSHOT_SPACING, Snapshot, Spacing, Volume};
 
 /// Most volumes are ready by then, and an earlier look would put off the one that finds them so.
 const FIRST_LOOK: Duration = Duration::from_millis(1750);
@@ -23,6 +23,11 @@ pub struct Ec2 {
     pub by_id: Waiter<String, Volume, aws::Error>,
     /// The latest of each volume that has had one.
     pub modifications: Waiter<String, Modification, aws::Error>,
+    pub snapshots_by_name: Waiter<String, Vec<Snapshot>, aws::Error>,
+    pub snapshots_by_id: Waiter<String, Snapshot, aws::Error>,
+    pub spacing: Spacing,
+    /// How long a volume is left alone after a snapshot, until EC2 says that this is too short.
+    pub snapshot_spacing: Duration,
     pub tagger: Tagger,
     /// How long after its creation, attach or detach a volume is first worth describing.
     pub first_look: Duration,
@@ -40,7 +45,15 @@ impl Ec2 {
                 .batch_size(flags.poll_batch_size)
                 .metrics(metrics, name)
         };
+        // Snapshots stay pending for hours, so they are polled more slowly, and all at once.
+        let pending =
+            WaiterOptions::new(flags.poll_interval.saturating_mul(2)).batch_size(usize::MAX);
         Self {
+            snapshots_by_id: api
+                .waiter(pending.metrics(metrics, "snapshots_by_id"), Api::snapshots_by_id),
+            snapshots_by_name: api.waiter(options("snapshots_by_name"), Api::snapshots_by_name),
+            spacing: Spacing::default(),
+            snapshot_spacing: SNAPSHOT_SPACING.min(flags.poll_interval.saturating_mul(15)),
             lookups: attaching::Lookups::new(&api, options),
             devices: Devices::default(),
             poll_interval: flags.poll_interval,

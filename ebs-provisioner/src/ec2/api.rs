@@ -6,37 +6,48 @@ use aws_sdk_ec2::{
     Client,
     operation::{
         attach_volume::AttachVolumeError, copy_volumes::CopyVolumesError,
+        create_snapshot::CreateSnapshotError, create_snapshots::CreateSnapshotsError,
         create_tags::CreateTagsError, create_volume::CreateVolumeError,
-        delete_tags::DeleteTagsError, delete_volume::DeleteVolumeError,
+        delete_snapshot::DeleteSnapshotError, delete_tags::DeleteTagsError,
+        delete_volume::DeleteVolumeError,
         describe_availability_zones::DescribeAvailabilityZonesError,
         describe_instance_types::DescribeInstanceTypesError,
-        describe_instances::DescribeInstancesError,
+        describe_instances::DescribeInstancesError, describe_snapshots::DescribeSnapshotsError,
         describe_volume_status::DescribeVolumeStatusError, describe_volumes::DescribeVolumesError,
         describe_volumes_modifications::DescribeVolumesModificationsError,
-        detach_volume::DetachVolumeError, modify_volume::ModifyVolumeError,
+        detach_volume::DetachVolumeError,
+        enable_fast_snapshot_restores::EnableFastSnapshotRestoresError,
+        lock_snapshot::LockSnapshotError, modify_volume::ModifyVolumeError,
     },
-    types::Filter,
+    types::{Filter, ResourceType, Tag, TagSpecification},
 };
 use provisioner_lib::{
-    aws::{self, Account, Action, ec2::*, refresh_on_expiry},
+    aws::{self, Account, Action, Tags, ec2::*, refresh_on_expiry},
     cloud::{BatchError, Waiter, WaiterOptions},
 };
 
-/// All that we call. Only the stock driver's newer IAM policies allow the tag calls.
+/// All that we call. Only the stock driver's newer IAM policies allow the tag calls, and none
+/// allows CreateSnapshots.
 pub const ACTIONS: &[Action] = &[
     ATTACH_VOLUME,
     COPY_VOLUMES,
+    CREATE_SNAPSHOT,
+    CREATE_SNAPSHOTS,
     CREATE_TAGS,
     CREATE_VOLUME,
+    DELETE_SNAPSHOT,
     DELETE_TAGS,
     DELETE_VOLUME,
     DESCRIBE_AVAILABILITY_ZONES,
     DESCRIBE_INSTANCES,
     DESCRIBE_INSTANCE_TYPES,
+    DESCRIBE_SNAPSHOTS,
     DESCRIBE_VOLUMES,
     DESCRIBE_VOLUMES_MODIFICATIONS,
     DESCRIBE_VOLUME_STATUS,
     DETACH_VOLUME,
+    ENABLE_FAST_SNAPSHOT_RESTORES,
+    LOCK_SNAPSHOT,
     MODIFY_VOLUME,
 ];
 
@@ -77,6 +88,12 @@ impl Api {
             .interceptor(refresh_on_expiry::<ModifyVolumeError>())
             .interceptor(refresh_on_expiry::<DeleteVolumeError>())
             .interceptor(refresh_on_expiry::<DescribeAvailabilityZonesError>())
+            .interceptor(refresh_on_expiry::<CreateSnapshotError>())
+            .interceptor(refresh_on_expiry::<CreateSnapshotsError>())
+            .interceptor(refresh_on_expiry::<DeleteSnapshotError>())
+            .interceptor(refresh_on_expiry::<DescribeSnapshotsError>())
+            .interceptor(refresh_on_expiry::<EnableFastSnapshotRestoresError>())
+            .interceptor(refresh_on_expiry::<LockSnapshotError>())
             .interceptor(refresh_on_expiry::<DescribeVolumesError>());
         if let Some(url) = endpoint.filter(|url| !url.is_empty()) {
             config = config.endpoint_url(url);
@@ -95,6 +112,11 @@ impl Api {
         let api = self.clone();
         Waiter::batched(options, move |batch| describe(api.clone(), batch))
     }
+}
+
+pub(super) fn tag_specification(kind: ResourceType, tags: &Tags) -> TagSpecification {
+    let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
+    TagSpecification::builder().resource_type(kind).set_tags(Some(tags.collect())).build()
 }
 
 /// Matches any of the values, each to the letter.

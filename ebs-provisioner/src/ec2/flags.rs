@@ -6,12 +6,12 @@ use clap::{Args, builder::RangedU64ValueParser};
 use provisioner_lib::{parse_duration, parse_interval};
 
 /// EC2's limit for one call.
-const MAX_FILTER_VALUES: usize = 200;
+pub(super) const MAX_FILTER_VALUES: usize = 200;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "AWS")]
 pub struct Ec2Flags {
-    /// Time between the DescribeVolumes calls that all waiting volumes share
+    /// Time between the DescribeVolumes calls that all waiting volumes share; pending snapshots are polled half as often
     #[arg(long, value_name = "DURATION", default_value = "1s", value_parser = parse_interval)]
     pub poll_interval: Duration,
 
@@ -37,7 +37,7 @@ pub struct Ec2Flags {
     #[arg(long, value_name = "N", default_value = "4")]
     pub tag_workers: NonZeroUsize,
 
-    /// How long EC2 may take to show a new volume; a clean-up that finds none looks again after it
+    /// How long EC2 may take to show a new volume or snapshot; a clean-up that finds none looks again after it
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = parse_duration)]
     pub visibility_lag: Duration,
 

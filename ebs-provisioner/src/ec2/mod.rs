@@ -6,6 +6,7 @@ mod attaching;
 mod changes;
 mod flags;
 mod replies;
+mod snapshots;
 mod tagger;
 mod volumes;
 

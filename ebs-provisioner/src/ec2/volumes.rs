@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_ec2::types::{self, Filter, ResourceType, Tag, TagSpecification, VolumeType};
+use aws_sdk_ec2::types::{self, Filter, ResourceType, VolumeType};
 use provisioner_lib::{
     Clearance, Error, ProvisionRequest,
-    aws::{self, Tags, ec2::*},
+    aws::{self, ec2::*},
 };
 
-use super::api::{Answer, Api, Described, filter};
+use super::api::{Answer, Api, Described, filter, tag_specification};
 use crate::model::{Order, Origin, Source, State, Volume, tags::VOLUME_NAME};
 
 /// The most that EC2 gives in one page.
@@ -36,7 +36,7 @@ impl Api {
                     .set_iops(wanted.iops)
                     .set_throughput(wanted.throughput)
                     .multi_attach_enabled(wanted.multi_attach)
-                    .tag_specifications(tag_specification(&wanted.tags))
+                    .tag_specifications(tag_specification(ResourceType::Volume, &wanted.tags))
             };
         }
         match origin {
@@ -94,10 +94,15 @@ impl Api {
             .into())
     }
 
-    pub async fn first_zone(&self) -> Result<Option<String>, aws::Error> {
+    pub async fn zones(&self) -> Result<Vec<String>, aws::Error> {
         let send = || self.client.describe_availability_zones().send();
         let reply = self.account.call(DESCRIBE_AVAILABILITY_ZONES, send).await?;
-        Ok(reply.availability_zones.into_iter().flatten().find_map(|zone| zone.zone_name))
+        Ok(reply
+            .availability_zones
+            .into_iter()
+            .flatten()
+            .filter_map(|zone| zone.zone_name)
+            .collect())
     }
 
     pub(super) async fn volumes_by_name(self, names: Vec<String>) -> Described<Vec<Volume>> {
@@ -131,12 +136,4 @@ impl Api {
         let all = self.account.call_paged(DESCRIBE_VOLUMES, send, |it| (it.volumes, it.next_token));
         Ok(all.await?.into_iter().map(Volume::from).filter(|it| it.state != State::Gone).collect())
     }
-}
-
-fn tag_specification(tags: &Tags) -> TagSpecification {
-    let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
-    TagSpecification::builder()
-        .resource_type(ResourceType::Volume)
-        .set_tags(Some(tags.collect()))
-        .build()
 }

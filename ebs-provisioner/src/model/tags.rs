@@ -4,6 +4,8 @@ use provisioner_lib::aws::Tags;
 
 /// Holds the PV's name, and so ties a volume to its claim before there is a PV.
 pub const VOLUME_NAME: &str = "CSIVolumeName";
+/// The same for a snapshot and its request.
+pub const SNAPSHOT_NAME: &str = "CSIVolumeSnapshotName";
 /// These two tell a later resize how to rescale IOPS.
 pub const IOPS_PER_GIB: &str = "ebs.csi.aws.com/IOPSPerGb";
 pub const RESCALE_IOPS: &str = "ebs.csi.aws.com/AllowAutoIOPSIncreaseOnModify";

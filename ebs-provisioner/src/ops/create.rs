@@ -191,7 +191,7 @@ impl Provision<'_> {
         if let Some(place) = self.spec.places.first() {
             return Ok(Origin::Place(place.clone()));
         }
-        let zone = self.ec2.api.first_zone().await.map_err(Error::retry)?;
+        let zone = self.ec2.api.zones().await.map_err(Error::retry)?.into_iter().next();
         Ok(Origin::Place(Place { zone, ..Place::default() }))
     }
 

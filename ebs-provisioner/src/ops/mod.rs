@@ -8,6 +8,7 @@ mod pair;
 mod region;
 mod resize;
 mod retag;
+pub mod snapshot;
 
 pub use attach::attach;
 pub use create::Provision;

@@ -1,14 +1,14 @@
-//! A new volume's tags: the stock driver's, which its IAM policies go by, and the user's.
+//! A new volume's or snapshot's tags: the stock driver's, which its IAM policies go by, and the user's.
 
-use provisioner_lib::{aws::Tags, parameters::Mistake};
+use provisioner_lib::{SnapshotRequest, aws::Tags, parameters::Mistake};
 
 use super::{
     VolumeFlags,
     parameters::{Iops, Parameters},
-    template::Names,
-    user_tag::UserTag,
+    template::{Names, VOLUME_FIELDS},
+    user_tag::{UserTag, check_key},
 };
-use crate::model::tags::{IOPS_PER_GIB, RESCALE_IOPS, VOLUME_NAME};
+use crate::model::tags::{IOPS_PER_GIB, RESCALE_IOPS, SNAPSHOT_NAME, VOLUME_NAME};
 
 fn extra_tags(flags: &VolumeFlags) -> impl Iterator<Item = UserTag> {
     let pairs = flags.extra_tags.iter().flat_map(Tags::iter);
@@ -16,6 +16,7 @@ fn extra_tags(flags: &VolumeFlags) -> impl Iterator<Item = UserTag> {
         origin: "--extra-tags".into(),
         key: key.into(),
         template: value.into(),
+        fields: VOLUME_FIELDS,
     })
 }
 
@@ -47,6 +48,31 @@ pub fn for_volume(
     let (extra, also_dropped) = extra(names, flags)?;
     tags.extend(of_parameters.into_iter().chain(extra));
     dropped.extend(also_dropped);
+    Ok((tags, dropped))
+}
+
+/// As with the stock driver, the class beats `--extra-tags` here, whose templates stay as typed.
+pub fn for_snapshot(
+    request: &SnapshotRequest,
+    of_class: Vec<UserTag>,
+    flags: &VolumeFlags,
+) -> Result<(Tags, Vec<String>), Mistake> {
+    let mut tags =
+        Tags::from_iter([(SNAPSHOT_NAME, request.name()), ("ebs.csi.aws.com/cluster", "true")]);
+    tags.extend(cluster_tags(flags, request.name()));
+    tags.remove("KubernetesCluster");
+    let is_valid = |tag: &UserTag| {
+        check_key(&tag.key).is_ok() && Tags::check_pair(&tag.key, &tag.template).is_ok()
+    };
+    tags.extend(extra_tags(flags).filter(is_valid).map(|tag| (tag.key, tag.template)));
+    let names = Names {
+        claim: request.object_name(),
+        namespace: request.namespace(),
+        volume: request.content_name(),
+    };
+    let (of_class, dropped) = render(of_class.into_iter(), names, flags)?;
+    tags.extend(of_class);
+    tags.check()?;
     Ok((tags, dropped))
 }
 

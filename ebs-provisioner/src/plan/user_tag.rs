@@ -2,10 +2,10 @@
 
 use provisioner_lib::{aws::Tags, parameters::Mistake};
 
-use super::template::{Names, Template};
-use crate::model::tags::VOLUME_NAME;
+use super::template::{Fields, Names, Template};
+use crate::model::tags::{SNAPSHOT_NAME, VOLUME_NAME};
 
-const RESERVED_KEYS: [&str; 2] = [VOLUME_NAME, "CSIVolumeSnapshotName"];
+const RESERVED_KEYS: [&str; 2] = [VOLUME_NAME, SNAPSHOT_NAME];
 const RESERVED_PREFIXES: [&str; 2] = ["kubernetes.io", "ebs.csi.aws.com/"];
 
 /// A tag from a class or a flag.
@@ -15,13 +15,14 @@ pub struct UserTag {
     pub origin: String,
     pub key: String,
     pub template: String,
+    pub fields: Fields,
 }
 
 impl UserTag {
     /// Checks all that does not depend on a claim.
     pub fn parse(&self) -> Result<Template, Mistake> {
         check_key(&self.key)?;
-        self.template.parse().map_err(|problem| self.bad_template(problem))
+        Template::new(&self.template, self.fields).map_err(|problem| self.bad_template(problem))
     }
 
     pub fn value(&self, names: Names) -> Result<String, Mistake> {

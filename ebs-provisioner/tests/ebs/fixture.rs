@@ -24,7 +24,9 @@ pub const SCALED_FLAGS: [&str; 3] =
 pub const STOCK_POLICY: &[Action] = &[
     Action::AttachVolume,
     Action::CopyVolumes,
+    Action::CreateSnapshot,
     Action::CreateVolume,
+    Action::DeleteSnapshot,
     Action::DeleteVolume,
     Action::DescribeAvailabilityZones,
     Action::DescribeInstances,
@@ -34,6 +36,8 @@ pub const STOCK_POLICY: &[Action] = &[
     Action::DescribeVolumesModifications,
     Action::DescribeVolumeStatus,
     Action::DetachVolume,
+    Action::EnableFastSnapshotRestores,
+    Action::LockSnapshot,
     Action::ModifyVolume,
 ];
 

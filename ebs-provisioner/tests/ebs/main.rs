@@ -21,6 +21,7 @@ mod program;
 mod resize;
 mod retag;
 mod service;
+mod snapshots;
 mod sources;
 mod status;
 mod tagging;

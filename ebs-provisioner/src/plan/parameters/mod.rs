@@ -2,6 +2,7 @@
 
 mod format;
 mod iops;
+mod snapshot;
 mod values;
 
 use std::collections::BTreeMap;
@@ -9,9 +10,13 @@ use std::collections::BTreeMap;
 pub use format::Format;
 pub use iops::Iops;
 use provisioner_lib::parameters::{Mistake, Reader};
+pub use snapshot::snapshot_order;
 use values::{switch, tags, word};
 
-use super::user_tag::{UserTag, check_key};
+use super::{
+    template::VOLUME_FIELDS,
+    user_tag::{UserTag, check_key},
+};
 
 /// EC2's own default is gp2.
 const DEFAULT_TYPE: &str = "gp3";
@@ -50,7 +55,7 @@ impl Parameters {
             block_attach_until_initialized: reader.read("blockAttachUntilInitialized", switch)
                 == Some(true),
             format: Format::read(reader),
-            tags: tags(reader, STORAGE_CLASS),
+            tags: tags(reader, STORAGE_CLASS, VOLUME_FIELDS),
         };
         // The framework reads the first, and the second has no effect any more.
         finish(reader, STORAGE_CLASS, &["fsType", "blockExpress"]).map(|()| parameters)
@@ -68,7 +73,7 @@ impl Parameters {
         for (_, key) in reader.family("tagDeletion_1") {
             self.tags.retain(|tag| tag.key != key);
         }
-        self.tags.extend(tags(reader, ATTRIBUTES_CLASS));
+        self.tags.extend(tags(reader, ATTRIBUTES_CLASS, VOLUME_FIELDS));
         finish(reader, ATTRIBUTES_CLASS, &[]).map(|()| self)
     }
 

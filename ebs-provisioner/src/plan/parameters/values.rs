@@ -5,7 +5,7 @@ use provisioner_lib::{
     parameters::{Mistake, Reader},
 };
 
-use crate::plan::user_tag::UserTag;
+use crate::plan::{template::Fields, user_tag::UserTag};
 
 pub fn word(text: &str) -> Result<String, Mistake> {
     Ok(text.to_ascii_lowercase())
@@ -20,13 +20,14 @@ pub fn switch(text: &str) -> Result<bool, Mistake> {
 }
 
 /// `kind` is that of the class, for messages.
-pub fn tags(reader: &mut Reader, kind: &str) -> Vec<UserTag> {
+pub fn tags(reader: &mut Reader, kind: &str, fields: Fields) -> Vec<UserTag> {
     let pairs = reader.family("tagSpecification_1");
     let tag = |(parameter, pair)| {
         let pair = Tags::parse_pair(pair).map_err(|error| reader.refuse(parameter, error));
         let origin = format!("{kind} parameter {parameter}");
         pair.ok().map(|(key, template)| UserTag {
             origin,
+            fields,
             key: key.into(),
             template: template.into(),
         })

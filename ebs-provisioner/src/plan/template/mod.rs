@@ -6,27 +6,21 @@ mod parse;
 mod token;
 mod tree;
 
-use std::str::FromStr;
-
 use provisioner_lib::parameters::Mistake;
 
-pub use tree::Names;
 use tree::{Expression, Node, Value};
+pub use tree::{Fields, Names, SNAPSHOT_FIELDS, VOLUME_FIELDS};
 
 /// Far more than a tag holds. It keeps a template from doubling a string until memory runs out.
 const MAX_BYTES: usize = 16 * 1024;
 
 pub struct Template(Vec<Node>);
 
-impl FromStr for Template {
-    type Err = Mistake;
-
-    fn from_str(source: &str) -> Result<Self, Mistake> {
-        parse::parse(token::split(source)?).map(Self)
-    }
-}
-
 impl Template {
+    pub fn new(source: &str, fields: Fields) -> Result<Self, Mistake> {
+        parse::parse(token::split(source)?, fields).map(Self)
+    }
+
     pub fn render(&self, names: Names) -> Result<String, Mistake> {
         let mut run = Run { names, variables: Vec::new(), output: String::new() };
         run.nodes(&self.0).map(|()| run.output)
@@ -103,7 +97,7 @@ mod tests {
     use super::*;
 
     fn render(source: &str, claim: &str) -> Result<String, Mistake> {
-        source.parse::<Template>()?.render(Names {
+        Template::new(source, VOLUME_FIELDS)?.render(Names {
             claim,
             namespace: "ns-prod-abc",
             volume: "pvc-1",

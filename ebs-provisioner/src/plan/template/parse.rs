@@ -5,17 +5,17 @@ use provisioner_lib::parameters::Mistake;
 use super::{
     functions,
     token::Token::{self, *},
-    tree::{Expression, Node, Value},
+    tree::{Expression, Fields, Node, Value},
 };
 
-pub fn parse(tokens: Vec<Token>) -> Result<Vec<Node>, Mistake> {
-    let mut parser = Parser(&tokens);
+pub fn parse(tokens: Vec<Token>, fields: Fields) -> Result<Vec<Node>, Mistake> {
+    let mut parser = Parser(&tokens, fields);
     let nodes = parser.nodes()?;
     if parser.0.is_empty() { Ok(nodes) } else { Err("an else or end has no if".into()) }
 }
 
-/// The tokens that are yet to be read.
-struct Parser<'a>(&'a [Token<'a>]);
+/// The tokens that are yet to be read, and the fields that they may use.
+struct Parser<'a>(&'a [Token<'a>], Fields);
 
 impl Parser<'_> {
     /// Reads up to an `else`, an `end` or the last token.
@@ -95,15 +95,16 @@ impl Parser<'_> {
             Some(Word(word)) => *word,
             _ => return Err("a value is missing".into()),
         };
+        let ([claim, namespace, volume], field) = (*self.1, word.strip_prefix('$').unwrap_or(word));
         Ok(match word {
             "(" => self.pipeline(Word(")"))?,
-            ".PVCName" | "$.PVCName" => Expression::Field(|names| names.claim),
-            ".PVCNamespace" | "$.PVCNamespace" => Expression::Field(|names| names.namespace),
-            ".PVName" | "$.PVName" => Expression::Field(|names| names.volume),
+            _ if field == claim => Expression::Field(|names| names.claim),
+            _ if field == namespace => Expression::Field(|names| names.namespace),
+            _ if field == volume => Expression::Field(|names| names.volume),
             _ if word == "." || word.starts_with('$') => Expression::Variable(word.into()),
             _ if word.starts_with('.') => {
                 return Err(
-                    format!("{word} is unknown; use .PVCName, .PVCNamespace or .PVName").into()
+                    format!("{word} is unknown; use {claim}, {namespace} or {volume}").into()
                 );
             }
             _ => {

@@ -2,7 +2,13 @@
 
 use std::fmt;
 
-/// What a template can say about a volume.
+/// What a template calls the three [`Names`], in their order.
+pub type Fields = &'static [&'static str; 3];
+pub const VOLUME_FIELDS: Fields = &[".PVCName", ".PVCNamespace", ".PVName"];
+pub const SNAPSHOT_FIELDS: Fields =
+    &[".VolumeSnapshotName", ".VolumeSnapshotNamespace", ".VolumeSnapshotContentName"];
+
+/// What a template can say about a volume. A snapshot is like a claim, and its content like a PV.
 #[derive(Clone, Copy)]
 pub struct Names<'a> {
     pub claim: &'a str,

@@ -75,12 +75,13 @@ tests:
               summary: A claim has waited over 20 minutes for provisioner.
               description: The events of the Pending claims say why.
 
-  - name: a detach that both replicas see waiting is one alert, and a resize gets a day
+  - name: a detach that both replicas see waiting is one alert, and a resize or snapshot gets a day
     interval: 1m
     input_series:
       - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="a",operation="detach"}', values: 0+60x40}
       - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="b",operation="detach"}', values: 0+60x40}
       - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="a",operation="attach"}', values: 0x40}
+      - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="a",operation="snapshot"}', values: 7200+60x40}
       - {series: 'provisioner_oldest_pending_operation_age_seconds{job="provisioner",pod="a",operation="resize"}', values: 84600+60x40}
     alert_rule_test:
       - {alertname: ProvisionerOperationStuck, eval_time: 25m}
@@ -113,7 +114,7 @@ tests:
           - exp_labels: {severity: warning, job: provisioner, operation: delete, reason: backend}
             exp_annotations:
               summary: provisioner keeps failing to delete (backend).
-              description: The Warning events of claims, PVs and VolumeAttachments say why.
+              description: The Warning events of claims, PVs, VolumeAttachments and snapshots say why.
 
   - name: a fifth of one action's calls are throttled
     interval: 1m

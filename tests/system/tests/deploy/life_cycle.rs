@@ -1,6 +1,6 @@
 //! Each provisioner's whole work, with only the chart's rights and its IAM policy.
 
-use aws_simulator::{Account, Config, Instance, Simulator, Snapshot};
+use aws_simulator::{Account, Config, Instance, Simulator};
 use serde_json::{Value, json};
 use testbed::{Kind, Sandbox, until};
 
@@ -66,10 +66,12 @@ async fn delete_all(sandbox: &Sandbox, release: &Release) {
 }
 
 #[tokio::test]
-async fn an_ebs_volume_is_made_attached_grown_copied_retagged_and_deleted() {
+async fn an_ebs_volume_is_made_attached_grown_snapshotted_copied_retagged_and_deleted() {
     let sandbox = Sandbox::alone().await;
     let aws = Simulator::start(Config::scaled(100.0)).unwrap();
     Policy::of(&["ebs"]).enforce(&aws);
+    sandbox.define_group_snapshots("v1").await;
+    let _controller = sandbox.snapshot_controller();
     let with_flags = |flags: &[&str]| {
         let on = json!({"create": true});
         values("ebs", json!({"csiDriver": on, "defaultStorageClass": on, "extraArgs": flags}))
@@ -98,7 +100,15 @@ async fn an_ebs_volume_is_made_attached_grown_copied_retagged_and_deleted() {
     let mut patient = in_one_zone();
     patient["parameters"] = json!({"blockAttachUntilInitialized": "true"});
     sandbox.class("patient", EBS, patient).await;
-    sandbox.snapshot("backup", EBS, &aws.add_snapshot(Snapshot::default()), "1Gi").await;
+    let kept = json!({"lockMode": "governance", "lockDuration": "1", "fastSnapshotRestoreAvailabilityZones": "us-east-1a"});
+    sandbox.snapshot_class("locked", EBS, json!({"parameters": kept})).await;
+    sandbox.snapshot_of("backup", "anywhere", "locked").await;
+    sandbox.snapshot_ready("backup").await;
+    sandbox.patch(Kind::CLAIM, "data", json!({"metadata": {"labels": {"app": "db"}}})).await;
+    sandbox.group_snapshot_class("together", EBS, json!({})).await;
+    sandbox.group_snapshot_of("group", json!({"app": "db"}), "together").await;
+    sandbox.group_snapshot_ready("group").await;
+    sandbox.remove(Kind::GROUP_SNAPSHOT, "group").await;
     let backup =
         json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "backup"});
     let spec = json!({"dataSource": backup, "volumeAttributesClassName": "fast"});

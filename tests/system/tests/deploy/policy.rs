@@ -35,8 +35,8 @@ impl Policy {
         aws.allow_only(&Vec::from_iter(self.calls()));
     }
 
-    /// Checks that it allows the calls that were made and no others, and that the volumes have the
-    /// tags that its conditions ask for.
+    /// Checks that it allows the calls that were made and no others, and that volumes and snapshots
+    /// have the tags that its conditions ask for.
     pub fn assert_fits(&self, aws: &Account) {
         let needs_leave = |action: &Action| *action != Action::GetCallerIdentity;
         let called = aws.counts().into_keys().filter(needs_leave).collect();
@@ -46,6 +46,9 @@ impl Policy {
             let Some((_, tag)) = key.split_once("Tag/") else { continue };
             for volume in aws.volumes_ever() {
                 assert_eq!(volume.tag(tag), value.as_str(), "{key}");
+            }
+            for snapshot in aws.snapshots() {
+                assert_eq!(snapshot.tag(tag), value.as_str(), "{key}");
             }
         }
     }
