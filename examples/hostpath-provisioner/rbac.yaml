@@ -1,4 +1,4 @@
-# What every provisioner on the library needs. docs/operating.md lists what some need besides.
+# What every provisioner on the library needs, and what snapshots do. docs/operating.md lists what some need besides.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -33,6 +33,16 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [volumeattachments]
     verbs: [list, watch]
+  # The rest are for snapshots.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots, volumesnapshotcontents]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotcontents/status]
+    verbs: [patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

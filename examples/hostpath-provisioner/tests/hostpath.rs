@@ -218,6 +218,73 @@ async fn its_role_is_enough_and_a_missing_permission_is_named() {
 }
 
 #[tokio::test]
+async fn without_the_rights_to_snapshots_it_provisions_and_with_them_it_takes_and_restores_one() {
+    const DRIVER: &str = "example.com/hostpath";
+    let account = "system:serviceaccount:hostpath-provisioner:hostpath-provisioner";
+    let sandbox = Sandbox::alone().await;
+    sandbox.define_snapshots().await;
+    let apply = |rbac: &str| {
+        let file = sandbox.folder().join("rbac.yaml");
+        fs::write(&file, rbac).unwrap();
+        assert!(
+            sandbox
+                .plane()
+                .kubectl()
+                .args(["apply", "-f"])
+                .arg(file)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+    };
+    let rbac = include_str!("../rbac.yaml");
+    let (common, rest) = rbac.split_once("  # The rest are for snapshots.").unwrap();
+    apply(&format!("{common}---{}", rest.split_once("---").unwrap().1));
+    testbed::until("the role to take effect", async || {
+        let question =
+            ["auth", "can-i", "create", "leases", "-n", "hostpath-provisioner", "--as", account];
+        sandbox.plane().kubectl().args(question).output().unwrap().status.success()
+    })
+    .await;
+    let mut command = hostpath(&sandbox);
+    command.arg("--kubeconfig").arg(sandbox.kubeconfig(sandbox.plane().port(), Some(account)));
+    let replica = sandbox.within("hostpath-provisioner").launch(&mut command).await;
+    sandbox.class("hostpath", DRIVER, json!({})).await;
+    let volume = root(&sandbox).join(sandbox.claim("data", "hostpath", json!({})).await);
+    sandbox.bound("data").await;
+    fs::write(volume.join("file"), "before").unwrap();
+    let complaint = "snapshots are off for now, as this process may not list and watch volumesnap";
+    replica.logged(complaint).await;
+
+    apply(rbac);
+    let take = async |name: &str, handle: &str, outcome: &str| {
+        let owner = json!({"namespace": sandbox.name(), "name": "none"});
+        let spec = json!({"driver": DRIVER, "deletionPolicy": "Delete", "source": {"volumeHandle": handle}, "volumeSnapshotRef": owner});
+        sandbox.create(Kind::SNAPSHOT_CONTENT, name, json!({"spec": spec})).await;
+        sandbox
+            .wait_for(Kind::SNAPSHOT_CONTENT, name, outcome, |it| {
+                it["status"].to_string().contains(outcome)
+            })
+            .await
+    };
+    take("outside", "../..", "is not in").await;
+    let taken = take("taken", volume.to_str().unwrap(), r#""readyToUse":true"#).await;
+    let handle = testbed::text(&taken["status"]["snapshotHandle"]);
+    fs::write(volume.join("file"), "after").unwrap();
+    sandbox.snapshot("backup", DRIVER, handle, "1Gi").await;
+    let copy =
+        root(&sandbox).join(sandbox.claim("copy", "hostpath", testbed::restore_of("backup")).await);
+    sandbox.bound("copy").await;
+    assert_eq!(fs::read_to_string(copy.join("file")).unwrap(), "before");
+
+    sandbox.remove(Kind::SNAPSHOT_CONTENT, &format!("{}-backup", sandbox.name())).await;
+    sandbox.remove(Kind::SNAPSHOT_CONTENT, "taken").await;
+    assert!(!root(&sandbox).join(handle).exists());
+    assert_eq!(replica.log().matches(complaint).count(), 1);
+}
+
+#[tokio::test]
 async fn it_passes_the_conformance_kit() {
     let root = testbed::Scratch::new().unwrap();
     fs::create_dir(root.path().join("bystander")).unwrap();

@@ -21,6 +21,11 @@ fn each_aws_form_binds_its_claims_and_counts_its_calls() {
             calls.ends_with(" 3 calls made, 0 throttled") && output.contains("Claims bound: 3"),
             "{output}"
         );
+        assert_eq!(
+            output.contains("Snapshot ready: snap-") && output.contains("DeleteSnapshot"),
+            form == "ebs",
+            "{output}"
+        );
     }
 }
 
@@ -33,9 +38,13 @@ async fn a_kept_cluster_can_be_reached_and_even_kill_9_leaves_nothing_of_it() {
         Some(demo.log()).filter(|log| log.contains("curl "))
     })
     .await;
-    for shown in
-        ["Bound", "volumes: 1", "volumes: 0", r#"provision_total{class="demo",source=""} 1"#]
-    {
+    for shown in [
+        "Bound",
+        "It holds: written before the snapshot",
+        "volumes: 1",
+        "volumes: 0",
+        r#"provision_total{class="demo",source=""} 1"#,
+    ] {
         assert!(output.contains(shown), "{output}");
     }
     let instructions: Vec<_> =

@@ -1,5 +1,6 @@
 //! Shows a provisioner at work on a throwaway control plane.
 
+mod backup;
 mod stage;
 
 use std::fs;
@@ -13,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use stage::Stage;
 
 /// Starts a control plane on loopback with a provisioner, applies a class and claims, shows them
-/// bind, deletes them and cleans up. The AWS forms run against a simulator, never against AWS.
+/// bind, takes and restores a snapshot, deletes it all and cleans up. The AWS forms run against a simulator, never against AWS.
 #[derive(Parser)]
 #[command(name = "tests/demo.sh", bin_name = "tests/demo.sh")]
 struct Flags {
@@ -58,6 +59,10 @@ async fn demo(flags: Flags) -> Result<()> {
         Provisioner::Ebs => Stage::ebs()?,
         Provisioner::Fsx => Stage::fsx()?,
     };
+    let has_snapshots = !matches!(flags.provisioner, Provisioner::Fsx);
+    if has_snapshots {
+        cluster.define_snapshots().await;
+    }
     let replica = cluster.launch(&mut stage.command).await;
     let count = flags.claims.unwrap_or(stage.default_claims).into();
 
@@ -76,12 +81,15 @@ async fn demo(flags: Flags) -> Result<()> {
     kubectl(&cluster, &["get", "pvc"])?;
     println!("\n== Claims bound: {count}");
     stage.storage.show()?;
+    if has_snapshots {
+        backup::show(&cluster, &stage).await?;
+    }
 
     println!("\n== Deleting the claims");
     cluster.remove_claims().await;
     testbed::until("the PVs to go", async || cluster.list(Kind::VOLUME).await.is_empty()).await;
     stage.storage.show()?;
-    show_metrics(&replica, count).await;
+    show_metrics(&replica, count + usize::from(has_snapshots)).await;
 
     if flags.keep {
         let plane = cluster.plane();

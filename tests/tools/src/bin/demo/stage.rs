@@ -40,6 +40,7 @@ impl Stage {
             "Simulated EC2 runs four times as fast as the real one, and the provisioner is paced to match"
         );
         let aws = Simulator::start(Config::scaled(4.0))?;
+        aws.set_timing(|timing| timing.snapshot_pending /= 4);
         let mut command = Command::new(built_program("ebs-provisioner")?);
         Account::isolate(&mut command, aws.env());
         command
