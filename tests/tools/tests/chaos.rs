@@ -36,6 +36,9 @@ fn nothing_is_lost_duplicated_or_leaked() {
         "spells with another account in a class's secret",
         "storage made in the other account",
         "second PVs",
+        "groups asked for",
+        "snapshots cut",
+        "snapshots and groups deleted",
         "instances replaced",
         "storage that held data",
     ] {

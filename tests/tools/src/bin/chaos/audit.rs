@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     accounts::Place,
+    backups::SOURCE,
     records::{Records, Storage},
     schedule::Trouble,
     world::{PROGRAMS, World},
@@ -24,6 +25,7 @@ impl World {
         self.settle().await;
         let records = Records { orphans: self.orphans()?, ..self.records().await };
         let mut violations = [records.violations(), self.noted.clone()].concat();
+        violations.extend(self.judge_snapshots(&records.orphans).await);
         for log in self.replica_logs()? {
             if String::from_utf8_lossy(&fs::read(&log)?).contains("panicked at") {
                 violations.push(format!(
@@ -65,7 +67,10 @@ impl World {
             sleep(Duration::from_secs(1)).await;
             self.restart_the_dead();
             let records = self.records().await;
-            let left = records.unfinished().len();
+            let mut left = records.unfinished().len();
+            if let Some(backups) = &self.backups {
+                left += backups.unfinished().await.len();
+            }
             quiet_looks = if left == 0 { quiet_looks + 1 } else { 0 };
             if left < least {
                 (least, since) = (left, Instant::now());
@@ -105,8 +110,10 @@ impl World {
                 let complaint = String::from_utf8_lossy(&output.stderr);
                 ensure!(output.status.success(), "{program} orphans: {complaint}");
                 let report: Value = serde_json::from_slice(&output.stdout)?;
-                let rows = report["orphans"].as_array().into_iter().flatten();
-                ids.extend(rows.map(|row| text(&row["storageId"]).to_owned()));
+                for (list, id) in [("orphans", "storageId"), ("snapshots", "snapshotId")] {
+                    let rows = report[list].as_array().into_iter().flatten();
+                    ids.extend(rows.map(|row| text(&row[id]).to_owned()));
+                }
             }
         }
         Ok(ids)
@@ -116,7 +123,13 @@ impl World {
         Records {
             claims: self.cluster.list(Kind::CLAIM).await,
             entries: self.cluster.journal().await,
-            pvs: self.cluster.list(Kind::VOLUME).await,
+            pvs: Vec::from_iter(
+                self.cluster
+                    .list(Kind::VOLUME)
+                    .await
+                    .into_iter()
+                    .filter(|pv| !text(&pv["metadata"]["name"]).starts_with(SOURCE)),
+            ),
             storage: self.storage(),
             attachments: self.cluster.list(Kind::ATTACHMENT).await,
             ledger: self.ledger.clone(),
@@ -139,22 +152,28 @@ impl World {
         for request in account.requests(Action::DetachVolume) {
             detaches.entry(owner(request.params.get("VolumeId"))).or_default().push(request.at);
         }
-        let volumes = account.volumes_ever().into_iter().map(|it| Storage {
-            owner: owner(it.tag("CSIVolumeName")),
-            holds_data: it.holds_data,
-            created_at: it.created_at,
-            last_published: self.witness.last_published(&it.id),
-            deleted_at: began(
-                it.gone_at,
-                it.state == VolumeState::Deleting,
-                timing.volume_deleting,
-            ),
-            attachment: it.attachments.first().map(|attachment| {
-                (attachment.instance_id.clone(), attachment.visible_at - timing.describe_lag)
-            }),
-            detached_at: detaches.remove(&it.id).unwrap_or_default(),
-            id: it.id,
-        });
+        let volumes =
+            account.volumes_ever().into_iter().filter(|it| it.tag(SOURCE).is_none()).map(|it| {
+                Storage {
+                    owner: owner(it.tag("CSIVolumeName")),
+                    holds_data: it.holds_data,
+                    created_at: it.created_at,
+                    last_published: self.witness.last_published(&it.id),
+                    deleted_at: began(
+                        it.gone_at,
+                        it.state == VolumeState::Deleting,
+                        timing.volume_deleting,
+                    ),
+                    attachment: it.attachments.first().map(|attachment| {
+                        (
+                            attachment.instance_id.clone(),
+                            attachment.visible_at - timing.describe_lag,
+                        )
+                    }),
+                    detached_at: detaches.remove(&it.id).unwrap_or_default(),
+                    id: it.id,
+                }
+            });
         let file_systems = account.file_systems_ever().into_iter().map(|it| Storage {
             owner: owner(it.tag("CSIVolumeName")),
             holds_data: it.holds_data,

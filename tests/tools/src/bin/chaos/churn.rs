@@ -5,6 +5,7 @@ use testbed::{Kind, merged};
 
 use crate::{
     accounts::{Place, SECRET},
+    backups::Backups,
     ledger::Claim,
     records::{handle, is_retained},
     schedule::Trouble,
@@ -26,6 +27,9 @@ impl World {
         }
         (0..4).for_each(|_| self.launch_node());
         self.register_nodes().await;
+        if self.flags.has(Trouble::Snapshots) {
+            self.backups = Some(Backups::start(&self.cluster, &self.aws).await);
+        }
     }
 
     /// One new claim, and perhaps some other change.
@@ -41,6 +45,9 @@ impl World {
         if self.ledger.live().count() > LIVE_CLAIMS {
             let any = self.pick_among_latest(usize::MAX);
             self.delete_claim(any).await;
+        }
+        if self.random.u8(..10) == 0 {
+            self.churn_snapshots().await;
         }
         match self.random.u8(..100) {
             0 => self.replace_node().await,

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::world::World;
 
-const ACTIONS: [Action; 8] = [
+const ACTIONS: [Action; 12] = [
     Action::CreateVolume,
     Action::DeleteVolume,
     Action::DescribeVolumes,
@@ -18,6 +18,10 @@ const ACTIONS: [Action; 8] = [
     Action::CreateFileSystem,
     Action::DeleteFileSystem,
     Action::DescribeFileSystems,
+    Action::CreateSnapshot,
+    Action::CreateSnapshots,
+    Action::DeleteSnapshot,
+    Action::DescribeSnapshots,
 ];
 
 /// Often longer than the Lease, but not than the Lease and the visibility lag together.
@@ -188,6 +192,7 @@ impl World {
 
     fn signal(&mut self, seat: usize, signal: &str) {
         self.restart_the_dead();
+        self.thaws.extend((signal == "CONT").then(|| self.aws.now()));
         self.seats[seat].replica.iter_mut().for_each(|replica| replica.signal(signal));
     }
 }

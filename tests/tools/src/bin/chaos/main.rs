@@ -1,8 +1,9 @@
-//! Churns claims, pods, classes and nodes over two replicas of each AWS provisioner while they,
+//! Churns claims, pods, classes, nodes and snapshots over two replicas of each AWS provisioner while they,
 //! the API server, etcd and AWS fail, and then audits the simulator's own records.
 
 mod accounts;
 mod audit;
+mod backups;
 mod churn;
 mod faults;
 mod ledger;

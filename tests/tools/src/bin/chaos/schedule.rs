@@ -39,6 +39,8 @@ pub enum Trouble {
     SecondPv,
     /// A node's name passes to another instance
     ReplaceInstance,
+    /// Snapshots and groups are taken and deleted
+    Snapshots,
 }
 
 use Trouble::*;

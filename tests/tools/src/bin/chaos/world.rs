@@ -14,7 +14,10 @@ use aws_simulator::{Account, Config, Injection, Simulator};
 use testbed::{ControlPlane, Proxy, Replica, Sandbox, built_program};
 use tokio::time::Instant;
 
-use crate::{Flags, accounts::Place, faults::Mend, ledger::Ledger, nodes::Node, witness::Witness};
+use crate::{
+    Flags, accounts::Place, backups::Backups, faults::Mend, ledger::Ledger, nodes::Node,
+    witness::Witness,
+};
 
 pub const EBS: &str = "ebs.csi.aws.com";
 pub const FSX: &str = "fsx.csi.aws.com";
@@ -46,6 +49,9 @@ pub struct World {
     pub cluster: Sandbox,
     pub aws: Arc<Simulator>,
     pub witness: Witness,
+    pub backups: Option<Backups>,
+    /// When frozen replicas were woken, in simulated time.
+    pub thaws: Vec<Duration>,
     pub seats: Vec<Seat>,
     /// The seat that is in a long fault.
     pub spared_seat: Option<usize>,
@@ -87,6 +93,8 @@ impl World {
             flags,
             cluster,
             aws,
+            backups: None,
+            thaws: Vec::new(),
             seats,
             spared_seat: None,
             keys: Place::Home,
