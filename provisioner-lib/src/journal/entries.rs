@@ -89,7 +89,7 @@ impl Journal {
         self.about(volume, |_, record, tenure| record.as_open().map(|_| tenure))
     }
 
-    /// Whether one of the volume's entries has been cleared, and may still be stored.
+    /// Whether one of the volume's entries has been cleared or given up, and may still be stored as open.
     pub(crate) fn is_clearing(&self, volume: &str) -> bool {
         let prefix = key_prefix(volume);
         self.segments.lock().values().any(|segment| segment.is_clearing(&prefix))

@@ -15,6 +15,7 @@ mod properties;
 mod segment;
 mod writer;
 
+pub(crate) use commit::Commit;
 pub(crate) use entries::{Journal, NotAdded};
 pub(crate) use entry::{Open, Record, Unresolved};
 pub(crate) use location::{Address, FORMAT, Location};

@@ -102,7 +102,8 @@ impl Segment {
 
     pub(crate) fn is_clearing(&self, prefix: &str) -> bool {
         let from = self.unsaved.range(prefix.to_owned()..).map(|(key, _)| key);
-        from.take_while(|key| key.starts_with(prefix)).any(|key| !self.items.contains_key(key))
+        let is_closed = |key: &String| !self.items.get(key).is_some_and(Item::is_open);
+        from.take_while(|key| key.starts_with(prefix)).any(is_closed)
     }
 
     pub(crate) fn set(&mut self, key: &str, item: Option<Item>, patience: Duration) -> Commit {

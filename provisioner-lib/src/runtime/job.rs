@@ -66,6 +66,11 @@ impl Job {
         drop(self.hold.lock().take());
     }
 
+    /// If so, any further step must wait for another run.
+    pub(crate) fn has_stepped_aside(&self) -> bool {
+        self.hold.lock().is_none()
+    }
+
     pub(crate) fn announce(&self, severity: Severity, reason: &str, message: &str) {
         self.runtime.reporter.announce(&self.subject(), severity, reason, message);
     }

@@ -89,3 +89,38 @@ async fn claims_move_on_from_a_config_map_that_cannot_be_written() {
     assert_eq!(fixture.backend.disks().len(), 2 + CLAIMS);
     assert_eq!(fixture.backend.calls("abandon").len(), 0);
 }
+
+#[tokio::test]
+async fn a_failed_claim_whose_entry_cannot_be_cleared_gives_up_its_place() {
+    let fixture = Fixture::new().await;
+    let clears = "request.operation == 'DELETE' || !has(object.data)";
+    refuse_writes(&fixture, &["UPDATE", "DELETE"], clears).await;
+    let replica = fixture.start(&["--worker-threads=1"]).await;
+    fixture.backend.next("provision", &[&[Fail("retry")]]);
+    fixture.ask("failed", json!({})).await;
+    replica.logged("cannot write the journal").await;
+    fixture.provisioned("next").await;
+
+    fixture.remove(Kind::ADMISSION_POLICY_BINDING, fixture.name()).await;
+    fixture.bound("failed").await;
+}
+
+#[tokio::test]
+async fn a_duplicate_that_cannot_be_journaled_holds_up_no_attach() {
+    let fixture = Fixture::new().await;
+    refuse_writes(&fixture, &["UPDATE"], "true").await;
+    let _replica = fixture.start(&[ABLE]).await;
+    fixture.backend.next("provision", &[&[Hold]]);
+    let volume = fixture.ask("data", json!({})).await;
+    fixture.backend.holding(1).await;
+    let theirs = json!({"spec": {"claimRef": fixture.claim_ref("data", &volume)}});
+    fixture.volume(&volume, "theirs", theirs).await;
+    fixture.backend.release();
+    register(&fixture, "a").await;
+    attached(&fixture, &request(&fixture, "a", pv(&volume)).await).await;
+    assert_eq!(fixture.backend.calls("delete").len(), 0);
+
+    fixture.remove(Kind::ADMISSION_POLICY_BINDING, fixture.name()).await;
+    fixture.journal_emptied().await;
+    assert_eq!(fixture.backend.disks(), ["theirs"]);
+}

@@ -135,10 +135,10 @@ impl Driver<'_, '_> {
         };
         let _ = timeout(WATCH_PATIENCE, until(&job.woken, is_seen)).await;
         let cleared = handles.journal.clear(&self.work.address);
-        // An entry that cannot be cleared must not keep the volume from being attached or deleted.
+        // Clears gather for a while, and the volume's attach need not wait for that.
         job.step_aside();
         handles.inboxes.reclaim.wake(volume);
-        cleared.durable().await;
+        self.await_journal(cleared).await;
     }
 
     fn announce_success(&self) {

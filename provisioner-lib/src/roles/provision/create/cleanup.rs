@@ -38,7 +38,8 @@ impl Driver<'_, '_> {
         self.entry.checkpoint.storage_id = self.storage();
         (self.entry.abandoning, self.entry.duplicate) = (true, by == Removal::Duplicate);
         let journal = &self.run.handles.journal;
-        journal.amend(&self.work.address, |stored| stored.clone_from(&self.entry)).durable().await;
+        let choice = journal.amend(&self.work.address, |stored| stored.clone_from(&self.entry));
+        self.await_journal(choice).await;
         Outcome::Chosen(by)
     }
 
@@ -143,7 +144,7 @@ impl Driver<'_, '_> {
             Doubt::Waits => format!("cleaning up was put off {MAX_WAITS} times, last with: {last}"),
         };
         let (address, reason) = (&self.work.address, crate::text::truncate(&reason, 1024));
-        handles.journal.give_up(address, reason.into(), self.storage()).durable().await;
+        self.await_journal(handles.journal.give_up(address, reason.into(), self.storage())).await;
         // The claim's namespace may be gone, and an event on the PV's name does not need it.
         for subject in [&self.run.job.subject(), &Subject::volume(volume, None)] {
             handles.announce_unresolved(subject, volume, address, reason);

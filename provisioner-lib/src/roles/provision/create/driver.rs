@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{
     callbacks::{ClaimCallbacks, Errand, Notes},
@@ -14,12 +14,15 @@ use super::{
 use crate::{
     Secret,
     cluster::Severity,
-    journal::{Address, Open, Tenure},
+    journal::{Address, Commit, Open, Tenure},
     provisioner::{Places, storage_id},
     queue::Next,
     roles::provision::data_source::Source,
     runtime::{Dependency, Failure, Reason},
 };
+
+/// A write of the journal that takes longer may never succeed.
+const JOURNAL_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What this term knows of an open entry beyond the journal.
 pub(crate) struct Underway {
@@ -91,6 +94,9 @@ impl<'a, 'b> Driver<'a, 'b> {
     /// An entry that stays open is left in `kept`.
     pub(crate) async fn run(mut self, kept: &mut Option<Box<Underway>>) -> Ending {
         let ending = loop {
+            if self.run.job.has_stepped_aside() {
+                break Ending::Open(Next::After(Duration::ZERO));
+            }
             let step = decide(&self.work.life);
             tracing::debug!(?step);
             if !matches!(step, Step::Read(_) | Step::Wait(_)) {
@@ -114,7 +120,7 @@ impl<'a, 'b> Driver<'a, 'b> {
                     break self.closed(false);
                 }
                 Step::Clear => {
-                    self.run.handles.journal.clear(&self.work.address).durable().await;
+                    self.await_journal(self.run.handles.journal.clear(&self.work.address)).await;
                     let has_sent = self.work.life.last_send.is_some();
                     if has_sent {
                         self.tell_of_absence();
@@ -133,6 +139,23 @@ impl<'a, 'b> Driver<'a, 'b> {
             *kept = Some(self.work);
         }
         ending
+    }
+
+    /// An entry that cannot be changed must hold up neither its volume nor its class.
+    pub(super) async fn await_journal(&self, change: Commit) {
+        let mut stored = Box::pin(change.durable());
+        if timeout(JOURNAL_PATIENCE, &mut stored).await.is_err() {
+            self.run.job.step_aside();
+            self.wake_followers();
+            stored.await;
+        }
+    }
+
+    /// Wakes the jobs that wait for the entry to close.
+    fn wake_followers(&self) {
+        let inboxes = &self.run.handles.inboxes;
+        inboxes.reclaim.wake(self.run.volume);
+        Source::of(&self.entry.request).inspect(|source| inboxes.release.wake(source));
     }
 
     fn take_in(&mut self, outcome: Outcome) {
@@ -222,10 +245,8 @@ impl<'a, 'b> Driver<'a, 'b> {
 
     /// Follows up on an entry that the journal has let go of.
     fn closed(&mut self, is_spent: bool) -> Ending {
-        let (inboxes, request) = (&self.run.handles.inboxes, &self.entry.request);
-        *self.run.generation = request.generation.saturating_add(is_spent.into());
-        inboxes.reclaim.wake(self.run.volume);
-        Source::of(request).inspect(|source| inboxes.release.wake(source));
+        *self.run.generation = self.entry.request.generation.saturating_add(is_spent.into());
+        self.wake_followers();
         let life = &self.work.life;
         let has_pv =
             life.phase == Phase::Published || life.seen.pv.is_some_and(|pv| pv != Pv::Absent);

@@ -1,6 +1,6 @@
 //! One run of a claim's job: it carries on with the open entries, or else begins a request.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -95,6 +95,9 @@ async fn carry_on(run: &mut Provisioning<'_>, kept: &mut Option<Box<Underway>>) 
     entries.sort_by_key(|(address, _)| own.as_ref().is_none_or(|work| work.address != *address));
     let (mut settled, mut idle) = (None, Next::Done);
     for (address, entry) in entries {
+        if run.job.has_stepped_aside() {
+            return Next::After(Duration::ZERO);
+        }
         let work = own.take().filter(|work| work.address == address);
         let work = work.unwrap_or_else(|| inherit(run, address, &entry));
         match Box::pin(Driver::resume(run, work, entry).run(kept)).await {
@@ -105,6 +108,7 @@ async fn carry_on(run: &mut Provisioning<'_>, kept: &mut Option<Box<Underway>>) 
     }
     let next = match settled {
         Some(next) => next,
+        None if run.job.has_stepped_aside() => Next::After(Duration::ZERO),
         None => match begin(run, kept).await {
             Ok(next) => next,
             Err(failure) => run.report(failure).await,
