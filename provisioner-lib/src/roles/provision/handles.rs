@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use backon::Retryable;
 use jiff::Timestamp;
 
 use super::{
@@ -13,7 +12,6 @@ use super::{
 };
 use crate::{
     Checkpoint, Place,
-    backoff::Backoff,
     cluster::{Severity, Store, Subject},
     journal::{Address, Journal, NotAdded, Record, Unresolved},
     runtime::{Inbox, Runtime, Terms},
@@ -92,8 +90,7 @@ impl Handles {
             request: None,
             checkpoint,
         });
-        let add = (|| self.journal.add(record.clone())).retry(Backoff::PLUMBING.delays());
-        let address = Box::pin(add.when(|error| matches!(error, NotAdded::Unwritten(_)))).await?;
+        let address = self.journal.add(record).await?;
         self.announce_unresolved(subject, volume, &address, reason);
         Ok(())
     }

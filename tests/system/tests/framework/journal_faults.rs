@@ -124,3 +124,18 @@ async fn a_duplicate_that_cannot_be_journaled_holds_up_no_attach() {
     fixture.journal_emptied().await;
     assert_eq!(fixture.backend.disks(), ["theirs"]);
 }
+
+#[tokio::test]
+async fn a_pv_whose_storage_cannot_be_put_on_record_says_why() {
+    let fixture = Fixture::new().await;
+    refuse_writes(&fixture, &["CREATE"], "true").await;
+    let _replica = fixture.start(&[]).await;
+    let pv = json!({"metadata": {"finalizers": [FINALIZER]}, "spec": {"persistentVolumeReclaimPolicy": "Delete"}});
+    fixture.volume(fixture.name(), "rescued", pv).await;
+    fixture.delete(Kind::VOLUME, fixture.name()).await;
+    fixture.event(fixture.name(), "VolumeFailedDelete", "ValidatingAdmissionPolicy").await;
+
+    fixture.remove(Kind::ADMISSION_POLICY_BINDING, fixture.name()).await;
+    fixture.gone(Kind::VOLUME, fixture.name()).await;
+    fixture.unresolved_entry("rescued").await;
+}

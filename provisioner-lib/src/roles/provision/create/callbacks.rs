@@ -5,6 +5,7 @@ use std::{
     sync::Arc,
 };
 
+use backon::Retryable;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -12,11 +13,13 @@ use tokio::sync::Notify;
 use super::life::{Leftover, Life};
 use crate::{
     Checkpoint, Clearance, Error, Provenance, ProvisionRequest, Secret, Verdict,
+    backoff::Backoff,
     cluster::{ApiError, Severity, Subject},
-    journal::{Address, Open},
+    journal::{Address, NotAdded, Open},
     provisioner::{Callbacks, Intent, Places, RequestCallbacks, Whereabouts},
     roles::provision::handles::Handles,
     runtime::LeanClaim,
+    trail::{self, Delay},
 };
 
 #[derive(Clone)]
@@ -232,15 +235,20 @@ impl RequestCallbacks for ClaimCallbacks {
         storage_id: &'a str,
         reason: &'a str,
     ) -> BoxFuture<'a, Result<(), Error>> {
-        Box::pin(async {
+        Box::pin(async move {
             self.notes.lock().found.insert(storage_id.into());
             let (handles, volume) = (&self.handles, &self.request.volume_name);
             if handles.references.hold(storage_id).await {
                 return Ok(());
             }
-            let (subject, place) = (Subject::volume(volume, None), self.places.current.clone());
-            let recorded = handles.put_on_record(&subject, volume, Some(storage_id), place, reason);
-            recorded.await.map_err(Error::unknown)
+            let (subject, place) = (Subject::volume(volume, None), &self.places.current);
+            let text = format!("the journal has yet to take the record of {storage_id}");
+            let _waiting = trail::waiting(move || (Delay::Trouble, text.clone()));
+            (|| handles.put_on_record(&subject, volume, Some(storage_id), place.clone(), reason))
+                .retry(Backoff::PLUMBING.delays())
+                .when(|error| matches!(error, NotAdded::Unwritten(_)))
+                .await
+                .map_err(Error::unknown)
         })
     }
 }
