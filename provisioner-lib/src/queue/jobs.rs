@@ -130,6 +130,19 @@ impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
         state.slots.get(key).map(|slot| slot.data.clone())
     }
 
+    /// Forgets a job unless it is running, and says whether it has.
+    pub(crate) fn withdraw(&self, key: &K) -> bool {
+        let state = &mut *self.state.lock();
+        let Some(slot) = state.slots.get(key) else { return false };
+        match slot.stage {
+            Stage::Running { .. } => return false,
+            Stage::InLine => state.places.leave(&slot.ticket),
+            Stage::Parked(due) => _ = state.timers.remove(&(due, key.clone())),
+            Stage::Blocked(_) => {}
+        }
+        state.slots.remove(key).is_some()
+    }
+
     /// Waits for a job that may run. There must be only one caller.
     pub(crate) async fn next(self: &Arc<Self>) -> Run<K, D> {
         loop {
@@ -228,7 +241,10 @@ impl<K: Key, D: Default + Send + Sync + 'static> Queue<K, D> {
 
     fn unblock(&self, key: &K) {
         let state = &mut *self.state.lock();
-        if let Some(slot) = state.slots.get_mut(key) {
+        // The job that was blocked may have been withdrawn, and another have its key.
+        if let Some(slot) = state.slots.get_mut(key)
+            && matches!(slot.stage, Stage::Blocked(_))
+        {
             slot.stage = Stage::InLine;
             state.places.join(&slot.ticket, key.clone());
         }

@@ -180,3 +180,19 @@ async fn a_jobs_data_lasts_until_it_is_done() {
     finish(&queue, run, Next::Done);
     assert_eq!(queue.next().await.data.load(Relaxed), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_job_that_takes_a_withdrawn_ones_key_runs_once() {
+    let queue = one_job(9);
+    let holder = queue.next().await;
+    for _ in 0..2 {
+        queue.withdraw(&"a/1/blocked".into());
+        wake(&queue, "a/1/blocked");
+        assert!(ready(&queue).is_none());
+    }
+    assert!(!queue.withdraw(&holder.key));
+    finish(&queue, holder, Next::Done);
+    let _running = ready(&queue).unwrap();
+    assert!(ready(&queue).is_none());
+    assert!(matches!(queue.standing(&"a/1/blocked".into()), Some((Standing::Running, _))));
+}

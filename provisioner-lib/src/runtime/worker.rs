@@ -90,7 +90,12 @@ impl<R: Reconciler> Worker<R> {
     }
 
     fn enqueue(&self, key: &R::Key, is_swept: bool) {
-        let (about, needs) = Option::unzip(self.reconciler.work(key).map(|work| {
+        let mut work = self.reconciler.work(key);
+        if work.is_none() && self.queue.withdraw(key) {
+            // Another thread may have woken the job since that look.
+            work = self.reconciler.work(key);
+        }
+        let (about, needs) = Option::unzip(work.map(|work| {
             let Work { subject, operation, class, lock } = work;
             ((subject, operation), Needs { class, lock, operation: operation.name })
         }));
@@ -134,7 +139,8 @@ impl<R: Reconciler> Worker<R> {
                 Next::Done
             }
         };
-        if self.queue.finish(&key, next) {
+        let is_done = next == Next::Done || self.reconciler.work(&key).is_none();
+        if self.queue.finish(&key, if is_done { Next::Done } else { next }) {
             self.enqueue(&key, false);
         }
     }

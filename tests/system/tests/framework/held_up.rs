@@ -223,3 +223,23 @@ async fn a_missed_wake_up_fails_any_test() {
     command.args(["-c", "echo the sweep found work that nothing had woken", "sh"]);
     sandbox.spawn(&mut command).ended().await;
 }
+
+#[tokio::test]
+async fn a_job_that_waits_for_a_place_or_a_volume_goes_with_its_object() {
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&[ABLE, "--worker-threads=2"]).await;
+    let volume = fixture.provisioned("data").await;
+    fixture.backend.always("provision", &[Hold]);
+    fixture.backend.always("attach", &[Hold]);
+    fixture.claims(2, fixture.name(), json!({})).await;
+    register(&fixture, "a").await;
+    request(&fixture, "a", pv(&volume)).await;
+    fixture.backend.holding(3).await;
+    fixture.ask("in-line", json!({})).await;
+    let blocked = request(&fixture, "b", pv(&volume)).await;
+    until("both to wait", async || replica.unfinished().await["total"] == 5).await;
+
+    fixture.remove(Kind::CLAIM, "in-line").await;
+    fixture.remove(Kind::ATTACHMENT, &blocked).await;
+    until("both to go", async || replica.unfinished().await["total"] == 3).await;
+}
