@@ -34,8 +34,6 @@ pub(crate) struct Job {
     pub(super) runtime: Arc<Runtime>,
     pub(super) progress: Arc<Mutex<Progress>>,
     pub(super) about: Mutex<(Subject, &'static Operation)>,
-    /// What the last run waited for, which need not be told again.
-    pub(super) earlier_pauses: Vec<Pause>,
     pub(super) hold: Mutex<Option<Box<dyn Send>>>,
 }
 
@@ -112,7 +110,8 @@ impl Job {
             reason => reason.handling(),
         };
         let is_same = |pause: &&Pause| pause.operation == operation && pause.text == *text;
-        let earlier = self.earlier_pauses.iter().find(is_same);
+        // What the last run waited for need not be told again.
+        let earlier = self.progress.lock().earlier_pauses.iter().find(is_same).map(|it| it.since);
         let event =
             handling.event.filter(|severity| *severity == Severity::Warning || earlier.is_none());
         {
@@ -120,7 +119,7 @@ impl Job {
             if handling.event == Some(Severity::Warning) {
                 progress.last_error = Some(text.clone());
             } else {
-                let since = earlier.map_or_else(Instant::now, |pause| pause.since);
+                let since = earlier.unwrap_or_else(Instant::now);
                 let is_silent = reason == Reason::NotMine;
                 progress.pauses.push(Pause { operation, text: text.clone(), since, is_silent });
             }

@@ -48,6 +48,8 @@ pub(crate) struct Progress {
     pub attempts: u32,
     pub last_error: Option<String>,
     pub pauses: Vec<Pause>,
+    /// During a run, those of the last one.
+    pub earlier_pauses: Vec<Pause>,
     pub dependencies: Vec<Dependency>,
     /// Of the run that is under way.
     pub trail: Option<Arc<Trail>>,
@@ -68,6 +70,7 @@ impl Default for Progress {
             attempts: 0,
             last_error: None,
             pauses: Vec::new(),
+            earlier_pauses: Vec::new(),
             dependencies: Vec::new(),
             trail: None,
             is_swept: false,
@@ -91,7 +94,7 @@ impl Progress {
         standing: &Standing,
         queued: Instant,
     ) -> Option<(Severity, String)> {
-        let pause = self.pauses.iter().find(|pause| !pause.is_silent);
+        let pause = self.pauses.iter().chain(&self.earlier_pauses).find(|pause| !pause.is_silent);
         let holdup = match (pause, standing) {
             (Some(pause), Standing::Parked(_)) => pause.holdup(),
             (Some(pause), _) if queued.elapsed() < FIRST_SILENCE => pause.holdup(),

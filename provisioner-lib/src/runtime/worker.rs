@@ -148,7 +148,7 @@ impl<R: Reconciler> Worker<R> {
     async fn attempt(&self, run: Run<R::Key, Record<R::State>>, work: Work) -> Next {
         let Run { key, data: record, turn, woken, must_yield, hold } = run;
         let (trail, Work { subject, operation, .. }) = (Trail::new(turn), work);
-        let earlier_pauses = {
+        {
             let mut progress = record.progress.lock();
             progress.attempts = progress.attempts.saturating_add(1);
             (progress.trail, progress.about) =
@@ -159,15 +159,14 @@ impl<R: Reconciler> Worker<R> {
                 attempt = progress.attempts,
                 "starting a run"
             );
-            std::mem::take(&mut progress.pauses)
-        };
+            progress.earlier_pauses = std::mem::take(&mut progress.pauses);
+        }
         let job = Job {
             terms: self.terms.clone(),
             woken,
             runtime: self.runtime.clone(),
             progress: record.progress.clone(),
             about: Mutex::new((subject, operation)),
-            earlier_pauses,
             hold: Mutex::new(Some(hold)),
         };
         let mut state = std::mem::take(&mut *record.state.lock());
@@ -182,7 +181,7 @@ impl<R: Reconciler> Worker<R> {
         tracing::debug!(?next, "ending a run");
         *record.state.lock() = state;
         let mut progress = record.progress.lock();
-        progress.trail = None;
+        (progress.trail, progress.earlier_pauses) = (None, Vec::new());
         if std::mem::take(&mut progress.is_swept) && trail.has_acted() {
             tracing::warn!("the sweep found work that nothing had woken this job for");
             self.runtime

@@ -1,6 +1,6 @@
 //! Every wait says why: in an event, on the status page and in the metrics.
 
-use std::process::Command;
+use std::{process::Command, time::Duration};
 
 use serde_json::{Value, json};
 use testbed::{Kind, Link, Proxy, Replica, Sandbox, eventually, text, until};
@@ -242,4 +242,24 @@ async fn a_job_that_waits_for_a_place_or_a_volume_goes_with_its_object() {
     fixture.remove(Kind::CLAIM, "in-line").await;
     fixture.remove(Kind::ATTACHMENT, &blocked).await;
     until("both to go", async || replica.unfinished().await["total"] == 3).await;
+}
+
+#[tokio::test]
+async fn a_wait_that_is_polled_by_slow_calls_is_told_again() {
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[ABLE]).await;
+    fixture.backend.always("attach", &[Hold, Fail("cool-down")]);
+    register(&fixture, "a").await;
+    let attachment = request(&fixture, "a", pv(&fixture.provisioned("data").await)).await;
+    let answer_slowly = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(7300)).await;
+            fixture.backend.release();
+        }
+    };
+    let event = tokio::select! {
+        event = fixture.held_up(&attachment, "VolumeAttachWaiting") => event,
+        never = answer_slowly => never,
+    };
+    assert!(text(&event["message"]).contains("the script says cool-down"), "{event}");
 }
