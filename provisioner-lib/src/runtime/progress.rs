@@ -60,6 +60,7 @@ pub(crate) struct Progress {
     /// Set once the job has said that it is in line, which it says once.
     pub has_told_of_line: bool,
     was_paced: bool,
+    was_in_trouble: bool,
 }
 
 impl Default for Progress {
@@ -78,6 +79,7 @@ impl Default for Progress {
             reminders: 0,
             has_told_of_line: false,
             was_paced: false,
+            was_in_trouble: false,
         }
     }
 }
@@ -85,7 +87,16 @@ impl Default for Progress {
 impl Progress {
     pub(crate) fn is_overdue(&self) -> bool {
         let allowed = FIRST_SILENCE.saturating_mul(2_u32.saturating_pow(self.reminders));
-        self.silent_since.elapsed() >= allowed.min(LONGEST_SILENCE)
+        let silence = self.silent_since.elapsed();
+        silence >= allowed.min(LONGEST_SILENCE)
+            || silence >= FIRST_SILENCE && self.has_new_trouble()
+    }
+
+    /// The silence that an ordinary wait has earned does not cover trouble that follows it.
+    fn has_new_trouble(&self) -> bool {
+        let holdup =
+            self.trail.as_ref().filter(|_| !self.was_in_trouble).and_then(|it| it.holdup());
+        holdup.is_some_and(|it| it.delay == Delay::Trouble && it.since.elapsed() >= FIRST_SILENCE)
     }
 
     /// The event that an overdue job is owed, if any. Its latest attempt was `queued` then.
@@ -111,14 +122,12 @@ impl Progress {
             return None;
         }
         self.has_told_of_line |= is_paced;
+        self.was_in_trouble = holdup.delay == Delay::Trouble;
         self.reminders += u32::from(!is_paced);
         let age = SignedDuration::from_secs(holdup.since.elapsed().as_secs().cast_signed());
         let message =
             format!("Waiting since {:.0} ({age:#}): {}", Timestamp::now() - age, holdup.text);
-        Some((
-            if holdup.delay == Delay::Trouble { Severity::Warning } else { Severity::Normal },
-            message,
-        ))
+        Some((if self.was_in_trouble { Severity::Warning } else { Severity::Normal }, message))
     }
 
     /// Notes that an event has given the job's place in line.
@@ -227,6 +236,12 @@ mod tests {
             events(&[(Delay::Trouble, 6000)]).await,
             seconds.map(|at| (at, Severity::Warning))
         );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn trouble_after_a_long_ordinary_wait_is_told_as_soon_as_any() {
+        let told = events(&[(Delay::Ordinary, 2000), (Delay::Trouble, 1000)]).await;
+        assert_eq!(told[5..], [(1890, Severity::Normal), (2030, Severity::Warning)]);
     }
 
     #[tokio::test(start_paused = true)]
