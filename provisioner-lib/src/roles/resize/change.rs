@@ -168,7 +168,13 @@ impl<'a> Resizing<'a> {
             let size_doubt = part.bytes.map(|_| mem::take(&mut doubts.size));
             let class_doubt = class_of(&part).map(|_| mem::take(&mut doubts.class));
             let called = Instant::now();
-            let Answer::Refused(failure) = self.apply(&part).await? else { continue };
+            let Answer::Refused(failure) = self.apply(&part).await? else {
+                // A return to the current class changes no summary, so it wakes nothing.
+                if self.is_outdated(pending, &Resize { bytes: None, ..part }) {
+                    next = Next::After(Duration::ZERO);
+                }
+                continue;
+            };
             let after = |doubt: Doubt| doubt.after(&failure, part.may_resend, called);
             doubts.size = size_doubt.map_or(doubts.size, after);
             doubts.class = class_doubt.map_or(doubts.class, after);

@@ -396,3 +396,18 @@ async fn a_slow_change_shows_no_error_and_binds_until_the_backend_says_otherwise
     status_is(&fixture, "/currentVolumeAttributesClassName", &fixture.unique("gold")).await;
     assert_eq!(wishes(&fixture), json!([[1000, "tin"], [11, "gold"]]));
 }
+
+#[tokio::test]
+async fn a_class_that_waited_for_a_return_to_the_current_one_is_applied() {
+    let (fixture, _replica) = with_bound_claim(&NO_TIMED_RETRY).await;
+    fixture.backend.next("resize", &[&[], &[Fail("invalid")], &[Fail("unknown")]]);
+    change(&fixture, None, Some("gold")).await;
+    status_is(&fixture, "/currentVolumeAttributesClassName", &fixture.unique("gold")).await;
+    change(&fixture, None, Some("tin")).await;
+    status_is(&fixture, "/modifyVolumeStatus/status", "Infeasible").await;
+    change(&fixture, None, Some("gold")).await;
+    fixture.event("data", "VolumeModifyFailed", "unknown").await;
+
+    change(&fixture, None, Some("tin")).await;
+    status_is(&fixture, "/currentVolumeAttributesClassName", &fixture.unique("tin")).await;
+}
