@@ -44,6 +44,8 @@ impl Registration {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct KnownVolume {
     class: Arc<String>,
+    /// The namespace of the claim that it is bound to, or empty. A resize waits for there to be one.
+    namespace: Arc<String>,
     /// `None` if it cannot name storage of ours.
     pub storage: Option<Fingerprint>,
     /// As [`Identity::drives_volume`] says.
@@ -60,7 +62,7 @@ pub(crate) struct Stores {
     pub csi_nodes: Arc<Store<Arc<Registration>>>,
     /// Of every attacher, by [`attachment_key`], with the hash of the storage that it records.
     pub attachments: Arc<Store<Option<u64>>>,
-    /// The classes and folders that PVs name, which most of them share.
+    /// The classes, namespaces and folders that PVs name, which most of them share.
     names: Mutex<HashSet<Arc<String>>>,
 }
 
@@ -96,8 +98,10 @@ impl Stores {
             || storage.is_some()
             || is_driven != Some(false)
             || identity.owns_volume(pv, spec);
+        let claim = spec.claim_ref.as_ref().filter(|claim| claim.uid.is_some());
         matters.then(|| KnownVolume {
             class: self.share(volume_class(pv, Some(spec))),
+            namespace: self.share(claim.and_then(|it| it.namespace.as_deref()).unwrap_or_default()),
             storage,
             is_driven,
             is_for_many_nodes: spec

@@ -411,3 +411,19 @@ async fn a_class_that_waited_for_a_return_to_the_current_one_is_applied() {
     change(&fixture, None, Some("tin")).await;
     status_is(&fixture, "/currentVolumeAttributesClassName", &fixture.unique("tin")).await;
 }
+
+#[tokio::test]
+async fn a_hand_made_pv_that_gets_its_claim_back_grows() {
+    let (fixture, mut replica) = with_bound_claim(&[]).await;
+    let pv = fixture.bound("data").await;
+    let name = pv["metadata"]["name"].as_str().unwrap();
+    let by_hand = json!({"metadata": {"annotations": {"pv.kubernetes.io/provisioned-by": null}}});
+    fixture.patch(Kind::VOLUME, name, by_hand).await;
+    replica.stop().await;
+    change(&fixture, Some("2Gi"), None).await;
+    fixture.event("data", "ExternalExpanding", "").await;
+    // The claim stays Bound, and Kubernetes mends the PV within 15 seconds.
+    fixture.patch(Kind::VOLUME, name, json!({"spec": {"claimRef": null}})).await;
+    let _replica = fixture.start(&["--able=resize"]).await;
+    status_is(&fixture, "/capacity/storage", "2Gi").await;
+}
