@@ -81,6 +81,15 @@ impl Class {
         }))
     }
 
+    /// Whether each namespace may have a provisioner secret, and so an account, of its own.
+    pub(crate) fn has_secret_by_claim(&self) -> bool {
+        let keys = self.secret_keys(SecretUse::Provisioner).ok().flatten();
+        keys.iter()
+            .flatten()
+            .filter_map(|key| self.reserved.get(key))
+            .any(|it| it.contains("${pvc."))
+    }
+
     fn secret_keys(&self, purpose: SecretUse) -> Result<Option<KeyPair>, Error> {
         let given =
             |keys: KeyPair| keys.iter().any(|key| self.reserved.contains_key(key)).then_some(keys);

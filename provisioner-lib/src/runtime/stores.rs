@@ -80,7 +80,15 @@ impl Stores {
 
     /// The line that a PV's jobs stand in.
     pub(crate) fn class_of(&self, volume: &str) -> Arc<str> {
-        self.volumes.get(volume).map(|volume| volume.class.as_str().into()).unwrap_or_default()
+        self.volumes.get(volume).map(|it| self.line(&it.class, &it.namespace)).unwrap_or_default()
+    }
+
+    /// One for each class, or for each of its namespaces if they may be in different accounts.
+    pub(crate) fn line(&self, class: &str, namespace: &str) -> Arc<str> {
+        match self.classes.get(class).flatten().is_some_and(|it| it.has_secret_by_claim()) {
+            true => format!("{class}/{namespace}").into(),
+            false => class.into(),
+        }
     }
 
     /// Another's PV matters until it is bound, as it may have the name that a claim needs, and if

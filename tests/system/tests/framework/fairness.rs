@@ -1,7 +1,7 @@
 //! No class or volume holds up another.
 
 use serde_json::{Value, json};
-use testbed::{Kind, text, until};
+use testbed::{Kind, Sandbox, text, until};
 
 use crate::{
     attaching::{ABLE, attached, pv, register, request},
@@ -78,6 +78,34 @@ async fn a_class_whose_calls_hang_holds_up_no_other_in_any_role() {
     };
     let delete = async |index| fixture.delete(Kind::CLAIM, &bad(index)).await;
     is_passed(fixture, "delete", delete, healthy).await;
+}
+
+#[tokio::test]
+async fn an_account_whose_calls_hang_holds_up_no_other_of_its_class() {
+    let parameters = json!({
+        "csi.storage.k8s.io/provisioner-secret-name": "key",
+        "csi.storage.k8s.io/provisioner-secret-namespace": "${pvc.namespace}",
+    });
+    let fixture = Fixture::with_class(json!({"parameters": parameters})).await;
+    let other = Sandbox::on(fixture.plane().clone()).await;
+    for (tenant, account) in [(&*fixture, "good"), (&other, "bad")] {
+        tenant.create(Kind::SECRET, "key", json!({"stringData": {"account": account}})).await;
+    }
+    let _replica = fixture.start(&["--worker-threads=1"]).await;
+    other.claim("old", fixture.name(), json!({})).await;
+    other.bound("old").await;
+    for method in ["provision", "delete"] {
+        fixture.backend.script(method, |call| {
+            if call["secret"]["account"] == "bad" { vec![Hold] } else { vec![] }
+        });
+    }
+    other.claim("new", fixture.name(), json!({})).await;
+    other.delete(Kind::CLAIM, "old").await;
+    fixture.backend.holding(2).await;
+
+    let volume = fixture.provisioned("data").await;
+    fixture.delete(Kind::CLAIM, "data").await;
+    fixture.gone(Kind::VOLUME, &volume).await;
 }
 
 fn claims_called(fixture: &Fixture) -> Vec<String> {

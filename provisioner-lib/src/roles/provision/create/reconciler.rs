@@ -43,9 +43,10 @@ impl Reconciler for Create {
     fn work(&self, volume: &Arc<str>) -> Option<Work> {
         let Handles { runtime, journal, summaries, .. } = &*self.0;
         let (subject, class) = match journal.open_entries(volume).first() {
-            Some((_, Open { request, .. })) => {
-                (request.claim.subject(), request.class.name.as_str().into())
-            }
+            Some((_, Open { request, .. })) => (
+                request.claim.subject(),
+                runtime.stores.line(&request.class.name, &request.claim.namespace),
+            ),
             None => {
                 let claim = summaries.claims.get(volume)?;
                 let demand = claim
@@ -54,7 +55,8 @@ impl Reconciler for Create {
                     .filter(|_| runtime.stores.volumes.get(volume).is_none())?;
                 // A tenant can write any name, and must not gain a line by each.
                 let class = runtime.stores.classes.get(&demand.class).flatten();
-                (claim.subject(), class.map(|class| class.name.as_str().into()).unwrap_or_default())
+                let line = class.map(|class| runtime.stores.line(&class.name, &claim.namespace));
+                (claim.subject(), line.unwrap_or_default())
             }
         };
         let lock = Some(Lock { name: volume.clone(), access: Access::Exclusive });
