@@ -22,6 +22,17 @@ pub(crate) fn truncate(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
 }
 
+/// Names, tags and messages are other people's text, and must not steer a terminal.
+pub(crate) fn printable(text: &str) -> String {
+    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(|c: char| c.is_control() || reorders(c), " ")
+}
+
+/// A message may quote a claim's annotation, which is as long as its owner likes.
+pub(crate) fn for_log(message: &str) -> String {
+    printable(truncate(message, 4096))
+}
+
 /// What to tell someone who typed an unknown name: the nearest known one, or else all of them.
 pub(crate) fn hint(typed: &str, known: &[impl AsRef<str>]) -> String {
     /// Below this similarity a suggestion misleads more often than it helps.

@@ -1,5 +1,7 @@
 //! What a subcommand prints.
 
+use crate::text::printable;
+
 #[derive(clap::ValueEnum, Clone, Copy, Debug)]
 pub(super) enum Format {
     Table,
@@ -41,12 +43,6 @@ impl Report {
             self.line(row.iter().zip(widths).map(pad).collect::<String>().trim_end());
         }
     }
-}
-
-/// Names, tags and messages are other people's text, and must not steer a terminal.
-pub(super) fn printable(text: &str) -> String {
-    let reorders = |c| matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(|c: char| c.is_control() || reorders(c), " ")
 }
 
 pub(super) fn short_time(seconds: u64) -> String {

@@ -12,10 +12,11 @@ use serde_json::Value;
 use tokio::{net::TcpStream, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::report::{Format, Report, printable, short_time};
+use super::report::{Format, Report, short_time};
 use crate::{
     Error, Options,
     metrics::status::{self, JobStatus},
+    text::printable,
 };
 
 const COLUMNS: [&str; 7] = ["OBJECT", "ROLE", "STEP", "AGE", "ATTEMPTS", "LAST ERROR", "NEXT TRY"];

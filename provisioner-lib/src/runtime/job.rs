@@ -21,6 +21,7 @@ use crate::{
     cluster::{Severity, Subject},
     provisioner::Callbacks,
     queue::Next,
+    text::for_log,
     trail::Delay,
 };
 
@@ -128,7 +129,7 @@ impl Job {
         match event {
             Some(Severity::Warning) => self.announce(Severity::Warning, operation.failed, text),
             Some(Severity::Normal) => self.announce(Severity::Normal, operation.waiting, text),
-            None => tracing::debug!("{text}"),
+            None => tracing::debug!("{}", for_log(text)),
         }
         if let Some(reason) = handling.counted_as {
             self.runtime

@@ -3,6 +3,7 @@
 use crate::{
     cluster::{Events, Severity, Subject},
     metrics::Metrics,
+    text,
 };
 
 /// A kind of work, as events, metrics and the status name it.
@@ -40,9 +41,10 @@ impl Reporter {
         reason: &str,
         message: &str,
     ) {
+        let line = text::for_log(message);
         match severity {
-            Severity::Normal => tracing::info!(object = %subject, reason, "{message}"),
-            Severity::Warning => tracing::warn!(object = %subject, reason, "{message}"),
+            Severity::Normal => tracing::info!(object = %subject, reason, "{line}"),
+            Severity::Warning => tracing::warn!(object = %subject, reason, "{line}"),
         }
         self.events.emit(subject, severity, reason, message);
     }

@@ -263,3 +263,14 @@ async fn a_wait_that_is_polled_by_slow_calls_is_told_again() {
     };
     assert!(text(&event["message"]).contains("the script says cool-down"), "{event}");
 }
+
+#[tokio::test]
+async fn a_claims_own_text_can_neither_flood_nor_forge_the_log() {
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&["--log-level=debug"]).await;
+    let node = format!("a\nforged{}", "x".repeat(100_000));
+    fixture.ask("data", fixture.forged_handoff(Some(&node))).await;
+    fixture.event("data", "ProvisioningFailed", "forged").await;
+    let log = replica.log();
+    assert!(log.lines().all(|line| line.len() < 5000 && !line.starts_with("forged")));
+}
