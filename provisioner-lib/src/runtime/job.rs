@@ -21,6 +21,7 @@ use crate::{
     cluster::{Severity, Subject},
     provisioner::Callbacks,
     queue::Next,
+    text::for_log,
     trail::Delay,
 };
 
@@ -34,8 +35,6 @@ pub(crate) struct Job {
     pub(super) runtime: Arc<Runtime>,
     pub(super) progress: Arc<Mutex<Progress>>,
     pub(super) about: Mutex<(Subject, &'static Operation)>,
-    /// What the last run waited for, which need not be told again.
-    pub(super) earlier_pauses: Vec<Pause>,
     pub(super) hold: Mutex<Option<Box<dyn Send>>>,
 }
 
@@ -64,6 +63,11 @@ impl Job {
     /// Gives up the job's place and its volume, for a last wait that need hold up no one else.
     pub(crate) fn step_aside(&self) {
         drop(self.hold.lock().take());
+    }
+
+    /// If so, any further step must wait for another run.
+    pub(crate) fn has_stepped_aside(&self) -> bool {
+        self.hold.lock().is_none()
     }
 
     pub(crate) fn announce(&self, severity: Severity, reason: &str, message: &str) {
@@ -107,7 +111,8 @@ impl Job {
             reason => reason.handling(),
         };
         let is_same = |pause: &&Pause| pause.operation == operation && pause.text == *text;
-        let earlier = self.earlier_pauses.iter().find(is_same);
+        // What the last run waited for need not be told again.
+        let earlier = self.progress.lock().earlier_pauses.iter().find(is_same).map(|it| it.since);
         let event =
             handling.event.filter(|severity| *severity == Severity::Warning || earlier.is_none());
         {
@@ -115,7 +120,7 @@ impl Job {
             if handling.event == Some(Severity::Warning) {
                 progress.last_error = Some(text.clone());
             } else {
-                let since = earlier.map_or_else(Instant::now, |pause| pause.since);
+                let since = earlier.unwrap_or_else(Instant::now);
                 let is_silent = reason == Reason::NotMine;
                 progress.pauses.push(Pause { operation, text: text.clone(), since, is_silent });
             }
@@ -124,7 +129,7 @@ impl Job {
         match event {
             Some(Severity::Warning) => self.announce(Severity::Warning, operation.failed, text),
             Some(Severity::Normal) => self.announce(Severity::Normal, operation.waiting, text),
-            None => tracing::debug!("{text}"),
+            None => tracing::debug!("{}", for_log(text)),
         }
         if let Some(reason) = handling.counted_as {
             self.runtime

@@ -90,7 +90,12 @@ impl<R: Reconciler> Worker<R> {
     }
 
     fn enqueue(&self, key: &R::Key, is_swept: bool) {
-        let (about, needs) = Option::unzip(self.reconciler.work(key).map(|work| {
+        let mut work = self.reconciler.work(key);
+        if work.is_none() && self.queue.withdraw(key) {
+            // Another thread may have woken the job since that look.
+            work = self.reconciler.work(key);
+        }
+        let (about, needs) = Option::unzip(work.map(|work| {
             let Work { subject, operation, class, lock } = work;
             ((subject, operation), Needs { class, lock, operation: operation.name })
         }));
@@ -134,7 +139,8 @@ impl<R: Reconciler> Worker<R> {
                 Next::Done
             }
         };
-        if self.queue.finish(&key, next) {
+        let is_done = next == Next::Done || self.reconciler.work(&key).is_none();
+        if self.queue.finish(&key, if is_done { Next::Done } else { next }) {
             self.enqueue(&key, false);
         }
     }
@@ -142,7 +148,7 @@ impl<R: Reconciler> Worker<R> {
     async fn attempt(&self, run: Run<R::Key, Record<R::State>>, work: Work) -> Next {
         let Run { key, data: record, turn, woken, must_yield, hold } = run;
         let (trail, Work { subject, operation, .. }) = (Trail::new(turn), work);
-        let earlier_pauses = {
+        {
             let mut progress = record.progress.lock();
             progress.attempts = progress.attempts.saturating_add(1);
             (progress.trail, progress.about) =
@@ -153,15 +159,14 @@ impl<R: Reconciler> Worker<R> {
                 attempt = progress.attempts,
                 "starting a run"
             );
-            std::mem::take(&mut progress.pauses)
-        };
+            progress.earlier_pauses = std::mem::take(&mut progress.pauses);
+        }
         let job = Job {
             terms: self.terms.clone(),
             woken,
             runtime: self.runtime.clone(),
             progress: record.progress.clone(),
             about: Mutex::new((subject, operation)),
-            earlier_pauses,
             hold: Mutex::new(Some(hold)),
         };
         let mut state = std::mem::take(&mut *record.state.lock());
@@ -176,7 +181,7 @@ impl<R: Reconciler> Worker<R> {
         tracing::debug!(?next, "ending a run");
         *record.state.lock() = state;
         let mut progress = record.progress.lock();
-        progress.trail = None;
+        (progress.trail, progress.earlier_pauses) = (None, Vec::new());
         if std::mem::take(&mut progress.is_swept) && trail.has_acted() {
             tracing::warn!("the sweep found work that nothing had woken this job for");
             self.runtime

@@ -1,6 +1,6 @@
 //! Every wait says why: in an event, on the status page and in the metrics.
 
-use std::process::Command;
+use std::{process::Command, time::Duration};
 
 use serde_json::{Value, json};
 use testbed::{Kind, Link, Proxy, Replica, Sandbox, eventually, text, until};
@@ -222,4 +222,55 @@ async fn a_missed_wake_up_fails_any_test() {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", "echo the sweep found work that nothing had woken", "sh"]);
     sandbox.spawn(&mut command).ended().await;
+}
+
+#[tokio::test]
+async fn a_job_that_waits_for_a_place_or_a_volume_goes_with_its_object() {
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&[ABLE, "--worker-threads=2"]).await;
+    let volume = fixture.provisioned("data").await;
+    fixture.backend.always("provision", &[Hold]);
+    fixture.backend.always("attach", &[Hold]);
+    fixture.claims(2, fixture.name(), json!({})).await;
+    register(&fixture, "a").await;
+    request(&fixture, "a", pv(&volume)).await;
+    fixture.backend.holding(3).await;
+    fixture.ask("in-line", json!({})).await;
+    let blocked = request(&fixture, "b", pv(&volume)).await;
+    until("both to wait", async || replica.unfinished().await["total"] == 5).await;
+
+    fixture.remove(Kind::CLAIM, "in-line").await;
+    fixture.remove(Kind::ATTACHMENT, &blocked).await;
+    until("both to go", async || replica.unfinished().await["total"] == 3).await;
+}
+
+#[tokio::test]
+async fn a_wait_that_is_polled_by_slow_calls_is_told_again() {
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[ABLE]).await;
+    fixture.backend.always("attach", &[Hold, Fail("cool-down")]);
+    register(&fixture, "a").await;
+    let attachment = request(&fixture, "a", pv(&fixture.provisioned("data").await)).await;
+    let answer_slowly = async {
+        loop {
+            tokio::time::sleep(Duration::from_millis(7300)).await;
+            fixture.backend.release();
+        }
+    };
+    let event = tokio::select! {
+        event = fixture.held_up(&attachment, "VolumeAttachWaiting") => event,
+        never = answer_slowly => never,
+    };
+    assert!(text(&event["message"]).contains("the script says cool-down"), "{event}");
+}
+
+#[tokio::test]
+async fn a_claims_own_text_can_neither_flood_nor_forge_the_log() {
+    let fixture = Fixture::new().await;
+    let replica = fixture.start(&["--log-level=debug"]).await;
+    let node = format!("a\nforged{}", "x".repeat(100_000));
+    fixture.ask("data", fixture.forged_handoff(Some(&node))).await;
+    fixture.event("data", "ProvisioningFailed", "forged").await;
+    let log = replica.log();
+    assert!(log.lines().all(|line| line.len() < 5000 && !line.starts_with("forged")));
 }

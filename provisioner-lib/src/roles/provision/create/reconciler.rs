@@ -1,6 +1,6 @@
 //! One run of a claim's job: it carries on with the open entries, or else begins a request.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -43,9 +43,10 @@ impl Reconciler for Create {
     fn work(&self, volume: &Arc<str>) -> Option<Work> {
         let Handles { runtime, journal, summaries, .. } = &*self.0;
         let (subject, class) = match journal.open_entries(volume).first() {
-            Some((_, Open { request, .. })) => {
-                (request.claim.subject(), request.class.name.as_str().into())
-            }
+            Some((_, Open { request, .. })) => (
+                request.claim.subject(),
+                runtime.stores.line(&request.class.name, &request.claim.namespace),
+            ),
             None => {
                 let claim = summaries.claims.get(volume)?;
                 let demand = claim
@@ -54,7 +55,8 @@ impl Reconciler for Create {
                     .filter(|_| runtime.stores.volumes.get(volume).is_none())?;
                 // A tenant can write any name, and must not gain a line by each.
                 let class = runtime.stores.classes.get(&demand.class).flatten();
-                (claim.subject(), class.map(|class| class.name.as_str().into()).unwrap_or_default())
+                let line = class.map(|class| runtime.stores.line(&class.name, &claim.namespace));
+                (claim.subject(), line.unwrap_or_default())
             }
         };
         let lock = Some(Lock { name: volume.clone(), access: Access::Exclusive });
@@ -95,6 +97,9 @@ async fn carry_on(run: &mut Provisioning<'_>, kept: &mut Option<Box<Underway>>) 
     entries.sort_by_key(|(address, _)| own.as_ref().is_none_or(|work| work.address != *address));
     let (mut settled, mut idle) = (None, Next::Done);
     for (address, entry) in entries {
+        if run.job.has_stepped_aside() {
+            return Next::After(Duration::ZERO);
+        }
         let work = own.take().filter(|work| work.address == address);
         let work = work.unwrap_or_else(|| inherit(run, address, &entry));
         match Box::pin(Driver::resume(run, work, entry).run(kept)).await {
@@ -105,6 +110,7 @@ async fn carry_on(run: &mut Provisioning<'_>, kept: &mut Option<Box<Underway>>) 
     }
     let next = match settled {
         Some(next) => next,
+        None if run.job.has_stepped_aside() => Next::After(Duration::ZERO),
         None => match begin(run, kept).await {
             Ok(next) => next,
             Err(failure) => run.report(failure).await,
