@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::api::Preconditions;
 use tokio::time::Instant;
@@ -56,7 +57,12 @@ impl Reconciler for Reclaim {
         deleted: &mut Option<String>,
     ) -> Result<Next, Failure> {
         let (handles, runtime) = (&*self.0, &self.0.runtime);
-        handles.journal.loaded().await;
+        // A journal that cannot be listed must not keep the volume from being attached.
+        if handles.journal.loaded().now_or_never().is_none() {
+            job.step_aside();
+            handles.journal.loaded().await;
+            return Ok(Next::After(Duration::ZERO));
+        }
         if let Some(step) = handles.summaries.volumes.get(name).and_then(|it| it.summary.step()) {
             check_journal(&handles.journal, name, step)?;
         }
