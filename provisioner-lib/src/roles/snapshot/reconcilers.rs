@@ -101,7 +101,7 @@ impl Reconciler for Contents {
         Some(Work {
             subject: it.subject.clone(),
             operation: operation_of(it.step?),
-            class: it.class.clone(),
+            class: it.line.clone(),
             lock,
         })
     }
@@ -178,7 +178,7 @@ impl Reconciler for Twins {
         Some(Work {
             subject: it.subject.clone(),
             operation: CLEAN_UP,
-            class: it.class.clone(),
+            class: it.line.clone(),
             lock: None,
         })
     }

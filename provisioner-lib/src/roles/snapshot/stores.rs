@@ -38,12 +38,13 @@ pub(crate) struct Unfinished {
     pub may_have_twins: bool,
     pub is_terminating: bool,
     pub subject: Subject,
-    pub class: Arc<str>,
+    /// Its class, and its secret, which may lead to an account of its own.
+    pub line: Arc<str>,
     pub volume_id: Option<Box<str>>,
     /// When the snapshot, or its deletion, was asked for.
     pub since: Timestamp,
-    /// A failed deletion is tried again when either changes.
-    policy_and_secret: u64,
+    /// A failed deletion is tried again when this changes.
+    deletes: bool,
 }
 
 impl Summary {
@@ -57,13 +58,13 @@ impl Summary {
             may_have_twins,
             is_terminating: content.is_terminating(),
             subject: content.subject(),
-            class: content.spec.class.as_str().into(),
+            line: format!("{} {secret:?}", content.spec.class).into(),
             volume_id: content.volume_ids().first().map(|id| (*id).into()),
             since: deleted
                 .or(metadata.creation_timestamp.as_ref())
                 .map(|it| it.0)
                 .unwrap_or_default(),
-            policy_and_secret: text::hash((content.deletes(), secret)),
+            deletes: content.deletes(),
         };
         Self {
             kind: content.kind,
