@@ -71,6 +71,11 @@ impl ApiError {
         self.status == Some(409)
     }
 
+    /// A throttle, or a token that is due to be renewed.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self.status, Some(401 | 429))
+    }
+
     /// Whether the request certainly had no effect.
     pub(crate) fn is_refusal(&self) -> bool {
         matches!(self.status, Some(400..=407 | 409..=499))

@@ -65,7 +65,11 @@ impl Runtime {
         };
         let secret: Option<SecretObject> =
             self.cluster.get(Some(namespace), name).await.map_err(|error| {
-                if error.is_refusal() { refuse(error.to_string()) } else { error.into() }
+                if error.is_refusal() && !error.is_passing() {
+                    refuse(error.to_string())
+                } else {
+                    error.into()
+                }
             })?;
         let data = secret.ok_or_else(|| refuse("not found".into()))?.data.unwrap_or_default();
         let text = data.into_iter().map(|(key, value)| match String::from_utf8(value.0) {
