@@ -52,7 +52,8 @@ fn lock(reader: &mut Reader) -> Option<Lock> {
     });
     let days = reader.read("lockDuration", |text| within(text, 1..=36_500, "days"));
     let date = reader.read("lockExpirationDate", |text| match text.parse::<Timestamp>() {
-        Ok(time) => Ok(SystemTime::from(time)),
+        Ok(time) if time > Timestamp::now() => Ok(SystemTime::from(time)),
+        Ok(_) => Err(format!("{text:?} has passed").into()),
         Err(_) => Err(format!("{text:?} is not a time such as 2030-01-31T12:00:00Z").into()),
     });
     let cool_off_hours = reader.read("lockCoolOffPeriod", |text| within(text, 1..=72, "hours"));
