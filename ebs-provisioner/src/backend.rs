@@ -113,7 +113,8 @@ impl Provisioner for Ebs {
     }
 
     async fn delete_snapshot(&self, stored: &StoredSnapshot) -> Result<(), Error> {
-        snapshot::delete(&*self.ec2(stored.secret()).await?, &stored.clearance()?).await
+        let ec2 = self.ec2(stored.secret()).await?;
+        snapshot::delete(&ec2, &stored.clearance()?, self.visibility_lag).await
     }
 
     async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {

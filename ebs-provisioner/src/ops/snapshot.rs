@@ -133,15 +133,21 @@ pub async fn finish(
     Ok(())
 }
 
-pub async fn delete(ec2: &Ec2, clearance: &Clearance) -> Result<(), Error> {
+pub async fn delete(ec2: &Ec2, clearance: &Clearance, lag: Duration) -> Result<(), Error> {
     let id = clearance.storage_id();
     if !is_id("snap", id) {
         return Ok(());
     }
     let Answer::Failed(error) = ec2.api.delete_snapshot(clearance).await? else { return Ok(()) };
+    if error.class() == Class::NotFound {
+        // A describe may show a new snapshot before this call can see it.
+        let shown = ec2.snapshots_by_id.get(id.into()).await.map_err(failed_look)?;
+        let is_new = shown.is_some_and(|it| it.started.elapsed().unwrap_or_default() < lag);
+        return if is_new { Err(late_refusal(error)) } else { Ok(()) };
+    }
     // A policy that goes by tags denies any call about a snapshot that no longer exists.
     let is_denied = error.code() == Some("UnauthorizedOperation");
-    if error.class() == Class::NotFound || is_denied && matches!(look_up(ec2, id).await, Ok(None)) {
+    if is_denied && matches!(look_up(ec2, id).await, Ok(None)) {
         return Ok(());
     }
     let words = error.to_string().to_lowercase();

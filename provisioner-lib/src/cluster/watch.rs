@@ -60,16 +60,20 @@ impl Cluster {
     where
         K: Object + Clone + Debug + Send + 'static,
     {
-        // A bare request first, since kube would log each refusal.
-        let probe = http::Request::get(format!("{}?limit=1", K::url_path(&(), None)))
-            .body(Vec::new().into());
-        let Ok(probe) = probe else { return Unserved::Unknown };
-        match timeout(self.timeout, self.client().send(probe)).await {
-            Ok(Ok(reply)) if let Some(reason) = Unserved::of::<K>(reply.status().as_u16()) => {
-                reason
+        // Bare requests first, since kube would log each refusal. The stock provisioner's role may
+        // list snapshot contents but not watch them, which must not cost a whole listing to learn.
+        for query in ["limit=1", "watch=1&timeoutSeconds=1&labelSelector=provisioner-lib/none"] {
+            let probe = http::Request::get(format!("{}?{query}", K::url_path(&(), None)))
+                .body(Vec::new().into());
+            let Ok(probe) = probe else { return Unserved::Unknown };
+            let Ok(Ok(reply)) = timeout(self.timeout, self.client().send(probe)).await else {
+                break;
+            };
+            if let Some(reason) = Unserved::of::<K>(reply.status().as_u16()) {
+                return reason;
             }
-            _ => self.watch_until(Api::all(self.client()), None, handle, Unserved::of::<K>).await,
         }
+        self.watch_until(Api::all(self.client()), None, handle, Unserved::of::<K>).await
     }
 
     /// `end` is asked about the status of each refusal.

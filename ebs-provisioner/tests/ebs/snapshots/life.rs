@@ -55,6 +55,7 @@ async fn a_snapshot_is_published_at_once_followed_restored_and_deleted() {
 
     // A content that is deleted alone destroys nothing.
     cluster.delete(CONTENT, &content).await;
+    cluster.event(&content, "SnapshotDeleteWaiting", "nightly is deleted too").await;
     cluster.request("later", "plain", json!({"spec": {"deletionPolicy": "Retain"}})).await;
     let retained = cluster.ready("later").await.id;
     assert_eq!(cluster.survivors(&volume), [&*id]);
@@ -126,10 +127,10 @@ async fn check_judges_snapshot_classes() {
     let with =
         |parameters: &str| check(&format!("deletionPolicy: Delete\nparameters: {{{parameters}}}"));
     let (status, output) = with(
-        "LOCKMODE: Compliance, lockExpirationDate: '2031-01-01T01:00:00+01:00', lockCoolOffPeriod: '2'",
+        "LOCKMODE: Compliance, lockExpirationDate: '2099-01-01T01:00:00+01:00', lockCoolOffPeriod: '2'",
     );
     assert!(
-        status == 0 && output.contains("compliance lock until 2031-01-01T00:00:00Z, final after 2"),
+        status == 0 && output.contains("compliance lock until 2099-01-01T00:00:00Z, final after 2"),
         "{output}"
     );
     for ((status, output), words) in [
@@ -143,6 +144,7 @@ async fn check_judges_snapshot_classes() {
             with("lockMode: governance, lockDuration: '1', lockCoolOffPeriod: '1'"),
             "only a compliance lock",
         ),
+        (with("lockMode: governance, lockExpirationDate: '2021-01-01T00:00:00Z'"), "has passed"),
         (with("outpostArn: op-1"), "not an ARN"),
         (with("lokMode: governance"), "did you mean \"lockMode\""),
         (with("tagSpecification_1: 'a={{ .PVCName }}'"), "use .VolumeSnapshotName"),

@@ -5,6 +5,8 @@ mod backups;
 mod errors;
 mod groups;
 mod life;
+mod rights;
+mod stuck;
 mod twins;
 
 use std::ops::Deref;

@@ -24,6 +24,8 @@ pub(crate) enum Step {
     Take,
     /// Until it is ready.
     Follow,
+    /// It was deleted alone, and must say what it waits for.
+    Linger,
     Remove,
 }
 
@@ -41,9 +43,17 @@ impl Content {
     }
 
     pub(crate) fn step(&self) -> Option<Step> {
+        let is_held =
+            self.is_terminating() && has_finalizer(&self.metadata, &self.kind.finalizer());
         if self.is_released() {
-            has_finalizer(&self.metadata, &self.kind.finalizer()).then_some(Step::Remove)
-        } else if self.is_imported() {
+            is_held.then_some(Step::Remove)
+        } else {
+            self.step_to_ready().or(is_held.then_some(Step::Linger))
+        }
+    }
+
+    fn step_to_ready(&self) -> Option<Step> {
+        if self.is_imported() {
             (!self.status.ready_to_use).then_some(Step::Follow)
         } else if self.is_member() {
             None
@@ -132,9 +142,14 @@ impl Content {
         annotation(&self.metadata, keys::UNSETTLED).is_some()
     }
 
-    /// Whether a call may have been sent for it. The stock sidecar leaves only an error to show that.
+    pub(crate) fn is_marked(&self) -> bool {
+        self.is_being_created() || self.is_unsettled()
+    }
+
+    /// Whether a call may have made something for it. The stock sidecar leaves only an error to show
+    /// that, whereas we take our marks off only if every call was refused.
     pub(crate) fn may_have_begun(&self) -> bool {
-        self.is_being_created() || self.is_unsettled() || self.status.error.is_some()
+        self.is_marked() || self.status.error.is_some() && self.place().is_none()
     }
 
     /// Whether calls may have made more than what it has recorded.

@@ -103,7 +103,9 @@ impl Deletion {
         }
         // Each restore by Velero imports the handle under Retain, and leaves that content behind
         // for good. If it kept the snapshot, no backup that was once restored would ever expire.
-        if other.kind == Kind::Single && other.is_imported() && other.is_disowned() {
+        // One that is not bound yet has only copied the annotation.
+        let is_left_behind = other.is_disowned() && other.owner_uid().is_some();
+        if other.kind == Kind::Single && other.is_imported() && is_left_behind {
             let names = other.names();
             let cluster = &self.runtime.cluster;
             let owner: Option<Lean<snapshot_kinds::Snapshot>> =
@@ -122,7 +124,7 @@ impl Deletion {
         };
         let store = &self.stores.family(content.kind.is_group()).contents;
         let is_current = store.catch_up(version(&content.metadata), touch).await;
-        if is_current.map_err(Error::retry)? && self.stores.singles.contents.loaded.get() {
+        if is_current.map_err(Error::retry)? && self.stores.are_whole() {
             return Ok(());
         }
         let doubt = "the watch on contents is behind, so another may name the snapshot unseen";

@@ -44,7 +44,10 @@ pub(crate) struct Contents {
 impl Contents {
     pub(crate) fn read_into(&self, gauges: &Readings) {
         for operation in [SNAPSHOT, DELETE] {
-            let pending = self.select(|it| it.step.map(operation_of) == Some(operation));
+            // Nobody has asked for the snapshot of a lingering content to be deleted.
+            let pending = self.select(|it| {
+                it.step.is_some_and(|step| step != Step::Linger && operation_of(step) == operation)
+            });
             gauges.operations(
                 operation.name,
                 &Vec::from_iter(pending.iter().map(|(_, it)| it.since)),
@@ -81,7 +84,7 @@ impl Contents {
 }
 
 fn operation_of(step: Step) -> &'static Operation {
-    if step == Step::Remove { DELETE } else { SNAPSHOT }
+    if matches!(step, Step::Linger | Step::Remove) { DELETE } else { SNAPSHOT }
 }
 
 impl Reconciler for Contents {
@@ -158,6 +161,14 @@ impl Visit<'_> {
         match step {
             Step::Take => Ok(()),
             Step::Follow => Box::pin(self.follow(memory)).await,
+            Step::Linger => {
+                let (owner, names) = (self.content.kind.owner(), self.content.names());
+                let message = format!(
+                    "the content stays until its {owner} {}/{} is deleted too",
+                    names.namespace, names.name
+                );
+                Err(Reason::Waiting.because(message).retry_after(Duration::from_hours(1)))
+            }
             Step::Remove => Box::pin(self.remove(memory)).await,
         }
     }

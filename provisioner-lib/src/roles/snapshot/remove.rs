@@ -32,7 +32,7 @@ impl Visit<'_> {
         }
         let (calls, looked) = (memory.calls(&self.content), Instant::now());
         let outcome = async {
-            let access = self.access(true).await?;
+            let access = self.access(calls != Calls::Answered).await?;
             let found = self.adopt(&access, memory).await?;
             if !self.content.recorded().is_empty() {
                 return Ok(());
@@ -46,12 +46,25 @@ impl Visit<'_> {
             }
             self.confirm_absence(&access).await
         };
-        let outcome = outcome.await;
+        let outcome = outcome.await.or_else(|failure| self.give_up_looking(failure));
         // It takes a look that succeeds to know that a content with no mark has no snapshot.
         if outcome.is_err() && memory.calls == Some(Calls::Answered) {
             memory.calls = None;
         }
         outcome
+    }
+
+    /// A secret may never come, or have gone with its namespace. That holds a released content only
+    /// if its policy is Delete and a call is known to be unaccounted for.
+    pub(crate) fn give_up_looking(&self, failure: Failure) -> Result<(), Failure> {
+        let content = &self.content;
+        let must_look = !content.is_released() || content.deletes() && content.is_marked();
+        if must_look || failure.reason != Reason::Secret {
+            return Err(failure);
+        }
+        let unknown = format!("any unrecorded snapshot named {}", content.request_name());
+        self.report_kept(&unknown, &failure.message);
+        Ok(())
     }
 
     async fn delete_all(&self, memory: &mut Memory) -> Result<(), Failure> {

@@ -1,6 +1,12 @@
 //! What is kept of the snapshot resources, which a cluster may lack, gain or lose at any time.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use futures::future::join;
 use jiff::Timestamp;
@@ -79,6 +85,8 @@ pub(crate) struct Family {
     /// Our driver's.
     pub contents: Store<Summary>,
     pub classes: Store<Arc<SnapshotClass>>,
+    /// Whether the cluster has been found to serve its contents to us in no version.
+    is_off: AtomicBool,
 }
 
 #[derive(Default)]
@@ -92,21 +100,30 @@ impl Stores {
         if is_group { &self.groups } else { &self.singles }
     }
 
+    /// Whether every kind of content that we can see has been listed.
+    pub(crate) fn are_whole(&self) -> bool {
+        let Self { singles, groups } = self;
+        singles.contents.loaded.get()
+            && (groups.contents.loaded.get() || groups.is_off.load(SeqCst))
+    }
+
     /// Keeps the stores true for as long as the cluster serves their kinds to us, and empty otherwise.
     pub(crate) async fn watch(&self, cluster: &Cluster, identity: &Identity) {
-        let singles = keep_trying("snapshots", &[Kind::Single], |kind| {
+        let singles = keep_trying(&self.singles, "snapshots", &[Kind::Single], |kind| {
             self.singles.watch(kind, cluster, identity)
         });
-        let groups = keep_trying("group snapshots", &Kind::GROUPS, |kind| async move {
-            self.singles.contents.loaded.wait().await;
-            self.groups.watch(kind, cluster, identity).await
-        });
+        let groups =
+            keep_trying(&self.groups, "group snapshots", &Kind::GROUPS, |kind| async move {
+                self.singles.contents.loaded.wait().await;
+                self.groups.watch(kind, cluster, identity).await
+            });
         join(singles, groups).await;
     }
 }
 
 /// Says once why none of the kinds can be watched, until one has been.
 async fn keep_trying<F: Future<Output = Unserved>>(
+    family: &Family,
     what: &str,
     kinds: &[Kind],
     watch: impl Fn(Kind) -> F,
@@ -117,6 +134,7 @@ async fn keep_trying<F: Future<Output = Unserved>>(
         for kind in kinds {
             reasons.push(watch(*kind).await);
         }
+        family.is_off.store(true, SeqCst);
         let reason = reasons.into_iter().max().filter(|reason| *reason != Unserved::Unknown);
         if let Some(reason) =
             reason.filter(|reason| said.replace(reason.clone()).as_ref() != Some(reason))
@@ -135,10 +153,13 @@ impl Family {
                     let is_ours = identity.drives(&object.spec.driver);
                     is_ours.then(|| Summary::new(&Content::new(kind, object.clone())))
                 };
-                cluster.watch_while_served(|event| self.contents.take_in(&event, ResourceExt::name_any, summarize)).await
+                cluster.watch_while_served(|event| {
+                    self.is_off.store(false, SeqCst);
+                    self.contents.take_in(&event, ResourceExt::name_any, summarize);
+                }).await
             })
         };
-        let classes = async {
+        let watch_classes = || async {
             self.contents.loaded.wait().await;
             with_type!(class of kind, K => {
                 let summarize = |object: &ClassObject<K>, _: Before<'_, _>| Some(Arc::new(kind.class(object.clone())));
@@ -147,9 +168,11 @@ impl Family {
         };
         // Classes can be read one by one, so only the role's own check insists on watching them.
         let classes = async {
-            classes.await;
-            self.classes.clear();
-            std::future::pending().await
+            loop {
+                watch_classes().await;
+                self.classes.clear();
+                sleep(PROBE_INTERVAL).await;
+            }
         };
         let reason = tokio::select! {
             reason = contents => reason,

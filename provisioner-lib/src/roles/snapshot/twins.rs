@@ -20,6 +20,12 @@ pub(crate) struct Search {
 
 impl Visit<'_> {
     pub(crate) async fn remove_twins(&mut self, search: &mut Search) -> Result<(), Failure> {
+        self.search(search).await.or_else(|failure| self.give_up_looking(failure))?;
+        self.update(|_| Some(json!({"metadata": {"annotations": {keys::UNSETTLED: null}}}))).await
+    }
+
+    /// Succeeds once no more can show.
+    async fn search(&self, search: &mut Search) -> Result<(), Failure> {
         let lag = self.runtime.capabilities.visibility_lag;
         let is_last_look = search.began.get_or_insert_with(Instant::now).elapsed() >= lag;
         let access = self.access(true).await?;
@@ -54,7 +60,6 @@ impl Visit<'_> {
             return Err(Reason::Pending
                 .because("watching for a second snapshot that an earlier call may have made"));
         }
-        self.confirm_absence(&access).await?;
-        self.update(|_| Some(json!({"metadata": {"annotations": {keys::UNSETTLED: null}}}))).await
+        self.confirm_absence(&access).await
     }
 }

@@ -124,12 +124,15 @@ impl Visit<'_> {
 
     /// All that calls for this content have made, as far as it shows yet.
     pub(crate) async fn find(&self, access: &Access) -> Result<Vec<Snapshot>, Failure> {
-        let mut found = self.runtime.backend.find_snapshots(&self.bare_request(access)).await?;
-        // A group's call can catch a volume that was not asked for. A single one cannot, so a
-        // snapshot of another volume under our name is someone's copy.
+        let found = self.runtime.backend.find_snapshots(&self.bare_request(access)).await?;
         let wanted = self.content.volume_ids();
-        found.retain(|it| self.content.kind.is_group() || wanted.contains(&it.volume_id.as_str()));
-        Ok(found)
+        let (own, mut others): (Vec<_>, Vec<_>) =
+            found.into_iter().partition(|it| wanted.contains(&it.volume_id.as_str()));
+        // A group's call can catch a volume that was not asked for, at the same moment as the rest.
+        // Any other snapshot of another volume under our name is someone's copy.
+        others.retain(|it| self.content.kind.is_group() && own.iter().any(|own| own.cut == it.cut));
+        // They come first, so as to be deleted while the rest still vouch for them.
+        Ok([others, own].concat())
     }
 
     /// Deletes a snapshot, or says in a Warning why the gate keeps it.
