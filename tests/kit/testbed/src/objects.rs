@@ -39,6 +39,18 @@ impl Sandbox {
         stream::iter(0..count).map(&create).buffered(16).collect().await
     }
 
+    /// Creates a PV for storage that exists, and a claim of the same name that will be bound to it.
+    pub async fn static_claim(&self, name: &str, driver: &str, handle: &str) {
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"],
+            "capacity": {"storage": "1Gi"},
+            "claimRef": {"namespace": self.name(), "name": name},
+            "csi": {"driver": driver, "volumeHandle": handle},
+        });
+        self.create(Kind::VOLUME, name, json!({"spec": spec})).await;
+        self.claim(name, "", json!({"spec": {"volumeName": name}})).await;
+    }
+
     /// Deletes every claim, and waits until they are gone.
     pub async fn remove_claims(&self) {
         let delete =

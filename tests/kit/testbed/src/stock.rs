@@ -33,6 +33,16 @@ const EBS: &[Container] = &[
     ("livenessprobe", "--probe-timeout=60s"),
 ];
 
+/// That chart's snapshotter, with only the driver beside it.
+const EBS_SNAPSHOTS: &[Container] = &[
+    EBS[0],
+    (
+        "csi-snapshotter",
+        "--extra-create-metadata --kube-api-qps=20 --kube-api-burst=100 --worker-threads=100 \
+         --retry-interval-max=30m",
+    ),
+];
+
 /// Chart 1.17.0.
 const FSX: &[Container] = &[
     ("aws-fsx-csi-driver", "--mode=controller"),
@@ -56,6 +66,11 @@ impl Stock {
         Self::new(programs, EBS)
     }
 
+    /// The part of the EBS controller that takes snapshots: the driver and one sidecar.
+    pub fn ebs_snapshots(programs: &Path) -> Result<Self> {
+        Self::new(programs, EBS_SNAPSHOTS)
+    }
+
     /// The FSx controller, from a folder that holds its programs.
     pub fn fsx(programs: &Path) -> Result<Self> {
         Self::new(programs, FSX)
@@ -76,7 +91,7 @@ impl Stock {
         self
     }
 
-    /// Adds flags for the provisioner, attacher and resizer, which override the chart's.
+    /// Adds flags for the sidecars that use the API server, which override the chart's.
     #[must_use]
     pub fn sidecar_flags(mut self, flags: &[&str]) -> Self {
         self.sidecar_flags.extend(flags.iter().map(|&flag| flag.into()));

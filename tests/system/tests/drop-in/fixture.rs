@@ -1,12 +1,18 @@
 //! A cluster and an account, on which either controller of a driver can run.
 
-use std::{env, path, process::Command};
+use std::{
+    env,
+    path::{self, PathBuf},
+    process::Command,
+};
 
 use aws_simulator::{Account, Action, Config, Instance, Request, Simulator};
 use serde_json::{Value, json};
 use testbed::{Kind, Replica, Sandbox, Stock, StockPod, built_program, merged};
 
 pub const ZONE: &str = "topology.kubernetes.io/zone";
+/// The stock programs' own rates would only make the tests longer.
+pub const API_RATE: [&str; 2] = ["--kube-api-qps=200", "--kube-api-burst=200"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Driver {
@@ -49,16 +55,18 @@ impl Driver {
     }
 
     fn stock(self) -> Stock {
-        let folder = env::var_os("PEERS_BIN").and_then(|folder| path::absolute(folder).ok());
-        let folder =
-            folder.expect("set PEERS_BIN to a folder of the stock programs; see docs/testing.md");
         let stock = match self {
-            Self::Ebs => Stock::ebs(&folder),
-            Self::Fsx => Stock::fsx(&folder),
+            Self::Ebs => Stock::ebs(&folder("PEERS_BIN")),
+            Self::Fsx => Stock::fsx(&folder("PEERS_BIN")),
         };
-        // The charts' rates would only make the tests longer.
-        stock.expect("PEERS_BIN").sidecar_flags(&["--kube-api-qps=200", "--kube-api-burst=200"])
+        stock.expect("PEERS_BIN")
     }
+}
+
+/// The folder that an environment variable names.
+pub fn folder(variable: &str) -> PathBuf {
+    let folder = env::var_os(variable).and_then(|folder| path::absolute(folder).ok());
+    folder.unwrap_or_else(|| panic!("set {variable} to a folder; see docs/testing.md"))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -105,9 +113,13 @@ pub struct Fixture {
 }
 
 impl Fixture {
-    /// Its namespace is `default`, so that two fixtures give the same tags.
     pub async fn new(driver: Driver, config: Config) -> Self {
-        let stock = driver.stock();
+        Self::beside(driver.stock(), driver, config).await
+    }
+
+    /// Its namespace is `default`, so that two fixtures give the same tags.
+    pub async fn beside(stock: Stock, driver: Driver, config: Config) -> Self {
+        let stock = stock.sidecar_flags(&API_RATE);
         let cluster = Sandbox::alone().await.within("default");
         let spec = json!({"spec": {"attachRequired": driver == Driver::Ebs}});
         cluster.create(Kind::CSI_DRIVER, &driver.name(), spec).await;
@@ -177,7 +189,7 @@ impl Fixture {
         assert!(calls.iter().all(|call| call.action != Action::Unsupported));
         calls.retain(|call| {
             !format!("{:?}", call.action).starts_with("Describe")
-                && call.params.get("DryRun").is_none()
+                && call.params.get("DryRun") != Some("true")
         });
         calls
     }

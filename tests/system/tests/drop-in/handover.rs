@@ -12,12 +12,12 @@ use testbed::{Kind, merged, text, until};
 
 use crate::fixture::*;
 
-const TURNS: [Side; 4] = [Side::Stock, Side::Ours, Side::Stock, Side::Ours];
+pub const TURNS: [Side; 4] = [Side::Stock, Side::Ours, Side::Stock, Side::Ours];
 /// The claims that are caught in each step at each hand-over.
 const BATCH: usize = 5;
 const HELD: [Stage; 4] = [Stage::Creating, Stage::Attaching, Stage::Detaching, Stage::Modifying];
 /// Longer than a Lease lasts: a standby that misread renewals would have taken it by then.
-const STANDING_BY: Duration = Duration::from_secs(20);
+pub const STANDING_BY: Duration = Duration::from_secs(20);
 
 #[tokio::test]
 #[ignore = "needs PEERS_BIN"]
@@ -103,11 +103,11 @@ async fn hand_round(fixture: Fixture) {
     assert_eq!(fixture.cluster.list(Kind::ATTACHMENT).await, [""; 0]);
     fixture.cluster.journal_emptied().await;
     println!("{:?}: {} claims, each with one volume", fixture.driver, fixture.storage().len());
-    took_turns(&fixture);
+    took_turns(&fixture, &["persistentvolumes", "persistentvolumeclaims", "volumeattachments"]);
 }
 
-/// Neither side changed anything, in AWS or in the cluster, during the other's turn.
-fn took_turns(fixture: &Fixture) {
+/// Neither side changed anything, in AWS or among these resources, during the other's turn.
+pub fn took_turns(fixture: &Fixture, resources: &[&str]) {
     let mut callers: Vec<_> = fixture.mutations().iter().map(Side::of_call).collect();
     callers.dedup();
     assert_eq!(callers, TURNS, "in AWS");
@@ -115,9 +115,7 @@ fn took_turns(fixture: &Fixture) {
     let mut writes = fixture.cluster.plane().audit_log().unwrap();
     writes.retain(|request| {
         let resource = text(&request["objectRef"]["resource"]);
-        !["get", "list", "watch"].contains(&text(&request["verb"]))
-            && ["persistentvolumes", "persistentvolumeclaims", "volumeattachments"]
-                .contains(&resource)
+        !["get", "list", "watch"].contains(&text(&request["verb"])) && resources.contains(&resource)
     });
     let is_stock = |write: &Value| text(&write["userAgent"]).starts_with("csi-");
     let writer = |write| if is_stock(write) { Side::Stock } else { Side::Ours };

@@ -283,12 +283,13 @@ fn is_retained(pv: &Value) -> bool {
 }
 
 /// With tags by key, since Go sends them in no fixed order.
-fn parameters(call: &Request) -> Value {
+pub fn parameters(call: &Request) -> Value {
     let is_tag = |name: &str| name.starts_with("Tag") && !name.ends_with("ResourceType");
     // Only a create's token is chosen; the SDKs make up the others.
     let is_random = |name| name == "ClientRequestToken" && call.action != Action::CreateFileSystem;
-    let is_compared =
-        |name| !is_tag(name) && !is_random(name) && !["Action", "Version"].contains(&name);
+    let is_compared = |name| {
+        !is_tag(name) && !is_random(name) && !["Action", "DryRun", "Version"].contains(&name)
+    };
     let mut parameters: Value = call.params.iter().filter(|(name, _)| is_compared(name)).collect();
     parameters["Tag"] = json!(call.params.tags());
     parameters
