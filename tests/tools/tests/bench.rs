@@ -61,6 +61,14 @@ fn calls_while_idle_are_counted_apart() {
 }
 
 #[test]
+fn snapshots_are_timed_from_their_completion() {
+    let figure = small("ebs-snapshots");
+    assert!(figure("calls") > 5.0 && figure("seconds-late") > 0.0);
+    // At this size they are pending for 6 s.
+    assert!(figure("seconds") > 6.0 + figure("seconds-latest"));
+}
+
+#[test]
 fn a_missing_peer_is_named_before_anything_runs() {
     let output = bench(&Scratch::new().unwrap(), "ebs-burst --peers=.");
     assert!(!output.status.success());

@@ -9,7 +9,7 @@ use crate::{
     },
 };
 
-const PANELS: [(Scenario, Measure); 12] = [
+const PANELS: [(Scenario, Measure); 14] = [
     (Burst, Seconds),
     (Burst, CpuSeconds),
     (Slow, Seconds),
@@ -20,6 +20,8 @@ const PANELS: [(Scenario, Measure); 12] = [
     (EbsShared, RivalServed),
     (EbsPods, Seconds),
     (EbsPods, PeakMib),
+    (EbsSnapshots, SecondsLate),
+    (EbsSnapshots, Calls),
     (Fsx, Calls),
     (Fsx, IdleCalls),
 ];

@@ -51,7 +51,7 @@ impl Contender {
         if self == Self::Ours {
             let name = match backend {
                 Backend::Directory => "bench-directory",
-                Backend::Ebs => "ebs-provisioner",
+                Backend::Ebs | Backend::EbsSnapshots => "ebs-provisioner",
                 Backend::Fsx => "fsx-provisioner",
             };
             return Ok(single(built_program(name)?, &[]));
@@ -59,6 +59,7 @@ impl Contender {
         let peers = peers.with_context(|| format!("{self} needs --peers"))?;
         let stock = match backend {
             Backend::Ebs => Stock::ebs(peers)?,
+            Backend::EbsSnapshots => Stock::ebs_snapshots(peers)?,
             Backend::Fsx => Stock::fsx(peers)?,
             Backend::Directory => {
                 let path = peers.join("go-directory");

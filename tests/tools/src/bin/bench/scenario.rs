@@ -36,6 +36,8 @@ pub enum Scenario {
     EbsBehindQuota,
     /// EBS, one claim behind 1,100 of another class that are invalid
     EbsBehindInvalid,
+    /// EBS, 500 snapshots that complete after 10 minutes
+    EbsSnapshots,
     /// FSx, 50 claims among 500 file systems, then idle
     Fsx,
 }
@@ -44,6 +46,8 @@ pub enum Scenario {
 pub enum Backend {
     Directory,
     Ebs,
+    /// Of the stock controller, only the driver and its snapshot sidecar.
+    EbsSnapshots,
     Fsx,
 }
 
@@ -60,6 +64,7 @@ impl Scenario {
             | Self::EbsBehindHanging
             | Self::EbsBehindQuota
             | Self::EbsBehindInvalid => Backend::Ebs,
+            Self::EbsSnapshots => Backend::EbsSnapshots,
             Self::Fsx => Backend::Fsx,
         }
     }

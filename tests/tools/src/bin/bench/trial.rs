@@ -21,7 +21,7 @@ use crate::{
     results::{Figures, Measure},
 };
 
-const PATIENCE: Duration = Duration::from_mins(45);
+pub const PATIENCE: Duration = Duration::from_mins(45);
 /// Events and clean-ups trail the last claim. A peer at 5 requests a second would need minutes
 /// more, and is not charged for them.
 const TRAILING: Duration = Duration::from_secs(10);
@@ -140,7 +140,7 @@ impl Trial {
         self.processes().map(one).sum()
     }
 
-    fn check_alive(&mut self) -> Result<()> {
+    pub fn check_alive(&mut self) -> Result<()> {
         for process in self.processes() {
             if let Some(status) = process.status() {
                 bail!("a process ended with {status}:\n{}", process.log_tail());

@@ -6,6 +6,7 @@ mod ebs;
 mod fill;
 mod fsx;
 mod settled;
+mod snapshots;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -66,6 +67,7 @@ impl Bench {
             Scenario::EbsBehindHanging => work.ebs_behind(Some(Fault::hold_request())).await,
             Scenario::EbsBehindQuota => work.ebs_behind(refusal("VolumeLimitExceeded")).await,
             Scenario::EbsBehindInvalid => work.ebs_behind(refusal("InvalidParameterValue")).await,
+            Scenario::EbsSnapshots => work.ebs_snapshots().await,
             Scenario::Fsx => work.fsx().await,
         }
     }
