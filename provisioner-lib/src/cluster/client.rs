@@ -309,10 +309,22 @@ impl Cluster {
             trail::act();
         }
         let plural: fn(&()) -> Cow<'_, str> = K::plural;
-        let _waiting = trail::waiting(move || {
-            (Delay::Trouble, format!("the API server has yet to {verb} {}", plural(&())))
-        });
-        let _slot = self.slots.enter(self.slots.ticket(trail::turn())).await;
+        let unanswered =
+            move || (Delay::Trouble, format!("the API server has yet to {verb} {}", plural(&())));
+        let _slot = {
+            let ticket = self.slots.ticket(trail::turn());
+            let (slots, own) = (self.slots.clone(), ticket.clone());
+            // A long line that moves is a burst, and no sign of trouble.
+            let _in_line = trail::waiting(move || match slots.position(&own) {
+                Some(at) if at.moved.elapsed() >= trail::LASTING => unanswered(),
+                at => {
+                    let number = at.map_or(1, |at| at.number);
+                    (Delay::Paced, format!("number {number} in line for the API server"))
+                }
+            });
+            self.slots.enter(ticket).await
+        };
+        let _waiting = trail::waiting(unanswered);
         // Boxed, so that the thousand operations waiting for a slot don't each carry its state.
         let reply =
             Box::pin(tokio::time::timeout(self.timeout, self.client.request_text(request))).await;
