@@ -26,10 +26,10 @@ impl Visit<'_> {
         if self.content.kind.is_group() && !self.runtime.capabilities.group_snapshots {
             return Err(Reason::Unsupported.because("this provisioner takes no group snapshots"));
         }
-        let (calls, looked) = (memory.calls(&self.content), Instant::now());
+        let (mut calls, looked) = (memory.calls(&self.content), Instant::now());
         let access = self.access(calls != Calls::Answered).await?;
         // Even for a new content: etcd may have been restored to a time before its snapshot.
-        self.adopt(&access, memory).await?;
+        let found = self.adopt(&access, memory).await?;
         if !self.content.recorded().is_empty() {
             return Ok(());
         }
@@ -40,10 +40,16 @@ impl Visit<'_> {
             )));
         }
         if let Calls::InDoubt(since) = calls {
-            if looked < since + PATIENCE.min(self.runtime.capabilities.visibility_lag) {
+            let lag = self.runtime.capabilities.visibility_lag;
+            if looked < since + PATIENCE.min(lag) {
                 return Err(Reason::Pending.because("an earlier call may have taken the snapshot"));
             }
             self.confirm_absence(&access).await?;
+            // Well past the lag the doubt is over. Or a content that is refused in a wrong account
+            // would be tied to it for good.
+            if found.is_empty() && looked.duration_since(since) >= lag.saturating_mul(2) {
+                calls = Calls::Answered;
+            }
         }
         self.send(&access, calls, memory).await
     }
@@ -169,7 +175,7 @@ fn whole_cut(snapshots: &[Snapshot], volumes: &[&str]) -> Vec<Snapshot> {
 /// The sound cut that is nearest to the request, or else a failed one. Members share their time.
 fn earliest_cut(found: &[Snapshot], volumes: &[&str]) -> Vec<Snapshot> {
     let mut found = found.to_vec();
-    found.sort_by(|a, b| (a.cut, &a.id).cmp(&(b.cut, &b.id)));
+    found.sort_by(|a, b| (a.cut, a.has_failed(), &a.id).cmp(&(b.cut, b.has_failed(), &b.id)));
     let cuts = found.chunk_by(|a, b| a.cut == b.cut).map(|call| whole_cut(call, volumes));
     let whole = cuts.filter(|cut| !cut.is_empty());
     whole.min_by_key(|cut| cut.iter().any(Snapshot::has_failed)).unwrap_or_default()
@@ -194,6 +200,7 @@ mod tests {
         let found = [at(3, "late", "a"), at(1, "bad", "a").failed("why"), at(2, "early", "a")];
         assert_eq!(chosen(&found, &["a"]), ["early"]);
         assert_eq!(chosen(&found[1..2], &["a"]), ["bad"]);
+        assert_eq!(chosen(&[found[1].clone(), at(1, "good", "a")], &["a"]), ["good"]);
     }
 
     #[test]
