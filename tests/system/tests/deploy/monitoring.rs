@@ -119,8 +119,8 @@ async fn watch(driver: &str, class: Value, create: Action) -> String {
         prometheus.answers(&format!("controller_persistentvolume_delete_total >= {round}")).await;
     }
     for query in dashboard_queries(&job, sandbox.name()).iter().chain(&selectors) {
-        // Under a name of its own it has no resize role, and so no such series.
-        prometheus.answers(&query.replace(r#"operation="resize""#, r#"operation="delete""#)).await;
+        // Under a name of its own it has no resize or snapshot role, and so no such series.
+        prometheus.answers(&query.replace(r#"=~"resize|snapshot""#, r#"="delete""#)).await;
     }
 
     let page = pod.metrics().await.0;
