@@ -14,6 +14,8 @@ use testbed::{Kind, text};
 use super::real::{DRIVER, Real};
 use crate::{fields::Fields, fixture::Side, trial::parameters};
 
+const BEING_CREATED: &str = "snapshot.storage.kubernetes.io/volumesnapshot-being-created";
+
 /// The cases that share a cluster, and the flags that both controllers get there.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -113,7 +115,7 @@ async fn live(real: &Real, name: &str, case: &Case) -> Fields {
     };
 
     let is_settled = |it: &Value| {
-        let is_in_flight = it["metadata"]["annotations"].to_string().contains("being-created");
+        let is_in_flight = it["metadata"]["annotations"][BEING_CREATED].is_string();
         let has_result = it["status"]["error"].is_object()
             || it["status"]["readyToUse"] == true && !is_in_flight;
         has_result && it["metadata"]["finalizers"].is_array()
@@ -127,8 +129,11 @@ async fn live(real: &Real, name: &str, case: &Case) -> Fields {
         cluster.snapshot_ready(name).await;
         fields.add("Snapshot", &cluster.get(Kind::SNAPSHOT, name).await.unwrap()["status"]);
     } else {
-        // Stock sets this and takes it off again at each retry.
-        settled["metadata"]["annotations"]["snapshot.storage.kubernetes.io/volumesnapshot-being-created"].take();
+        // A retry may be under way, which marks the content until its call is answered.
+        let annotations = &mut settled["metadata"]["annotations"];
+        if annotations[BEING_CREATED].take().is_string() {
+            annotations["provisioner-lib/unsettled"].take();
+        }
     }
     // Every content that ours makes a call for has this, and stock has nothing like it.
     settled["metadata"]["annotations"]["provisioner-lib/place"].take();
