@@ -53,8 +53,8 @@ pub(crate) struct Progress {
     pub dependencies: Vec<Dependency>,
     /// Of the run that is under way.
     pub trail: Option<Arc<Trail>>,
-    /// Nothing but the sweep has woken it.
-    pub is_swept: bool,
+    /// Something other than the sweep has woken it.
+    pub is_woken: bool,
     pub silent_since: Instant,
     reminders: u32,
     /// Set once the job has said that it is in line, which it says once.
@@ -74,7 +74,7 @@ impl Default for Progress {
             earlier_pauses: Vec::new(),
             dependencies: Vec::new(),
             trail: None,
-            is_swept: false,
+            is_woken: false,
             silent_since: Instant::now(),
             reminders: 0,
             has_told_of_line: false,

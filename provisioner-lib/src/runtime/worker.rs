@@ -101,7 +101,8 @@ impl<R: Reconciler> Worker<R> {
         }));
         if let Some(record) = self.queue.wake(key, needs) {
             let mut progress = record.progress.lock();
-            progress.is_swept = is_swept;
+            // The sweep can come just after a wake-up, and must not take the credit.
+            progress.is_woken |= !is_swept;
             if progress.trail.is_none() && about.is_some() {
                 progress.about = about;
             }
@@ -182,7 +183,7 @@ impl<R: Reconciler> Worker<R> {
         *record.state.lock() = state;
         let mut progress = record.progress.lock();
         (progress.trail, progress.earlier_pauses) = (None, Vec::new());
-        if std::mem::take(&mut progress.is_swept) && trail.has_acted() {
+        if !std::mem::replace(&mut progress.is_woken, true) && trail.has_acted() {
             tracing::warn!("the sweep found work that nothing had woken this job for");
             self.runtime
                 .reporter
