@@ -45,6 +45,7 @@
 //!
 //! - `k8s-latest` (default) selects the newest Kubernetes version of `k8s_openapi`.
 //! - `aws` adds the module `aws`: credentials, error classes and paced calls, with no service SDK.
+//! - `aws-commands` adds what the subcommands of the EBS and FSx provisioners need beyond that.
 
 // So that `pub` marks what is released.
 #![warn(unreachable_pub)]
@@ -57,6 +58,7 @@ mod cluster;
 pub mod commands;
 mod controller;
 mod election;
+mod finding;
 mod journal;
 mod keys;
 mod logging;

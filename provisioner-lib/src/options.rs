@@ -69,6 +69,10 @@ pub struct Options {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_duration)]
     pub kube_api_timeout: Duration,
 
+    /// How long to wait at start-up for an API server that does not answer
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    pub kube_api_startup_wait: Duration,
+
     /// Most Kubernetes API requests in flight for one StorageClass, apart from watches, events, the journal and the Lease
     #[arg(long, value_name = "N", default_value = "32")]
     pub kube_api_concurrency: NonZeroUsize,
@@ -80,6 +84,10 @@ pub struct Options {
     /// What sets this journal apart from others in its namespace; by default the provisioner's name
     #[arg(long, value_name = "NAME")]
     pub journal_scope: Option<String>,
+
+    /// Be ready and take a Lease only once the backend's own check has passed, such as a call to AWS
+    #[arg(long, boolean = true)]
+    pub wait_for_backend: bool,
 
     /// Work only while holding a Lease; without it, this instance must run alone
     #[arg(long, boolean = true)]
@@ -116,6 +124,10 @@ pub struct Options {
     /// Path of the metrics page
     #[arg(long, value_name = "PATH", default_value = "/metrics")]
     pub metrics_path: String,
+
+    /// Also serve the series of the CSI sidecars and the stock driver, for dashboards that go by them
+    #[arg(long, boolean = false)]
+    pub stock_metrics: bool,
 
     /// Log level and format. They take effect through [`LogOptions::init`].
     #[command(flatten)]

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 
 pub(crate) use callbacks::Callbacks;
 pub use capabilities::Capabilities;
-pub(crate) use capabilities::TopologyKeys;
+pub(crate) use capabilities::{NodeRule, TopologyKeys};
 pub use change::{Attachment, Resize, ResizeProgress, Resized};
 pub use class::{AttributesClass, Class, ReclaimPolicy, Secret};
 pub use clearance::{Clearance, Provenance, Verdict};
@@ -90,6 +90,14 @@ pub trait Provisioner: Send + Sync + 'static {
     /// What the backend can do beyond empty file-system volumes. Read once, at start-up.
     fn capabilities(&self) -> Capabilities {
         Capabilities::default()
+    }
+
+    /// Shows that the backend can work, as by one harmless call to its cloud. Until that has
+    /// succeeded once, the replica is not ready and takes no Lease, and the call is repeated.
+    ///
+    /// Unlike the other methods, it runs on a standby too.
+    fn check_ready(&self) -> impl Future<Output = Result<(), Error>> + Send {
+        async { Ok(()) }
     }
 
     /// Where calls with this secret go, for a backend that can be pointed at another account,

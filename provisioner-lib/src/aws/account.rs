@@ -8,6 +8,7 @@ use aws_config::SdkConfig;
 use aws_runtime::static_stability::{
     StaticStabilityCache, invalidation::CredentialAuthFailureInterceptor,
 };
+use aws_sdk_sts::operation::get_caller_identity::GetCallerIdentityOutput;
 use aws_smithy_runtime_api::client::{
     interceptors::Intercept, orchestrator::HttpResponse, result::SdkError,
 };
@@ -95,8 +96,8 @@ impl Account {
     /// changes. If STS does not answer within three seconds, the id is unknown and is asked for
     /// again later.
     pub async fn place(&self) -> Place {
-        let send = || self.0.sts.get_caller_identity().send();
-        let ask = async { Ok(self.call(GET_CALLER_IDENTITY, send).await?.account) };
+        // Boxed, as every job asks and hardly any has to make the call.
+        let ask = async { Ok(Box::pin(self.caller()).await?.account) };
         let id = self.0.identity.account_id(ask).await;
         Place::default().with("account", id.as_deref()).with("region", self.region())
     }
@@ -111,7 +112,11 @@ impl Account {
         Places { made, current }.check_reach()
     }
 
-    fn region(&self) -> Option<&str> {
+    pub(super) async fn caller(&self) -> Result<GetCallerIdentityOutput, Error> {
+        self.call(GET_CALLER_IDENTITY, || self.0.sts.get_caller_identity().send()).await
+    }
+
+    pub(super) fn region(&self) -> Option<&str> {
         self.0.config.region().map(AsRef::as_ref)
     }
 
@@ -222,7 +227,7 @@ impl Account {
         self.0.metrics.sent(action);
         // The SDK's futures are large, and thousands of callers may be queueing for a turn.
         let (outcome, request_id) = request_id::of(Box::pin(send())).await;
-        self.0.metrics.ended(action, line.began.elapsed());
+        self.0.metrics.ended(action, line.began.elapsed(), outcome.is_ok());
         line.request_id = request_id;
         line.code = outcome.as_ref().err().and_then(SdkError::code).map(Into::into);
         if let Err(error) = &outcome

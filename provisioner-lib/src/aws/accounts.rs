@@ -58,14 +58,14 @@ impl<T> Accounts<T> {
     /// Credentials are first fetched by the first call.
     ///
     /// # Errors
-    /// If there is no region, or the flags name an action outside `actions`.
+    /// If there is no region, `AWS_CA_BUNDLE` is unusable, or the flags name an action outside `actions`.
     pub async fn load(
         args: &Args,
         actions: &[Action],
         metrics: &Metrics,
         connect: impl Fn(Account) -> T + Send + Sync + 'static,
     ) -> Result<Self, ConfigError> {
-        Self::with_config(&args.load().await, args, actions, metrics, connect)
+        Self::with_config(&args.load().await?, args, actions, metrics, connect)
     }
 
     /// Like [`load`](Self::load), from a configuration of your own. It reads no environment.

@@ -1,10 +1,10 @@
 //! Flags, and the SDK configuration that follows from them.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, env, path::Path, time::Duration};
 
 use aws_config::{BehaviorVersion, Region, SdkConfig, retry::RetryConfig, timeout::TimeoutConfig};
 
-use super::{Action, request_id, signing_key::NotingCache};
+use super::{Action, request_id, signing_key::NotingCache, trust};
 use crate::{cloud::Quota, text::hint};
 
 /// Pinned, since each version changes retries, timeouts and the refreshing of credentials.
@@ -41,6 +41,9 @@ pub enum ConfigError {
     /// The region is no region's name.
     #[error("{0:?} is not an AWS region, such as us-east-1: check --aws-region and AWS_REGION")]
     InvalidRegion(String),
+    /// The file that `AWS_CA_BUNDLE` names cannot be used, for this reason.
+    #[error("AWS_CA_BUNDLE={0}")]
+    CaBundle(String),
     /// `--aws-rate` names an action that this program never calls.
     #[error("--aws-rate names the unknown action {name:?}: {hint}")]
     #[non_exhaustive]
@@ -54,12 +57,16 @@ pub enum ConfigError {
 
 impl Args {
     /// The standard chain of regions, credentials and endpoints.
-    pub(super) async fn load(&self) -> SdkConfig {
+    pub(super) async fn load(&self) -> Result<SdkConfig, ConfigError> {
         let mut loader = aws_config::defaults(behavior_version());
         if let Some(region) = self.region() {
             loader = loader.region(region);
         }
-        loader.load().await
+        if let Some(bundle) = env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty()) {
+            let unusable = |error| ConfigError::CaBundle(format!("{}: {error}", bundle.display()));
+            loader = loader.http_client(trust::client(Path::new(&bundle)).map_err(unusable)?);
+        }
+        Ok(loader.load().await)
     }
 
     /// `config` under these flags. It keeps its retries, for the calls that fetch credentials.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
 
-use super::{Action, Error};
+use super::{Action, Error, stock_metrics::StockMetrics};
 use crate::cloud;
 
 /// Up to the default attempt timeout.
@@ -18,6 +18,7 @@ pub struct Metrics {
     errors: IntCounterVec,
     seconds: HistogramVec,
     cloud: cloud::Metrics,
+    stock: Option<StockMetrics>,
 }
 
 impl Metrics {
@@ -45,7 +46,16 @@ impl Metrics {
             )?,
             seconds,
             cloud: cloud::Metrics::register(registry)?,
+            stock: None,
         })
+    }
+
+    /// Also counts calls as a stock driver does, in the three series `PREFIX_api_request_*`.
+    ///
+    /// # Errors
+    /// If the registry has them already.
+    pub fn with_stock_series(self, registry: &Registry, prefix: &str) -> prometheus::Result<Self> {
+        Ok(Self { stock: Some(StockMetrics::register(registry, prefix)?), ..self })
     }
 
     /// For the backend's waiters, batchers and inventories.
@@ -59,15 +69,18 @@ impl Metrics {
         self.throttles.with_label_values(&[action.name()]);
     }
 
-    pub(super) fn ended(&self, action: Action, took: Duration) {
+    pub(super) fn ended(&self, action: Action, took: Duration, is_success: bool) {
+        self.stock.iter().filter(|_| is_success).for_each(|stock| stock.succeeded(action, took));
         self.seconds.with_label_values(&[action.name()]).observe(took.as_secs_f64());
     }
 
     pub(super) fn throttled(&self, action: Action) {
+        self.stock.iter().for_each(|stock| stock.throttled(action));
         self.throttles.with_label_values(&[action.name()]).inc();
     }
 
     pub(super) fn failed(&self, error: &Error) {
+        self.stock.iter().for_each(|stock| stock.failed(error));
         let labels = [error.action(), error.class().label(), error.code().unwrap_or("none")];
         self.errors.with_label_values(&labels).inc();
     }

@@ -44,10 +44,14 @@ mod id;
 mod identity;
 mod log;
 mod metrics;
+#[cfg(feature = "aws-commands")]
+mod probe;
 mod request_id;
 mod secret;
 mod signing_key;
+mod stock_metrics;
 mod tags;
+mod trust;
 
 pub use account::{Account, refresh_on_expiry};
 pub use accounts::Accounts;

@@ -3,10 +3,10 @@
 mod client;
 mod connect;
 mod events;
+pub(crate) mod kinds;
 mod lean;
 mod permissions;
 mod rewind;
-pub(crate) mod snapshot_kinds;
 mod store;
 mod watch;
 

@@ -20,3 +20,5 @@ pub use inspector::{Inspector, Listing, Storage};
 pub use orphans::Orphans;
 pub use program::{main, serve};
 pub use status::Status;
+
+pub use crate::finding::Finding;

@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use k8s_openapi::api::core::v1::EventSource;
 use kube::{Client, Config};
 use prometheus::Registry;
 
-use super::{error::RunError, leases::RoleLease, run::Controller, setup};
+use super::{error::RunError, leases::RoleLease, permissions, run::Controller, setup};
 use crate::{
     Capabilities, Options, Provisioner, Role,
     cluster::{self, Cluster, Events},
     election::{self, Elector, JournalRecord},
     journal::{self, Location},
-    metrics::{Metrics, Readings, Server},
+    metrics::{Metrics, Readings, Server, SidecarSeries},
     runtime::{Backend, Erased, Identity, Installed, Reporter, RoleBuilder, Runtime, Watches},
     text,
 };
@@ -113,8 +114,7 @@ impl Builder {
         self.settle_options().map_err(RunError::Options)?;
         let roles = setup::roles(&self.options, &self.capabilities, &self.identity)?;
         let server = self.bind().await?;
-        let metrics =
-            Metrics::register(&self.registry, &self.identity.name).map_err(RunError::registry)?;
+        let metrics = self.register_metrics().map_err(RunError::registry)?;
         let config = match self.kube_config.take() {
             Some(config) => config,
             None => cluster::load_config(self.options.kubeconfig.as_deref())
@@ -165,7 +165,16 @@ impl Builder {
             }
             leases.push(RoleLease::new(&runtime, role, installed, elector));
         }
-        check_permissions(&runtime.cluster, &config, needed).await?;
+        let patience = runtime.options.kube_api_startup_wait;
+        let checked = permissions::check(&runtime.cluster, &config, needed, patience);
+        // A liveness probe must not cut the wait short.
+        let (path, registry) = (runtime.options.metrics_path.clone(), self.registry.clone());
+        let hindrance = || Some("waiting for the API server".into());
+        let serving = server.as_ref().map(|it| it.serve_with(path, registry, hindrance, None));
+        tokio::select! {
+            checked = checked => checked?,
+            Some(never) = OptionFuture::from(serving) => match never {},
+        }
         let (watches, readers, registry) = (Arc::new(watches), Arc::from(readers), self.registry);
         Readings::register(&registry, Arc::downgrade(&readers)).map_err(RunError::registry)?;
         Ok(Controller { runtime, watches, leases, readers, server, registry, event_writers })
@@ -185,6 +194,15 @@ impl Builder {
             ));
         }
         options.validate()
+    }
+
+    fn register_metrics(&self) -> prometheus::Result<Metrics> {
+        let mut metrics = Metrics::register(&self.registry, &self.identity.name)?;
+        if self.options.stock_metrics {
+            metrics.sidecar =
+                Some(SidecarSeries::register(&self.registry, self.identity.driver())?);
+        }
+        Ok(metrics)
     }
 
     async fn bind(&self) -> Result<Option<Server>, RunError> {
@@ -255,21 +273,6 @@ fn connect(config: Config) -> Result<Client, RunError> {
     Client::try_from(config).map_err(|error| {
         RunError::Cluster(format!("cannot make a client for {url}: {}", text::with_causes(&error)))
     })
-}
-
-async fn check_permissions(
-    cluster: &Cluster,
-    config: &Config,
-    needed: Vec<cluster::Permission>,
-) -> Result<(), RunError> {
-    let missing = cluster.missing(needed).await.map_err(|error| {
-        let (url, cause) = (&config.cluster_url, error.cause());
-        RunError::Cluster(format!("cannot use the Kubernetes API server at {url}: {cause}"))
-    })?;
-    let mut missing: Vec<_> = missing.iter().map(ToString::to_string).collect();
-    missing.sort();
-    missing.dedup();
-    if missing.is_empty() { Ok(()) } else { Err(RunError::Permissions(missing)) }
 }
 
 fn hostname() -> String {

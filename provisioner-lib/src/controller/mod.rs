@@ -3,6 +3,8 @@
 mod builder;
 mod error;
 mod leases;
+mod permissions;
+mod readiness;
 mod run;
 mod setup;
 

@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     error::RunError,
     leases::{self, RoleLease},
+    readiness::Readiness,
 };
 use crate::{
     metrics::{Reader, Server},
@@ -45,21 +46,20 @@ impl Controller {
             "starting"
         );
         let mut background = JoinSet::new();
+        let readiness = Readiness::new(watches.clone());
         if let Some(server) = server {
-            let (path, watches, runtime) =
-                (runtime.options.metrics_path.clone(), watches.clone(), runtime.clone());
+            let (path, readiness, runtime) =
+                (runtime.options.metrics_path.clone(), readiness.clone(), runtime.clone());
             let status = Box::new(move || runtime.workers.status(&runtime.identity.name));
-            background.spawn(server.serve_with(
-                path,
-                registry,
-                move || watches.are_loaded(),
-                Some(status),
-            ));
+            let hindrance = move || readiness.hindrance();
+            background.spawn(async move {
+                server.serve_with(path, registry, hindrance, Some(status)).await
+            });
         }
 
         let stop = CancellationToken::new();
         let outcome = tokio::select! {
-            outcome = watch_and_serve(&runtime, &watches, &mut leases, &stop) => outcome,
+            outcome = watch_and_serve(&runtime, &watches, &readiness, &mut leases, &stop) => outcome,
             Some(_) = background.join_next() => Err(RunError::died("the metrics server")),
             Some(_) = event_writers.join_next() => Err(RunError::died("a writer of events")),
             never = async {
@@ -71,7 +71,7 @@ impl Controller {
         };
         leases::release(&mut leases).await;
         background.shutdown().await;
-        drop((runtime, watches, leases, readers));
+        drop((runtime, watches, readiness, leases, readers));
         let _ = timeout(EVENT_FLUSH, event_writers.join_all()).await;
         outcome
     }
@@ -81,6 +81,7 @@ impl Controller {
 async fn watch_and_serve(
     runtime: &Arc<Runtime>,
     watches: &Arc<Watches>,
+    readiness: &Readiness,
     leases: &mut [RoleLease],
     stop: &CancellationToken,
 ) -> Result<(), RunError> {
@@ -88,11 +89,17 @@ async fn watch_and_serve(
         let (mut watching, all, cluster) =
             (JoinSet::new(), watches.clone(), runtime.cluster.clone());
         watching.spawn(async move { all.run(&cluster).await });
+        let serving = async {
+            match stop.run_until_cancelled(readiness.wait_for_backend(runtime)).await {
+                Some(()) => leases::serve(runtime, leases, stop).await,
+                None => Ok(()),
+            }
+        };
         tokio::select! {
             biased;
             () = runtime.cluster.rewinds.next() => {}
             _ = watching.join_next() => return Err(RunError::died("the task that watches the cluster")),
-            outcome = leases::serve(runtime, leases, stop) => return outcome,
+            outcome = serving => return outcome,
         }
         tracing::warn!(
             "the cluster went back in time, as when etcd is restored; any term has ended, and all is listed afresh"

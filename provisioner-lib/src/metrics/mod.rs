@@ -2,6 +2,7 @@
 
 mod readings;
 mod server;
+mod sidecar;
 pub(crate) mod status;
 
 use prometheus::{
@@ -11,6 +12,7 @@ use prometheus::{
 
 pub(crate) use readings::{Reader, Readings};
 pub use server::Server;
+pub(crate) use sidecar::{Rpc, SidecarSeries};
 
 /// The Go library's buckets, which end at 10 s, continued to an hour.
 const BUCKETS: [f64; 19] = [
@@ -73,6 +75,8 @@ pub(crate) struct Metrics {
     pub foreign_holder: IntGaugeVec,
     pub events_dropped: IntCounter,
     pub missed_wakeups: IntCounterVec,
+    /// With `--stock-metrics`.
+    pub sidecar: Option<SidecarSeries>,
 }
 
 impl Metrics {
@@ -98,6 +102,7 @@ impl Metrics {
             "Work that only the periodic sweep found. Any is a fault in this program.",
         );
         Ok(Self {
+            sidecar: None,
             missed_wakeups: add(registry, IntCounterVec::new(missed, &["role"]))?,
             provision: Standard::register(
                 registry,

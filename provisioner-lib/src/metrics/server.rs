@@ -48,18 +48,26 @@ pub struct Server {
 struct Routes {
     metrics_path: String,
     registry: Registry,
-    is_ready: Box<dyn Fn() -> bool + Send + Sync>,
+    /// Why `/readyz` fails, if it does.
+    hindrance: Box<dyn Fn() -> Option<String> + Send + Sync>,
     status: Option<ReadStatus>,
 }
 
 impl Server {
     /// Listens on an IP address or host name. Port 0 takes any free one, so a program whose flag
-    /// means "no socket" by 0 must not call this.
+    /// means "no socket" by 0 must not call this. `::` takes IPv4 too, and only that on a machine
+    /// without IPv6.
     ///
     /// # Errors
     /// If the port is taken, or the address is not this machine's.
     pub async fn bind(address: &str, port: u16) -> io::Result<Self> {
-        let listener = TcpListener::bind((address.trim_matches(['[', ']']), port)).await?;
+        let address = address.trim_matches(['[', ']']);
+        let listener = match TcpListener::bind((address, port)).await {
+            Err(error) if address == "::" && error.kind() != io::ErrorKind::AddrInUse => {
+                TcpListener::bind(("0.0.0.0", port)).await?
+            }
+            listener => listener?,
+        };
         Ok(Self { listener })
     }
 
@@ -72,18 +80,19 @@ impl Server {
         registry: Registry,
         is_ready: impl Fn() -> bool + Send + Sync + 'static,
     ) {
-        self.serve_with(metrics_path.into(), registry, is_ready, None).await;
+        let hindrance = move || (!is_ready()).then(|| "caches are loading".into());
+        match self.serve_with(metrics_path.into(), registry, hindrance, None).await {}
     }
 
     pub(crate) async fn serve_with(
-        self,
+        &self,
         metrics_path: String,
         registry: Registry,
-        is_ready: impl Fn() -> bool + Send + Sync + 'static,
+        hindrance: impl Fn() -> Option<String> + Send + Sync + 'static,
         status: Option<ReadStatus>,
-    ) {
+    ) -> Infallible {
         let routes =
-            Arc::new(Routes { metrics_path, registry, is_ready: Box::new(is_ready), status });
+            Arc::new(Routes { metrics_path, registry, hindrance: Box::new(hindrance), status });
         let mut connections = VecDeque::<AbortOnDropHandle<()>>::new();
         loop {
             match self.listener.accept().await {
@@ -130,8 +139,8 @@ impl Routes {
             _ if ![Method::GET, Method::HEAD].contains(request.method()) => {
                 (StatusCode::METHOD_NOT_ALLOWED, "only GET and HEAD are served\n".into())
             }
-            "/readyz" if !(self.is_ready)() => {
-                (StatusCode::SERVICE_UNAVAILABLE, "caches are loading\n".into())
+            "/readyz" if let Some(hindrance) = (self.hindrance)() => {
+                (StatusCode::SERVICE_UNAVAILABLE, format!("{hindrance}\n"))
             }
             "/healthz" | "/readyz" => (StatusCode::OK, "ok\n".into()),
             path if path == self.metrics_path => {

@@ -33,6 +33,7 @@ pub struct Capabilities {
     pub(crate) node_annotations: bool,
     pub(crate) csi_driver: Option<String>,
     pub(crate) topology: TopologyKeys,
+    pub(crate) node_rule: NodeRule,
     pub(crate) visibility_lag: Duration,
     pub(crate) gated_cleanup: bool,
 }
@@ -43,6 +44,14 @@ pub(crate) enum TopologyKeys {
     None,
     Fixed(Vec<String>),
     FromCsiNode,
+}
+
+/// What nodes have to do with a class's `allowedTopologies`, when none has been selected.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum NodeRule {
+    Ignore,
+    Prefer,
+    Require,
 }
 
 impl Default for Capabilities {
@@ -67,6 +76,7 @@ impl Default for Capabilities {
             node_annotations: false,
             csi_driver: None,
             topology: TopologyKeys::None,
+            node_rule: NodeRule::Ignore,
             // Outlasts the usual HTTP timeouts, for authors who never think about it.
             visibility_lag: Duration::from_secs(60),
             gated_cleanup: false,
@@ -209,6 +219,20 @@ impl Capabilities {
     /// in each CSINode.
     pub fn csi_topology(mut self) -> Self {
         self.topology = TopologyKeys::FromCsiNode;
+        self
+    }
+
+    /// For a claim with no selected node, offers the topologies of the nodes that fit the class's
+    /// `allowedTopologies`, whatever labels those name. If none fits, it offers the class's own.
+    pub fn prefer_node_topologies(mut self) -> Self {
+        self.node_rule = NodeRule::Prefer;
+        self
+    }
+
+    /// Like [`prefer_node_topologies`](Self::prefer_node_topologies), but if the driver has nodes and
+    /// none of them fits, the claim waits for one, with a Warning.
+    pub fn require_node_topologies(mut self) -> Self {
+        self.node_rule = NodeRule::Require;
         self
     }
 

@@ -41,7 +41,7 @@ pub enum ErrorKind {
     /// event, and is not counted as a failure.
     Wait,
     /// Another node may do better, so the scheduler is asked to choose again. Without a selected
-    /// node this is [`Retry`](Self::Retry).
+    /// node it is retried with the next of the allowed topologies first.
     Reschedule,
     /// Something may exist. The same request is replayed until it succeeds or is abandoned.
     Unknown,

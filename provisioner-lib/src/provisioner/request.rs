@@ -117,8 +117,15 @@ pub(crate) struct Intent {
     pub csi: CsiSettings,
     pub node: Option<Node>,
     pub topologies: Vec<Topology>,
+    /// How many earlier requests were told to try somewhere else, when no node was selected.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub skipped: u32,
     pub source: Option<DataSource>,
     pub attributes: Option<AttributesClass>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 impl Intent {
@@ -164,6 +171,7 @@ pub struct ProvisionRequest {
     pub(crate) intent: Arc<Intent>,
     pub(crate) created: SystemTime,
     pub(crate) is_replay: bool,
+    pub(crate) is_first: bool,
     pub(crate) secret: Option<Secret>,
     pub(crate) places: Places,
     pub(crate) checkpoint: Mutex<Checkpoint>,
@@ -191,6 +199,7 @@ impl ProvisionRequest {
             intent: Arc::new(intent),
             created: SystemTime::now(),
             is_replay: false,
+            is_first: true,
             secret: None,
             places: Places::default(),
             checkpoint: Mutex::default(),
@@ -236,6 +245,13 @@ impl ProvisionRequest {
         self.is_replay
     }
 
+    /// Whether this is the first call that anyone has made for the claim: it was handed off during
+    /// this leader's term, and nothing has been made for it since. A search for what another
+    /// controller, or an earlier request, left behind can then be spared.
+    pub fn is_first(&self) -> bool {
+        self.is_first
+    }
+
     /// Whether the journal records the [`Place`](crate::Place) where this request began. If so the
     /// framework compares places itself, and the backend must not guess at one from the topology.
     pub fn records_place(&self) -> bool {
@@ -273,7 +289,7 @@ impl ProvisionRequest {
 
     /// Orders candidates of the backend's own as [`topologies`](Self::topologies) are ordered.
     pub fn spread(&self, candidates: Vec<Topology>) -> Vec<Topology> {
-        super::spread(candidates, &self.intent.claim.name)
+        super::spread(candidates, &self.intent.claim.name, self.intent.skipped)
     }
 
     /// What the volume must contain. Only ever a kind that the backend opted in to.

@@ -12,15 +12,16 @@ pub type Topology = BTreeMap<String, String>;
 const MAX_TOPOLOGIES: usize = 64;
 
 /// Orders the candidates so that a StatefulSet's members begin at successive ones, and all the
-/// claims of one member at the same.
-pub(crate) fn spread(mut candidates: Vec<Topology>, claim: &str) -> Vec<Topology> {
+/// claims of one member at the same. The first `skipped` have been tried, and go last.
+pub(crate) fn spread(mut candidates: Vec<Topology>, claim: &str, skipped: u32) -> Vec<Topology> {
     candidates.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));
     candidates.dedup();
     let member = claim
         .rsplit_once('-')
         .and_then(|(set, ordinal)| Some((set.rsplit('-').next()?, ordinal.parse().ok()?)));
     let (set, ordinal) = member.unwrap_or((claim, 0));
-    let first = (text::fnv1(set).wrapping_add(ordinal) as usize).checked_rem(candidates.len());
+    let first = text::fnv1(set).wrapping_add(ordinal).wrapping_add(skipped);
+    let first = (first as usize).checked_rem(candidates.len());
     candidates.rotate_left(first.unwrap_or(0));
     candidates.truncate(MAX_TOPOLOGIES);
     candidates
@@ -32,7 +33,7 @@ mod tests {
 
     fn first_zone(claim: &str) -> String {
         let zones = ["c", "a", "b", "a"].map(|zone| Topology::from([("zone".into(), zone.into())]));
-        spread(zones.into(), claim)[0]["zone"].clone()
+        spread(zones.into(), claim, 0)[0]["zone"].clone()
     }
 
     #[test]

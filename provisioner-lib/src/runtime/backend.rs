@@ -15,7 +15,7 @@ use crate::{
     Resized, Secret, Snapshot, SnapshotRequest, StoredSnapshot, Volume,
     backoff::Backoff,
     cloud,
-    metrics::{Metrics, Raised},
+    metrics::{Metrics, Raised, Rpc},
     provisioner::Places,
     trail::{self, Delay},
 };
@@ -53,6 +53,7 @@ pub(crate) trait Erased: Send + Sync {
         snapshot: &'a StoredSnapshot,
     ) -> Call<'a, ()>;
     fn delete_snapshot<'a>(&'a self, snapshot: &'a StoredSnapshot) -> Call<'a, ()>;
+    fn check_ready(&self) -> Call<'_, ()>;
     fn while_leading(&self) -> BoxFuture<'_, ()>;
 }
 
@@ -138,6 +139,10 @@ impl<P: Provisioner> Erased for P {
         Box::pin(async { Provisioner::delete_snapshot(self, snapshot).await })
     }
 
+    fn check_ready(&self) -> Call<'_, ()> {
+        Box::pin(async { Provisioner::check_ready(self).await })
+    }
+
     fn while_leading(&self) -> BoxFuture<'_, ()> {
         Box::pin(async { Provisioner::while_leading(self).await })
     }
@@ -159,7 +164,9 @@ impl Backend {
     }
 
     pub(crate) async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Failure> {
-        self.measure("provision", self.provisioner.provision(request)).await
+        let is_migrated = Some(request.class().provisioner.starts_with("kubernetes.io/"));
+        let rpc = Some(Rpc { method: "Controller/CreateVolume", is_migrated });
+        self.measure("provision", rpc, self.provisioner.provision(request)).await
     }
 
     pub(crate) async fn delete(
@@ -169,7 +176,8 @@ impl Backend {
     ) -> Result<(), Failure> {
         tracing::debug!(ground = ?pass.ground(), storage = volume.storage_id(), "deleting");
         volume.is_cleared = true;
-        self.measure("delete", self.provisioner.delete(&volume)).await?;
+        let rpc = on_volume("Controller/DeleteVolume", &volume);
+        self.measure("delete", rpc, self.provisioner.delete(&volume)).await?;
         Ok(self.check_stayed(&volume.places, volume.secret()).await?)
     }
 
@@ -180,7 +188,7 @@ impl Backend {
         pass: Option<Pass>,
     ) -> Result<Abandoned, Failure> {
         tracing::debug!(ground = ?pass.map(Pass::ground), "abandoning");
-        let answer = self.measure("abandon", self.provisioner.abandon(request)).await?;
+        let answer = self.measure("abandon", None, self.provisioner.abandon(request)).await?;
         self.check_stayed(&request.places, request.secret()).await?;
         Ok(answer)
     }
@@ -215,7 +223,8 @@ impl Backend {
         volume: &ProvisionedVolume,
         attachment: &Attachment,
     ) -> Result<BTreeMap<String, String>, Failure> {
-        self.measure("attach", self.provisioner.attach(volume, attachment)).await
+        let rpc = on_volume("Controller/ControllerPublishVolume", volume);
+        self.measure("attach", rpc, self.provisioner.attach(volume, attachment)).await
     }
 
     pub(crate) async fn detach(
@@ -223,7 +232,8 @@ impl Backend {
         volume: &ProvisionedVolume,
         attachment: &Attachment,
     ) -> Result<(), Failure> {
-        self.measure("detach", self.provisioner.detach(volume, attachment)).await?;
+        let rpc = on_volume("Controller/ControllerUnpublishVolume", volume);
+        self.measure("detach", rpc, self.provisioner.detach(volume, attachment)).await?;
         Ok(self.check_stayed(&volume.places, volume.secret()).await?)
     }
 
@@ -232,21 +242,31 @@ impl Backend {
         volume: &ProvisionedVolume,
         resize: &Resize,
     ) -> Result<Resized, Failure> {
-        self.measure("resize", self.provisioner.resize(volume, resize)).await
+        let method = match resize.bytes {
+            Some(_) => "Controller/ControllerExpandVolume",
+            None => "Controller/ControllerModifyVolume",
+        };
+        self.measure("resize", on_volume(method, volume), self.provisioner.resize(volume, resize))
+            .await
     }
 
     pub(crate) async fn refresh(
         &self,
         volume: &ProvisionedVolume,
     ) -> Result<BTreeMap<String, String>, Failure> {
-        self.measure("refresh", self.provisioner.refresh(volume)).await
+        self.measure("refresh", None, self.provisioner.refresh(volume)).await
     }
 
     pub(crate) async fn take_snapshots(
         &self,
         request: &SnapshotRequest,
     ) -> Result<Vec<Snapshot>, Failure> {
-        self.measure("take_snapshot", self.provisioner.take_snapshots(request)).await
+        let method = match request.is_group {
+            true => "GroupController/CreateVolumeGroupSnapshot",
+            false => "Controller/CreateSnapshot",
+        };
+        let rpc = Some(Rpc { method, is_migrated: None });
+        self.measure("take_snapshot", rpc, self.provisioner.take_snapshots(request)).await
     }
 
     pub(crate) async fn find_snapshots(
@@ -268,7 +288,8 @@ impl Backend {
         request: &SnapshotRequest,
         snapshot: &StoredSnapshot,
     ) -> Result<(), Failure> {
-        self.measure("finish_snapshot", self.provisioner.finish_snapshot(request, snapshot)).await
+        self.measure("finish_snapshot", None, self.provisioner.finish_snapshot(request, snapshot))
+            .await
     }
 
     pub(crate) async fn delete_snapshot(
@@ -278,7 +299,12 @@ impl Backend {
     ) -> Result<(), Failure> {
         tracing::debug!(ground = ?pass.ground(), snapshot = snapshot.id, "deleting");
         snapshot.is_cleared = true;
-        self.measure("delete_snapshot", self.provisioner.delete_snapshot(&snapshot)).await
+        let rpc = Some(Rpc { method: "Controller/DeleteSnapshot", is_migrated: None });
+        self.measure("delete_snapshot", rpc, self.provisioner.delete_snapshot(&snapshot)).await
+    }
+
+    pub(crate) async fn check_ready(&self) -> Result<(), Failure> {
+        self.fence("check_ready", self.provisioner.check_ready()).await
     }
 
     pub(crate) async fn while_leading(&self) {
@@ -289,13 +315,23 @@ impl Backend {
         _ = work.retry(Backoff::PLUMBING.delays()).notify(report).await;
     }
 
-    async fn measure<T>(&self, operation: &'static str, call: Call<'_, T>) -> Result<T, Failure> {
+    async fn measure<T>(
+        &self,
+        operation: &'static str,
+        rpc: Option<Rpc>,
+        call: Call<'_, T>,
+    ) -> Result<T, Failure> {
         let (in_flight, started) =
             (self.metrics.in_flight.with_label_values(&[operation]), Instant::now());
         let _counted = Raised::new(&in_flight);
         trail::act();
         tracing::debug!(operation, "calling the backend");
-        let answer = self.fence(operation, call).await?;
+        let answer = self.fence(operation, call).await;
+        if let Some((series, rpc)) = self.metrics.sidecar.as_ref().zip(rpc) {
+            let code = answer.as_ref().map_or_else(|it| it.reason.grpc_code().1, |_| "OK");
+            series.observe(rpc, code, started.elapsed());
+        }
+        let answer = answer?;
         self.metrics
             .call_duration
             .with_label_values(&[operation])
@@ -324,4 +360,8 @@ impl Backend {
             Reason::Panic.because("the backend panicked; see the provisioner's log")
         })??)
     }
+}
+
+fn on_volume(method: &'static str, volume: &ProvisionedVolume) -> Option<Rpc> {
+    Some(Rpc { method, is_migrated: volume.pv.spec.as_ref().map(|spec| spec.csi.is_none()) })
 }

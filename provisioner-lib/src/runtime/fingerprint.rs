@@ -5,7 +5,6 @@ use std::sync::Arc;
 use k8s_openapi::{
     api::core::v1::PersistentVolumeSpec, apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
-use serde_json::json;
 
 use super::identity::Identity;
 use crate::{provisioner::storage_id, text};
@@ -40,11 +39,9 @@ impl Fingerprint {
         let id = storage_id(spec)?;
         Some(Self {
             folder: id.trim_end_matches('/').rsplit_once('/').map(|(folder, _)| share(folder)),
-            id: text::fnv1(
-                &id.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/"),
-            ),
-            host: identity.hosted_storage(spec).map_or(0, text::fnv1),
-            server: if is_by_us { text::fnv1(&server(spec)) as u16 | 1 } else { 0 },
+            id: parts(id).fold(0_u64, |hash, part| text::hash((hash, part))) as u32,
+            host: identity.hosted_storage(spec).map_or(0, |host| text::hash((0_u64, host)) as u32),
+            server: if is_by_us { text::hash(server(spec)) as u16 | 1 } else { 0 },
         })
     }
 
@@ -58,8 +55,12 @@ impl Fingerprint {
 
 /// Whether the storage `held` is `storage` itself, or a path inside it.
 pub(crate) fn is_within(held: &str, storage: &str) -> bool {
-    let mut held = held.split('/').filter(|part| !part.is_empty());
-    storage.split('/').filter(|part| !part.is_empty()).all(|part| held.next() == Some(part))
+    let mut held = parts(held);
+    parts(storage).all(|part| held.next() == Some(part))
+}
+
+fn parts(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|part| !part.is_empty())
 }
 
 /// What sets apart storage that has the same id, such as one path on two machines.
@@ -74,7 +75,7 @@ pub(crate) fn server(spec: &PersistentVolumeSpec) -> String {
         spec.iscsi.as_ref().map(|iscsi| (&iscsi.target_portal, iscsi.lun)),
         spec.azure_file.as_ref().map(|azure| &azure.secret_name),
     );
-    json!(parts).to_string()
+    serde_json::to_string(&parts).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn terms_expand_to_every_combination_shortest_first() {
-        let topologies = crate::provisioner::spread(expand_topologies(&allowed()), "web");
+        let topologies = crate::provisioner::spread(expand_topologies(&allowed()), "web", 0);
         let values: Vec<String> =
             topologies.iter().map(|topology| topology.values().cloned().collect()).collect();
         assert_eq!(values, ["c", "1a", "1b", "2a", "2b"]);

@@ -3,10 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::{
-    api::{
-        core::v1::{PersistentVolume, Secret as SecretObject, SecretReference},
-        storage::v1::VolumeAttributesClass,
-    },
+    api::core::v1::{PersistentVolume, Secret as SecretObject, SecretReference},
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 
@@ -17,7 +14,10 @@ use super::{
 };
 use crate::{
     AttributesClass, Class, Error, Place, ProvisionedVolume, Secret,
-    cluster::{ApiError, annotation},
+    cluster::{
+        ApiError, Cluster, annotation,
+        kinds::{Attributes, BetaAttributes, ClassObject},
+    },
     keys,
     provisioner::{Callbacks, Places, SecretUse},
 };
@@ -38,45 +38,25 @@ impl Runtime {
         let fault = |reason: Reason, problem: &str| {
             reason.because(format!("the VolumeAttributesClass {name} {problem}"))
         };
-        let class: Option<VolumeAttributesClass> = self.cluster.get(None, name).await?;
-        let class = class.ok_or_else(|| fault(Reason::Blocked, "does not exist"))?;
+        let class = match self.cluster.get::<ClassObject<Attributes>>(None, name).await? {
+            Some(class) => Some((class.driver, class.parameters)),
+            // Before Kubernetes 1.34 only this version is served.
+            None => (self.cluster.get::<ClassObject<BetaAttributes>>(None, name).await?)
+                .map(|class| (class.driver, class.parameters)),
+        };
+        let (owner, parameters) = class.ok_or_else(|| fault(Reason::Blocked, "does not exist"))?;
         let driver = self.identity.driver();
-        if class.driver_name != driver {
-            return Err(fault(
-                Reason::Invalid,
-                &format!("is for {}, not for {driver}", class.driver_name),
-            ));
+        if owner != driver {
+            return Err(fault(Reason::Invalid, &format!("is for {owner}, not for {driver}")));
         }
-        Ok(AttributesClass { name: name.into(), parameters: class.parameters.unwrap_or_default() })
+        Ok(AttributesClass { name: name.into(), parameters })
     }
 
-    /// Reads a secret. Going on without it could address the wrong account, where a
-    /// delete would find nothing and pass for a success.
     pub(crate) async fn secret(
         &self,
         reference: Option<&SecretReference>,
     ) -> Result<Option<Secret>, Failure> {
-        let Some(SecretReference { namespace: Some(namespace), name: Some(name) }) = reference
-        else {
-            return Ok(None);
-        };
-        let refuse = |problem: String| {
-            Reason::Secret.because(format!("secret {namespace}/{name}: {problem}"))
-        };
-        let secret: Option<SecretObject> =
-            self.cluster.get(Some(namespace), name).await.map_err(|error| {
-                if error.is_refusal() && !error.is_passing() {
-                    refuse(error.to_string())
-                } else {
-                    error.into()
-                }
-            })?;
-        let data = secret.ok_or_else(|| refuse("not found".into()))?.data.unwrap_or_default();
-        let text = data.into_iter().map(|(key, value)| match String::from_utf8(value.0) {
-            Ok(value) => Ok((key, value)),
-            Err(_) => Err(refuse(format!("the value of {key:?} is not UTF-8"))),
-        });
-        text.collect::<Result<std::collections::BTreeMap<_, _>, _>>().map(|data| Some(data.into()))
+        read_secret(&self.cluster, reference).await
     }
 
     /// An existing PV as a backend gets it, and only in its own place.
@@ -108,6 +88,33 @@ impl Runtime {
             callbacks: Arc::new(callbacks),
         })
     }
+}
+
+/// Going on without the secret could address the wrong account, where a delete would find nothing
+/// and pass for a success.
+pub(crate) async fn read_secret(
+    cluster: &Cluster,
+    reference: Option<&SecretReference>,
+) -> Result<Option<Secret>, Failure> {
+    let Some(SecretReference { namespace: Some(namespace), name: Some(name) }) = reference else {
+        return Ok(None);
+    };
+    let refuse =
+        |problem: String| Reason::Secret.because(format!("secret {namespace}/{name}: {problem}"));
+    let secret: Option<SecretObject> =
+        cluster.get(Some(namespace), name).await.map_err(|error| {
+            if error.is_refusal() && !error.is_passing() {
+                refuse(error.to_string())
+            } else {
+                error.into()
+            }
+        })?;
+    let data = secret.ok_or_else(|| refuse("not found".into()))?.data.unwrap_or_default();
+    let text = data.into_iter().map(|(key, value)| match String::from_utf8(value.0) {
+        Ok(value) => Ok((key, value)),
+        Err(_) => Err(refuse(format!("the value of {key:?} is not UTF-8"))),
+    });
+    text.collect::<Result<std::collections::BTreeMap<_, _>, _>>().map(|data| Some(data.into()))
 }
 
 pub(crate) fn class_name(pv: &PersistentVolume) -> &str {

@@ -1,6 +1,6 @@
 //! What the role's reconcilers share during one term.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
 
@@ -41,6 +41,8 @@ pub(crate) struct Handles {
     pub journal: Journal,
     pub references: PvReferences,
     pub source_locks: SourceLocks,
+    /// The claims that another leader may have worked on, by the names of their PVs.
+    pub waiting_at_start: HashSet<Arc<str>>,
     /// Tells this process's CSI volumes from another's, as the sidecar's identity does.
     pub csi_identity: String,
 }

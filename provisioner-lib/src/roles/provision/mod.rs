@@ -87,6 +87,7 @@ pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
             journal: Journal::new(&runtime.cluster, location.clone()),
             references: PvReferences::new(runtime.clone()),
             source_locks: Default::default(),
+            waiting_at_start: summaries.claims.keys().into_iter().collect(),
             csi_identity: csi_identity.clone(),
         });
         *current.lock() = Arc::downgrade(&handles);

@@ -9,7 +9,7 @@ use super::{
     wire::ContentObject,
 };
 use crate::{
-    cluster::{ApiError, Cluster, retry_on_conflict, snapshot_kinds::ClassObject, unless_gone},
+    cluster::{ApiError, Cluster, kinds::ClassObject, retry_on_conflict, unless_gone},
     provisioner::SnapshotClass,
 };
 

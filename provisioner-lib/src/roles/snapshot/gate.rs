@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{content::Content, kind::Kind, stores::Stores};
 use crate::{
     Error,
-    cluster::{ApiError, Lean, Severity, snapshot_kinds, version},
+    cluster::{ApiError, Lean, Severity, kinds, version},
     keys,
     provisioner::Callbacks,
     runtime::{
@@ -108,7 +108,7 @@ impl Deletion {
         if other.kind == Kind::Single && other.is_imported() && is_left_behind {
             let names = other.names();
             let cluster = &self.runtime.cluster;
-            let owner: Option<Lean<snapshot_kinds::Snapshot>> =
+            let owner: Option<Lean<kinds::Snapshot>> =
                 cluster.get(Some(names.namespace), names.name).await?;
             return Ok(owner.is_some_and(|it| it.metadata.uid.as_deref() == other.owner_uid()));
         }

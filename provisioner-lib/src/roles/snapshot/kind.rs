@@ -2,7 +2,7 @@
 
 use k8s_openapi::Resource;
 
-use crate::cluster::snapshot_kinds::{BetaGroupContent, Content, GroupContent};
+use crate::cluster::kinds::{BetaGroupContent, Content, GroupContent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -20,7 +20,7 @@ macro_rules! with_type {
         with_type!($kind, [Class, GroupClass, BetaGroupClass], $K => $body)
     };
     ($kind:expr, [$single:ident, $group:ident, $beta:ident], $K:ident => $body:expr) => {{
-        use $crate::cluster::snapshot_kinds as kinds;
+        use $crate::cluster::kinds;
         match $kind {
             Kind::Single => { type $K = kinds::$single; $body }
             Kind::Group => { type $K = kinds::$group; $body }

@@ -24,7 +24,7 @@ use futures::FutureExt;
 use crate::{
     cluster::{
         Lean, Permission,
-        snapshot_kinds::{Class, Content},
+        kinds::{Class, Content},
     },
     election::sidecar_lease_name,
     runtime::{Dependency, Inbox, Installed, RoleBuilder},

@@ -19,7 +19,7 @@ use super::{
     wire::ContentObject,
 };
 use crate::{
-    cluster::{Before, Cluster, Store, Subject, Unserved, snapshot_kinds::ClassObject},
+    cluster::{Before, Cluster, Store, Subject, Unserved, kinds::ClassObject},
     provisioner::SnapshotClass,
     runtime::Identity,
     text,

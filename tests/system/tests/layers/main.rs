@@ -22,7 +22,10 @@ use Row::{Apart, Open};
 
 /// From the bottom up.
 const LIBRARY: &[Row] = &[
-    Open(&["backoff", "keys", "logging", "quantity", "role", "shutdown", "text", "trail", "turns"]),
+    Open(&[
+        "backoff", "finding", "keys", "logging", "quantity", "role", "shutdown", "text", "trail",
+        "turns",
+    ]),
     Open(&["cloud", "cluster", "metrics", "options"]),
     Apart(&["election", "provisioner", "queue"]),
     Apart(&["parameters"]),

@@ -53,6 +53,13 @@ impl Driver<'_, '_> {
         };
         // The cache only hints at this, and the next run reads the claim.
         let is_withdrawn = callbacks.is_withdrawn();
+        // A request keeps its place, so that a replay makes no second volume. The next one moves on.
+        let moves_on = failure.reason == Reason::Reschedule
+            && request.node().is_none()
+            && request.topologies().len() > 1;
+        if moves_on {
+            *self.run.skipped = request.intent.skipped.wrapping_add(1);
+        }
         match failure.reason {
             _ if is_withdrawn => failure.reason = Reason::NotMine,
             Reason::NotMine if self.work.life.is_inherited() => return Outcome::Disowned,
@@ -68,7 +75,10 @@ impl Driver<'_, '_> {
                 self.set_tenure(Step::Stall);
                 Outcome::Interrupted
             }
-            _ => Outcome::Failed { may_have_made, is_refused: reason.is_final() && !is_withdrawn },
+            _ => Outcome::Failed {
+                may_have_made,
+                is_refused: (reason.is_final() || moves_on) && !is_withdrawn,
+            },
         }
     }
 

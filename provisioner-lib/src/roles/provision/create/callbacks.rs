@@ -254,10 +254,13 @@ impl RequestCallbacks for ClaimCallbacks {
 }
 
 pub(crate) fn backend_request(callbacks: Arc<ClaimCallbacks>, entry: &Open) -> ProvisionRequest {
+    let is_replay = callbacks.life.last_send.is_some();
+    let is_new = !callbacks.handles.waiting_at_start.contains(&*entry.request.volume_name);
     ProvisionRequest {
         intent: entry.request.clone(),
         created: entry.created.into(),
-        is_replay: callbacks.life.last_send.is_some(),
+        is_replay,
+        is_first: is_new && !is_replay && entry.request.generation == 0,
         secret: callbacks.secret.clone(),
         places: callbacks.places.clone(),
         checkpoint: Mutex::new(entry.checkpoint.clone()),

@@ -11,6 +11,7 @@ mod facts;
 mod life;
 #[cfg(test)]
 mod model;
+mod placement;
 mod plan;
 mod pv;
 mod reconciler;

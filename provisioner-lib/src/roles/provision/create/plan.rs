@@ -16,7 +16,7 @@ use crate::{
         claim::Demand,
         data_source::{Kind, Origin, Source},
     },
-    runtime::{Dependency, Failure, Labels, Reason, expand_topologies},
+    runtime::{Dependency, Failure, Labels, Reason},
 };
 
 impl Provisioning<'_> {
@@ -54,7 +54,10 @@ impl Provisioning<'_> {
         }
         (intent.node, intent.topologies) = match &demand.node {
             Some(node) => self.place_on(node, &intent.class).await?,
-            None => (None, self.place_anywhere(&intent)?),
+            None => {
+                intent.skipped = *self.skipped;
+                (None, spread(self.candidates(&intent.class)?, &intent.claim.name, intent.skipped))
+            }
         };
         if let Some(name) = attributes_class_name(&spec) {
             intent.attributes = Some(runtime.attributes_class(name).await?);
@@ -175,49 +178,6 @@ impl Provisioning<'_> {
                 keys::own_annotations(object.and_then(|node| node.metadata.annotations));
         }
         Ok((Some(node), topology.into_iter().collect()))
-    }
-
-    fn place_anywhere(&self, intent: &Intent) -> Result<Vec<Topology>, Failure> {
-        if self.runtime.capabilities.topology == TopologyKeys::None {
-            return Ok(Vec::new());
-        }
-        let mut candidates = expand_topologies(&intent.class.allowed_topologies);
-        if candidates.is_empty() {
-            // Only a claim that found none waits on nodes; others would retry at each new node.
-            candidates = self.node_topologies().or_else(|_| {
-                self.job.depend_on(Dependency::AnyNode);
-                self.node_topologies()
-            })?;
-        }
-        Ok(spread(candidates, &intent.claim.name))
-    }
-
-    fn node_topologies(&self) -> Result<Vec<Topology>, Failure> {
-        let runtime = self.runtime;
-        let fault = |problem| {
-            Reason::Blocked.because(format!("{problem}, and the class has no allowedTopologies"))
-        };
-        let keys = match &runtime.capabilities.topology {
-            TopologyKeys::Fixed(keys) => keys.clone(),
-            _ => {
-                // The fewest keys are those that the most nodes have.
-                let registered = runtime.stores.csi_nodes.select(|_, driver| {
-                    Some(driver.clone()).filter(|driver| !driver.topology_keys.is_empty())
-                });
-                let keys = registered
-                    .into_iter()
-                    .min_by_key(|driver| driver.topology_keys.len())
-                    .map(|driver| driver.topology_keys.clone());
-                keys.ok_or_else(|| {
-                    fault(format!("no CSINode has a topology from {}", runtime.identity.driver()))
-                })?
-            }
-        };
-        let topologies = runtime.stores.nodes.select(|_, labels| labels.topology(&keys).ok());
-        if topologies.is_empty() {
-            return Err(fault(format!("no node has the labels {}", keys.join(", "))));
-        }
-        Ok(topologies)
     }
 }
 

@@ -25,6 +25,8 @@ pub(crate) struct Create(pub Arc<Handles>);
 pub(crate) struct State {
     /// Of the next request.
     generation: u32,
+    /// The same.
+    skipped: u32,
     underway: Option<Box<Underway>>,
 }
 
@@ -78,6 +80,7 @@ impl Reconciler for Create {
             job,
             volume,
             generation: &mut state.generation,
+            skipped: &mut state.skipped,
             started: Instant::now(),
             handed_off: claim.map(|claim| claim.handed_off),
             class: String::new(),

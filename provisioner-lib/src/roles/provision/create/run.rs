@@ -39,6 +39,8 @@ pub(crate) struct Provisioning<'a> {
     pub volume: &'a Arc<str>,
     /// Of the next request.
     pub generation: &'a mut u32,
+    /// The same.
+    pub skipped: &'a mut u32,
     pub started: Instant,
     pub handed_off: Option<Timestamp>,
     /// The metrics' labels. They stay empty until the class is known to be ours, since a tenant

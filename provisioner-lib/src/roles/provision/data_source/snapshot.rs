@@ -7,7 +7,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use crate::cluster::{
     Lean,
-    snapshot_kinds::{Content, Snapshot},
+    kinds::{Content, Snapshot},
 };
 
 pub(crate) const GROUP: &str = Snapshot::GROUP;

@@ -1,4 +1,4 @@
-//! The snapshot resources, which `k8s_openapi` lacks.
+//! The resources that `k8s_openapi` lacks, or has in one version only.
 
 use std::{collections::BTreeMap, marker::PhantomData};
 
@@ -27,6 +27,12 @@ macro_rules! kinds {
 }
 
 kinds! {
+    "storage.k8s.io" / "v1" {
+        Attributes = "VolumeAttributesClass", "volumeattributesclasses", ClusterResourceScope;
+    }
+    "storage.k8s.io" / "v1beta1" {
+        BetaAttributes = "VolumeAttributesClass", "volumeattributesclasses", ClusterResourceScope;
+    }
     "snapshot.storage.k8s.io" / "v1" {
         Snapshot = "VolumeSnapshot", "volumesnapshots", NamespaceResourceScope;
         Content = "VolumeSnapshotContent", "volumesnapshotcontents", ClusterResourceScope;
@@ -47,7 +53,7 @@ kinds! {
 #[serde(bound = "")]
 pub(crate) struct ClassObject<K> {
     pub metadata: ObjectMeta,
-    #[serde(default)]
+    #[serde(default, alias = "driverName")]
     pub driver: String,
     #[serde(default)]
     pub parameters: BTreeMap<String, String>,
