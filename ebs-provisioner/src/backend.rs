@@ -24,7 +24,10 @@ pub struct Ebs {
 
 impl Ebs {
     pub async fn new(flags: &Flags, registry: &Registry) -> Result<Self, Error> {
-        let metrics = aws::Metrics::register(registry)?;
+        let mut metrics = aws::Metrics::register(registry)?;
+        if flags.controller.stock_metrics {
+            metrics = metrics.with_stock_series(registry, "aws_ebs_csi")?;
+        }
         tags::check_flags(&flags.volumes)?;
         let (ec2_flags, helpers) = (flags.ec2.clone(), metrics.cloud().clone());
         let connect = move |account| Ec2::new(account, &ec2_flags, &helpers);
@@ -121,9 +124,17 @@ impl Provisioner for Ebs {
         Ok(self.ec2(secret).await?.api.account.place().await)
     }
 
+    async fn check_ready(&self) -> Result<(), Error> {
+        ops::probe::readiness(&self.accounts.default_account().api).await
+    }
+
     fn capabilities(&self) -> Capabilities {
-        retag::capabilities(&self.flags)
-            .csi_driver(DRIVER)
+        let able = retag::capabilities(&self.flags);
+        let able = match self.flags.allow_empty_zones {
+            true => able.prefer_node_topologies(),
+            false => able.require_node_topologies(),
+        };
+        able.csi_driver(DRIVER)
             .csi_topology()
             .attachment()
             .parallel_attachments()

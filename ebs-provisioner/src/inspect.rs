@@ -1,9 +1,11 @@
 //! What `check` and `orphans` need to know of EBS.
 
+use std::sync::Arc;
+
 use provisioner_lib::{
-    Error, ProvisionRequest, SnapshotRequest,
+    AttributesClass, Error, ProvisionRequest, Secret, SnapshotRequest,
     aws::{self, Accounts, Tags},
-    commands::{Inspector, Listing, Storage},
+    commands::{Finding, Inspector, Listing, Storage},
     k8s_openapi::jiff::Timestamp,
     prometheus::Registry,
 };
@@ -11,8 +13,9 @@ use provisioner_lib::{
 use crate::{
     ec2::{self, Api},
     flags::Flags,
-    model::{GIB, LockEnd, Order, tags},
-    plan::{DRIVER, Spec, in_tree, snapshot_order},
+    model::{GIB, LockEnd, Order, VolumeType, tags},
+    ops::probe,
+    plan::{DRIVER, Goal, Spec, in_tree, snapshot_order},
 };
 
 /// Volumes that the in-tree plugin made have only the second.
@@ -75,12 +78,48 @@ impl Inspector for Flags {
         }))
     }
 
+    fn preview_attributes(&self, class: &AttributesClass) -> Option<Result<Vec<String>, Error>> {
+        let kind = class
+            .parameters
+            .iter()
+            .find(|(key, _)| ["type", "volumetype"].contains(&&*key.to_lowercase()));
+        let refusal = kind.and_then(|(_, kind)| unknown_type(&kind.trim().to_lowercase()));
+        let preview = Goal::preview(class, &self.volumes).map_err(Error::from);
+        Some(preview.and_then(|facts| refusal.map_or(Ok(facts), |refusal| Err(refusal.into()))))
+    }
+
+    async fn probe_account(&self, secret: Option<&Secret>) -> Result<Vec<Finding>, Error> {
+        probe::account(&*self.api(secret).await?, &self.volumes).await
+    }
+
+    async fn probe_class(&self, request: &ProvisionRequest) -> Result<Vec<Finding>, Error> {
+        let order = Spec::new(request, &self.volumes)?.order;
+        Ok(probe::class(&*self.api(request.secret()).await?, &order).await)
+    }
+
     async fn list(&self) -> Result<Listing, Error> {
+        self.listing(None).await
+    }
+
+    async fn list_with(&self, secret: &Secret) -> Result<Listing, Error> {
+        self.listing(Some(secret)).await
+    }
+}
+
+impl Flags {
+    async fn api(&self, secret: Option<&Secret>) -> Result<Arc<Api>, Error> {
         let (metrics, endpoint) =
             (aws::Metrics::register(&Registry::new())?, self.ec2.ec2_endpoint.clone());
         let connect = move |account| Api::new(account, endpoint.as_deref());
-        let api =
-            Accounts::load(&self.aws, ec2::ACTIONS, &metrics, connect).await?.default_account();
+        let accounts = Accounts::load(&self.aws, ec2::ACTIONS, &metrics, connect).await?;
+        match secret {
+            Some(secret) => Ok(accounts.for_secret(secret.expose()).await?),
+            None => Ok(accounts.default_account()),
+        }
+    }
+
+    async fn listing(&self, secret: Option<&Secret>) -> Result<Listing, Error> {
+        let api = self.api(secret).await?;
         let cluster =
             self.volumes.k8s_tag_cluster_id.as_deref().map(str::trim).filter(|id| !id.is_empty());
 
@@ -96,6 +135,10 @@ impl Inspector for Flags {
             }
             let mut storage = Storage::default();
             storage.volume_name = name_tags.iter().find_map(|key| tags.get(key)).map(Into::into);
+            let [namespace, claim] = ["namespace", "name"]
+                .map(|it| tags.get(&format!("kubernetes.io/created-for/pvc/{it}")));
+            storage.claim =
+                namespace.zip(claim).map(|(namespace, claim)| format!("{namespace}/{claim}"));
             storage.bytes = u64::try_from(gib).ok().map(|gib| gib * GIB);
             Some(storage)
         };
@@ -129,17 +172,18 @@ impl Inspector for Flags {
 
 /// The controller lets EC2 judge these. With no EC2 to ask, `check` knows its plainest rules.
 fn refusal(order: &Order) -> Option<String> {
-    let (kind, known) = (order.volume_type.as_str(), ec2::VOLUME_TYPES);
-    let (is_gp3, is_io) = (kind.starts_with("gp3"), kind.starts_with("io"));
-    Some(if !known.contains(&kind) {
+    let kind = &order.volume_type;
+    let lacks_iops =
+        VolumeType::named(kind).is_some_and(|it| it.needs_iops) && order.iops.is_none();
+    unknown_type(kind).or_else(|| {
+        lacks_iops
+            .then(|| format!("EC2 refuses type {kind} without the parameter iops or iopsPerGB"))
+    })
+}
+
+fn unknown_type(kind: &str) -> Option<String> {
+    let known = ec2::VOLUME_TYPES;
+    (!kind.is_empty() && !known.contains(&kind)).then(|| {
         format!("parameter type is {kind:?}, and the known types are {}", known.join(", "))
-    } else if is_io && order.iops.is_none() {
-        format!("EC2 refuses type {kind} without the parameter iops or iopsPerGB")
-    } else if !is_io && !is_gp3 && order.iops.is_some() {
-        format!("EC2 refuses the parameters iops and iopsPerGB for type {kind}")
-    } else if !is_gp3 && order.throughput.is_some() {
-        format!("EC2 refuses the parameter throughput for type {kind}")
-    } else {
-        return None;
     })
 }

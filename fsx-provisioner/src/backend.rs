@@ -28,7 +28,7 @@ impl Lustre {
         let connect = move |account| Fsx::new(account, timing, &helpers);
         Ok(Self {
             accounts: Accounts::load(&flags.aws, aws::fsx::ACTIONS, &metrics, connect).await?,
-            extra_tags: flags.extra_tags.clone().unwrap_or_default(),
+            extra_tags: flags.extra_tags(),
         })
     }
 
@@ -69,6 +69,10 @@ impl Provisioner for Lustre {
 
     async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {
         Ok(self.account(secret).await?.api.account.place().await)
+    }
+
+    async fn check_ready(&self) -> Result<(), Error> {
+        Ok(self.accounts.default_account().api.peek().await?)
     }
 
     fn capabilities(&self) -> Capabilities {

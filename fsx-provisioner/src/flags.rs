@@ -17,6 +17,8 @@ use crate::{
 #[derive(Parser)]
 #[command(
     version,
+    // As in Go, so that a chart's extra arguments can override its own.
+    args_override_self = true,
     // So that they can follow a subcommand too.
     mut_args = |flag| flag.global(true),
     mut_arg("provisioner_name", |arg| {
@@ -34,15 +36,22 @@ pub struct Flags {
     #[command(flatten)]
     pub controller: Options,
 
-    /// Tags for every new file system; a class's extraTags override them
+    /// Tags for every new file system; a class's extraTags override them. Repeatable
     #[arg(long, value_name = "KEY=VALUE,...", value_parser = parse_tags, help_heading = "FSx")]
-    pub extra_tags: Option<Tags>,
+    extra_tags: Vec<Tags>,
 
     #[command(flatten)]
     pub timing: Timing,
 
     #[command(flatten)]
     pub aws: aws::Args,
+}
+
+impl Flags {
+    /// Of two with one key, the later wins.
+    pub fn extra_tags(&self) -> Tags {
+        self.extra_tags.iter().flat_map(Tags::iter).collect()
+    }
 }
 
 fn parse_tags(list: &str) -> Result<Tags, String> {

@@ -1,12 +1,12 @@
 //! What `check` and `orphans` need to know of FSx.
 
-use std::fmt::Display;
+use std::{fmt::Display, sync::Arc};
 
 use provisioner_lib::{
-    Error, ProvisionRequest,
+    Error, ProvisionRequest, Secret,
     aws::{self, Accounts},
     cloud::Named,
-    commands::{Inspector, Listing, Storage},
+    commands::{Finding, Inspector, Listing, Storage},
     prometheus::Registry,
 };
 
@@ -14,6 +14,7 @@ use crate::{
     flags::Flags,
     fsx::Api,
     model::{FileSystem, GIB, Order, State},
+    ops::probe,
     plan::{self, DRIVER},
 };
 
@@ -26,16 +27,19 @@ impl Inspector for Flags {
         fn fact(name: &str, value: Option<impl Display>) -> Option<String> {
             value.map(|value| format!("{name} {value}"))
         }
-        let (order, network) = plan::order(request, &self.extra_tags.clone().unwrap_or_default())?;
+        let (order, network) = plan::order(request, &self.extra_tags())?;
         let Order { gib, security_groups, tags, settings: class } = order;
         if !request.class().waits_for_consumer {
             network.subnet_for(None)?;
         }
         let tier = class.tier();
         let groups = Some(security_groups.join(", ")).filter(|groups| !groups.is_empty());
+        let subnets = network
+            .subnets()
+            .map(|(id, zone)| zone.map_or(id.into(), |zone| format!("{id} in {zone}")));
         let facts = [
             Some(format!("a {} file system of {gib} GiB on {}", tier.deployment, tier.storage)),
-            fact("subnet", Some(network.subnets().join(", "))),
+            fact("subnet", Some(Vec::from_iter(subnets).join(", "))),
             fact("security groups", groups),
             fact("MB/s per TiB", class.throughput),
             fact("drive cache", class.drive_cache),
@@ -57,11 +61,36 @@ impl Inspector for Flags {
         Ok(facts.into_iter().flatten().chain(tags).collect())
     }
 
+    async fn probe_account(&self, secret: Option<&Secret>) -> Result<Vec<Finding>, Error> {
+        Ok(probe::account(&*self.api(secret).await?).await)
+    }
+
+    async fn probe_class(&self, request: &ProvisionRequest) -> Result<Vec<Finding>, Error> {
+        let (order, network) = plan::order(request, &self.extra_tags())?;
+        Ok(probe::class(&*self.api(request.secret()).await?, &order, &network).await)
+    }
+
     async fn list(&self) -> Result<Listing, Error> {
+        self.listing(None).await
+    }
+
+    async fn list_with(&self, secret: &Secret) -> Result<Listing, Error> {
+        self.listing(Some(secret)).await
+    }
+}
+
+impl Flags {
+    async fn api(&self, secret: Option<&Secret>) -> Result<Arc<Api>, Error> {
         let metrics = aws::Metrics::register(&Registry::new())?;
-        let api = Accounts::load(&self.aws, aws::fsx::ACTIONS, &metrics, Api::new)
-            .await?
-            .default_account();
+        let accounts = Accounts::load(&self.aws, aws::fsx::ACTIONS, &metrics, Api::new).await?;
+        match secret {
+            Some(secret) => Ok(accounts.for_secret(secret.expose()).await?),
+            None => Ok(accounts.default_account()),
+        }
+    }
+
+    async fn listing(&self, secret: Option<&Secret>) -> Result<Listing, Error> {
+        let api = self.api(secret).await?;
         let describe = |fs: FileSystem| {
             let mut storage = Storage::default();
             (storage.volume_name, storage.bytes) =

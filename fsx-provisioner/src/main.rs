@@ -22,7 +22,7 @@ use crate::{backend::Lustre, flags::Flags};
 // The work is nearly all waiting, and a thread for each of the node's cores would only take memory.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let flags = Flags::parse();
+    let flags = Flags::parse_from(commands::arguments());
     let backend = async |registry: &_| Lustre::new(&flags, registry).await;
     commands::main(flags.command.as_ref(), &flags.controller, &flags, backend).await
 }

@@ -18,7 +18,8 @@ const FIRST_LOOK: Duration = Duration::from_millis(1750);
 
 pub struct Ec2 {
     pub api: Api,
-    /// Every volume that is tagged with a PV's name, bar those that are gone.
+    /// Every volume that is tagged with a PV's name, bar those that are gone. EC2 must search the
+    /// account for them, so this is slow in a large one.
     pub by_name: Waiter<String, Vec<Volume>, aws::Error>,
     pub by_id: Waiter<String, Volume, aws::Error>,
     /// The latest of each volume that has had one.

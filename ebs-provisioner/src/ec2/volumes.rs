@@ -2,20 +2,35 @@
 
 use std::collections::HashMap;
 
-use aws_sdk_ec2::types::{self, Filter, ResourceType, VolumeType};
+use aws_sdk_ec2::{
+    operation::create_volume::builders::CreateVolumeFluentBuilder,
+    types::{self, Filter, ResourceType, VolumeType},
+};
 use provisioner_lib::{
     Clearance, Error, ProvisionRequest,
     aws::{self, ec2::*},
 };
 
 use super::api::{Answer, Api, Described, filter, tag_specification};
-use crate::model::{Order, Origin, Source, State, Volume, tags::VOLUME_NAME};
+use crate::model::{Order, Origin, Place, Source, State, Volume, tags::VOLUME_NAME};
 
 /// The most that EC2 gives in one page.
 const MAX_PAGE: i32 = 500;
 
 /// The volume types that the SDK knows.
 pub const VOLUME_TYPES: &[&str] = VolumeType::values();
+
+macro_rules! with_common_fields {
+    ($request:expr, $wanted:ident) => {
+        $request
+            .size($wanted.gib)
+            .volume_type($wanted.volume_type.as_str().into())
+            .set_iops($wanted.iops)
+            .set_throughput($wanted.throughput)
+            .multi_attach_enabled($wanted.multi_attach)
+            .tag_specifications(tag_specification(ResourceType::Volume, &$wanted.tags))
+    };
+}
 
 impl Api {
     /// Sends the very fields that the stock driver would, so that either can replay the other's token.
@@ -27,42 +42,11 @@ impl Api {
         request: &ProvisionRequest,
     ) -> Result<Answer<Volume>, Error> {
         let check = || request.confirm();
-        macro_rules! with_common_fields {
-            ($request:expr) => {
-                $request
-                    .client_token(token)
-                    .size(wanted.gib)
-                    .volume_type(wanted.volume_type.as_str().into())
-                    .set_iops(wanted.iops)
-                    .set_throughput(wanted.throughput)
-                    .multi_attach_enabled(wanted.multi_attach)
-                    .tag_specifications(tag_specification(ResourceType::Volume, &wanted.tags))
-            };
-        }
         match origin {
             Origin::Place(place) => {
-                let snapshot = match &wanted.source {
-                    Source::Snapshot(id) => Some(id),
-                    _ => None,
-                };
-                let send = || {
-                    with_common_fields!(self.client.create_volume())
-                        .set_availability_zone(place.zone.clone())
-                        .set_availability_zone_id(place.zone_id.clone())
-                        .set_outpost_arn(place.outpost_arn.clone())
-                        .encrypted(wanted.encrypted)
-                        .set_kms_key_id(wanted.kms_key.clone())
-                        .set_snapshot_id(snapshot.cloned())
-                        // One class serves blank volumes too, and EC2 takes a rate only for restores.
-                        .set_volume_initialization_rate(snapshot.and(wanted.initialization_rate))
-                        .send()
-                };
-                Ok(self
-                    .account
-                    .call_checked(CREATE_VOLUME, check, send)
-                    .await?
-                    .map(Volume::from)
-                    .into())
+                let send = || self.creation(wanted, place).client_token(token).send();
+                let reply = self.account.call_checked(CREATE_VOLUME, check, send).await?;
+                Ok(reply.map(Volume::from).into())
             }
             Origin::CopyOf(source) => {
                 // A copy inherits its source's encryption, so only a difference is sent.
@@ -70,7 +54,8 @@ impl Api {
                     wanted.kms_key.as_ref().filter(|key| source.kms_key.as_ref() != Some(key));
                 let encrypt = key.is_some() || wanted.encrypted && !source.encrypted;
                 let send = || {
-                    with_common_fields!(self.client.copy_volumes())
+                    with_common_fields!(self.client.copy_volumes(), wanted)
+                        .client_token(token)
                         .source_volume_id(&source.id)
                         .set_encrypted(encrypt.then_some(true))
                         .set_kms_key_id(key.cloned())
@@ -82,6 +67,22 @@ impl Api {
                 Ok(copy.map(|copy| Volume::from(copy.unwrap_or_else(nameless))).into())
             }
         }
+    }
+
+    pub(super) fn creation(&self, wanted: &Order, place: &Place) -> CreateVolumeFluentBuilder {
+        let snapshot = match &wanted.source {
+            Source::Snapshot(id) => Some(id),
+            _ => None,
+        };
+        with_common_fields!(self.client.create_volume(), wanted)
+            .set_availability_zone(place.zone.clone())
+            .set_availability_zone_id(place.zone_id.clone())
+            .set_outpost_arn(place.outpost_arn.clone())
+            .encrypted(wanted.encrypted)
+            .set_kms_key_id(wanted.kms_key.clone())
+            .set_snapshot_id(snapshot.cloned())
+            // One class serves blank volumes too, and EC2 takes a rate only for restores.
+            .set_volume_initialization_rate(snapshot.and(wanted.initialization_rate))
     }
 
     pub async fn delete(&self, clearance: &Clearance) -> Result<Answer, Error> {
@@ -107,7 +108,8 @@ impl Api {
 
     pub(super) async fn volumes_by_name(self, names: Vec<String>) -> Described<Vec<Volume>> {
         let mut found: HashMap<_, Vec<_>> = HashMap::new();
-        for volume in self.volumes(filter(&format!("tag:{VOLUME_NAME}"), &names), None).await? {
+        let by_name = filter(&format!("tag:{VOLUME_NAME}"), &names);
+        for volume in self.volumes(by_name, Some(MAX_PAGE)).await? {
             let name = volume.tags.get(VOLUME_NAME).unwrap_or_default().to_owned();
             found.entry(name).or_default().push(volume);
         }
@@ -118,6 +120,10 @@ impl Api {
     pub(super) async fn volumes_by_id(self, ids: Vec<String>) -> Described<Volume> {
         let volumes = self.volumes(filter("volume-id", &ids), None).await?;
         Ok(volumes.into_iter().map(|volume| (volume.id.clone(), volume)).collect())
+    }
+
+    pub async fn volume(&self, id: &str) -> Result<Option<Volume>, aws::Error> {
+        Ok(self.volumes(filter("volume-id", &[id]), None).await?.pop())
     }
 
     /// The account's volumes that have any of these tags.

@@ -8,7 +8,9 @@ pub mod place;
 mod snapshot;
 mod spacing;
 pub mod tags;
+mod trial;
 mod volume;
+mod volume_type;
 pub mod zone;
 
 pub use attachment::{Attachment, Instance, Phase};
@@ -19,4 +21,6 @@ pub use place::Place;
 pub use snapshot::{GroupCut, Lock, LockEnd, Snapshot, SnapshotOrder, SnapshotState};
 pub use spacing::{SNAPSHOT_SPACING, Spacing};
 pub use tags::TagChange;
+pub use trial::Trial;
 pub use volume::{GIB, Source, State, Volume};
+pub use volume_type::{IopsLimits, VolumeType};

@@ -6,6 +6,9 @@ use provisioner_lib::aws::Tags;
 pub const VOLUME_NAME: &str = "CSIVolumeName";
 /// The same for a snapshot and its request.
 pub const SNAPSHOT_NAME: &str = "CSIVolumeSnapshotName";
+/// IAM policies go by these two.
+pub const IS_MANAGED: &str = "ebs.csi.aws.com/cluster";
+pub const CLUSTER_NAME: &str = "ebs.csi.aws.com/cluster-name";
 /// These two tell a later resize how to rescale IOPS.
 pub const IOPS_PER_GIB: &str = "ebs.csi.aws.com/IOPSPerGb";
 pub const RESCALE_IOPS: &str = "ebs.csi.aws.com/AllowAutoIOPSIncreaseOnModify";

@@ -23,7 +23,7 @@ pub async fn attach(
 ) -> Result<BTreeMap<String, String>, Error> {
     let instance_id = instance_id(node_id)?;
     if let Some(device) = node_local::device(pv) {
-        return node_local::find(&existing_instance(ec2, instance_id).await?, &device);
+        return node_local::find(&existing_instance(ec2, instance_id, None).await?, &device);
     }
     let volume_id = pv::volume_id(pv.pv())?;
     if pv::shares_a_file_system(pv.pv()) {
@@ -45,8 +45,8 @@ pub async fn attach(
     Ok([(DEVICE_PATH.into(), device)].into())
 }
 
-async fn existing_instance(ec2: &Ec2, id: &str) -> Result<Instance, Error> {
-    let instance = ec2.lookups.instances.get(id.into()).await.map_err(Error::retry)?;
+async fn existing_instance(ec2: &Ec2, id: &str, zone: Option<&str>) -> Result<Instance, Error> {
+    let instance = ec2.lookups.instance(id, zone).await.map_err(Error::retry)?;
     let missing = || Error::retry(format!("the instance {id} is terminated or does not exist"));
     instance.as_deref().cloned().ok_or_else(missing)
 }
@@ -59,7 +59,14 @@ impl Pair<'_> {
             let volume = ec2.by_id.get(volume_id.into()).await.map_err(Error::retry)?;
             volume.ok_or_else(|| Error::retry(format!("the volume {volume_id} does not exist")))
         };
-        let (volume, instance) = tokio::try_join!(volume, existing_instance(ec2, instance_id))?;
+        let (volume, instance) = match pv::zones(self.pv.pv()).next() {
+            zone @ Some(_) => tokio::try_join!(volume, existing_instance(ec2, instance_id, zone))?,
+            None => {
+                let volume = volume.await?;
+                let instance = existing_instance(ec2, instance_id, Some(&volume.zone)).await?;
+                (volume, instance)
+            }
+        };
         let shown = self.attachment(Some(&volume));
         let mut views = shown.into_iter().chain(instance.attachment_of(volume_id));
         if shown.is_some() && views.any(|it| it.phase == Phase::Detaching) {

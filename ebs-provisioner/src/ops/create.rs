@@ -2,18 +2,30 @@
 //!
 //! A client token is not enough for that. It is spent once its volume is gone, it is refused if
 //! the tags have changed, it may hold for one zone only, and a quota error can answer its replay.
-//! So the wait for a new volume goes by the tag that holds the PV's name. That costs no more than
-//! going by id, and shows any other volume that was made for the claim, by us or by the stock
-//! controller.
+//! So unless this is the first create that anyone has sent for the claim, the tag that holds the
+//! PV's name is searched for, which shows any other volume that we or the stock controller made.
+//! That search is slow in a large account, so the rest of the wait goes by id.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeSet,
+    slice,
+    time::{Duration, SystemTime},
+};
 
-use provisioner_lib::{Checkpoint, Error, ProvisionRequest, aws::Class, cloud};
+use provisioner_lib::{
+    Checkpoint, Error, ProvisionRequest,
+    aws::{self, Class},
+    cloud::{self, Waiter},
+};
+use tokio::time::Instant;
 
 use super::{delete, region};
 use crate::{
     ec2::{Answer, Ec2},
-    model::{Origin, Place, Source, State, Volume, place},
+    model::{
+        Origin, Source, State, Volume,
+        place::{self, ZONE},
+    },
     plan::{Spec, advice, tokens},
 };
 
@@ -36,6 +48,15 @@ struct Candidate {
     call: Option<(Origin, String)>,
     /// That call is the only one that the request has sent.
     is_sole: bool,
+}
+
+/// One way to describe a claim's volumes.
+struct Search<'a, V> {
+    waiter: &'a Waiter<String, V, aws::Error>,
+    key: &'a str,
+    volumes: fn(&V) -> &[Volume],
+    /// When a look is first worthwhile.
+    due: Instant,
 }
 
 enum Fate {
@@ -191,8 +212,10 @@ impl Provision<'_> {
         if let Some(place) = self.spec.places.first() {
             return Ok(Origin::Place(place.clone()));
         }
-        let zone = self.ec2.api.zones().await.map_err(Error::retry)?.into_iter().next();
-        Ok(Origin::Place(Place { zone, ..Place::default() }))
+        let keys = BTreeSet::from_iter(self.request.topologies().iter().flat_map(|it| it.keys()));
+        Err(Error::invalid(format!(
+            "no node tells which zone {keys:?} stands for; check the node plugin, or have the class's allowedTopologies name {ZONE}"
+        )))
     }
 
     /// Looks for a volume that an earlier call made. Those that will not do are removed.
@@ -234,32 +257,61 @@ impl Provision<'_> {
 
     /// Waits until none of the claim's volumes is still being created.
     async fn follow(&self, candidate: &Candidate) -> Result<Fate, Error> {
+        let Self { ec2, request, .. } = *self;
         let id = &candidate.volume.id;
-        let delay = if candidate.call.is_some() { self.ec2.first_look } else { Duration::ZERO };
-        let mut watch = self.ec2.by_name.watch(self.request.volume_name().into()).after(delay);
+        let due =
+            Instant::now() + if candidate.call.is_some() { ec2.first_look } else { Duration::ZERO };
         self.record(id, candidate.is_sole).await?;
+        let is_made = |volume: &Volume| volume.state != State::Creating;
+        let mut all = Vec::new();
+        if !(candidate.is_sole && request.is_first()) {
+            let search = Search {
+                waiter: &ec2.by_name,
+                key: request.volume_name(),
+                volumes: Vec::as_slice,
+                due,
+            };
+            let found = self.watch(candidate, search, |it| it.id == *id || is_made(it)).await?;
+            let Some(found) = found else { return Ok(Fate::Vanished) };
+            all = found;
+        }
+        if !all.iter().any(|it| it.id == *id && is_made(it)) {
+            let search = Search { waiter: &ec2.by_id, key: id, volumes: slice::from_ref, due };
+            let found = self.watch(candidate, search, is_made).await?;
+            all.retain(|it| it.id != *id);
+            all.extend(found.into_iter().flatten());
+        }
+        let ours = all.iter().find(|it| it.id == *id).cloned();
+        Ok(ours.map_or(Fate::Vanished, |ours| Fate::Settled(Box::new(ours), all)))
+    }
+
+    /// The first description that has the candidate, and only volumes that will do. `None` if the
+    /// candidate has vanished.
+    async fn watch<V: Send + Sync + 'static>(
+        &self,
+        candidate: &Candidate,
+        Search { waiter, key, volumes, due }: Search<'_, V>,
+        will_do: impl Fn(&Volume) -> bool,
+    ) -> Result<Option<Vec<Volume>>, Error> {
         let mut allowed_misses = MISSES;
         loop {
             let mut misses = 0;
-            let look = |found: Option<&Vec<Volume>>| {
-                let all = found.map_or(&[][..], Vec::as_slice);
+            let look = |found: Option<&V>| {
+                let all = found.map_or(&[][..], volumes);
                 all.iter().for_each(|volume| delete::vouch(self.request, volume));
-                let Some(ours) = all.iter().find(|volume| volume.id == *id) else {
+                if all.iter().all(|volume| volume.id != candidate.volume.id) {
                     misses += 1;
                     return (misses >= allowed_misses).then_some(None);
-                };
+                }
                 misses = 0;
-                let is_settled = all.iter().all(|volume| volume.state != State::Creating);
-                is_settled.then(|| Some(Fate::Settled(Box::new(ours.clone()), all.to_vec())))
+                all.iter().all(&will_do).then(|| Some(all.to_vec()))
             };
-            if let Some(fate) = watch.until(look).await? {
-                return Ok(fate);
-            }
-            if self.has_vanished(candidate).await? {
-                return Ok(Fate::Vanished);
+            let watch = waiter.watch(key.into()).after(due.duration_since(Instant::now()));
+            let found = watch.until(look).await?;
+            if found.is_some() || self.has_vanished(candidate).await? {
+                return Ok(found);
             }
             allowed_misses = allowed_misses.saturating_mul(2);
-            watch = self.ec2.by_name.watch(self.request.volume_name().into());
         }
     }
 

@@ -55,7 +55,7 @@ pub fn is_newer(volume: &Volume, request: &ProvisionRequest) -> bool {
 }
 
 pub async fn abandon(ec2: &Ec2, request: &ProvisionRequest) -> Result<Abandoned, Error> {
-    let places = Place::all(&in_tree::topologies(request).unwrap_or_default());
+    let places = Place::all(&in_tree::topologies(request, true).unwrap_or_default());
     region::check_places(ec2, request, &places)?;
     let named = ec2.by_name.get(request.volume_name().into()).await?;
     let mut volumes = named.as_deref().cloned().unwrap_or_default();

@@ -38,7 +38,7 @@ impl Pair<'_> {
             Answer::Failed(error) => Some(error),
         };
         if let Some(error) = &refusal {
-            self.excuse(error, volume.is_some()).await?;
+            self.excuse(error, volume.as_deref()).await?;
             if volume.is_none() {
                 region::confirm_absence(ec2, pv)?;
             }
@@ -65,15 +65,16 @@ impl Pair<'_> {
     }
 
     /// Passes a refusal that means that there is nothing to detach.
-    async fn excuse(&self, error: &aws::Error, volume_exists: bool) -> Result<(), Error> {
+    async fn excuse(&self, error: &aws::Error, volume: Option<&Volume>) -> Result<(), Error> {
         if error.class() == Class::Transient {
             return Err(error.clone().into_backend_error());
         }
-        let instance = self.ec2.lookups.instances.get(self.instance_id.into()).await?;
+        let instance =
+            self.ec2.lookups.instance(self.instance_id, volume.map(|it| &*it.zone)).await?;
         let is_needless =
             error.class() == Class::NotFound || error.code() == Some("IncorrectState");
         // A policy that goes by tags denies any call about what no longer exists.
-        if !is_needless && volume_exists && instance.is_some() {
+        if !is_needless && volume.is_some() && instance.is_some() {
             return Err(error.clone().into_backend_error());
         }
         // An instance can go on listing a volume as attached long after it has left.

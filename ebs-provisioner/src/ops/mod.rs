@@ -5,6 +5,7 @@ mod create;
 mod delete;
 mod detach;
 mod pair;
+pub mod probe;
 mod region;
 mod resize;
 mod retag;

@@ -87,7 +87,8 @@ impl Resizing<'_> {
         let volume = self.watch(&self.ec2.by_id, |_| true).await.map_err(Error::retry)?;
         let volume = volume.ok_or_else(|| Error::retry(format!("{id} does not exist")))?;
         let now = Settings::of(&volume);
-        let wanted = goal.settings(&now, &volume.tags)?;
+        let (wanted, remarks) = goal.settings(&now, &volume.tags)?;
+        remarks.iter().for_each(|(reason, message)| self.subject.warn(reason, message));
         if wanted.are_met_by(&now) && !is_modifying(latest.as_ref()) {
             return Ok(volume);
         }

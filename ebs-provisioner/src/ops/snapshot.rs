@@ -87,7 +87,8 @@ async fn plan_group(ec2: &Ec2, ids: &[String]) -> Result<GroupCut, Error> {
     };
     let volumes = futures::future::try_join_all(ids.iter().cloned().map(look_up)).await?;
     let id = group::common_instance(&Vec::from_iter(volumes.iter().map(AsRef::as_ref)))?;
-    let instance = ec2.lookups.instances.get(id.into()).await.map_err(failed_look)?;
+    let zone = volumes.first().map(|volume| &*volume.zone);
+    let instance = ec2.lookups.instance(id, zone).await.map_err(failed_look)?;
     let instance = instance.ok_or_else(|| Error::retry(format!("{id} has gone")))?;
     Ok(group::cut(&instance, ids)?)
 }

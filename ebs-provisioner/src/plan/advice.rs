@@ -5,7 +5,7 @@ use provisioner_lib::{
     aws::{self, Class},
 };
 
-use crate::model::{Order, Volume};
+use crate::model::{Order, Volume, tags::CLUSTER_NAME};
 
 /// EC2 speaks of its own fields. These are words of its errors, each with what to change; the
 /// first that matches wins.
@@ -42,7 +42,14 @@ pub fn refusal(error: aws::Error, order: &Order) -> Error {
             Some("Delete volumes, or have the EBS quota raised in Service Quotas".into())
         }
         Class::Denied if error.code() == Some("UnauthorizedOperation") => {
-            Some(format!("Allow ec2:{} and ec2:CreateTags in the IAM policy", error.action()))
+            let cluster = match order.tags.get(CLUSTER_NAME) {
+                Some(id) => format!("that name must be {id:?}, as --k8s-tag-cluster-id has it"),
+                None => "set --k8s-tag-cluster-id to that name, as the EKS add-on does".into(),
+            };
+            Some(format!(
+                "If the IAM policy goes by the cluster's name, {cluster}. Otherwise allow ec2:{} and ec2:CreateTags in it",
+                error.action()
+            ))
         }
         _ => None,
     };

@@ -23,6 +23,10 @@ pub struct VolumeFlags {
     #[arg(long, boolean = false)]
     pub sync_tags: bool,
 
+    /// Under Immediate binding, make a volume in a zone of its class even if no node is there, as for node groups that scale from zero
+    #[arg(long, boolean = false)]
+    pub allow_empty_zones: bool,
+
     /// File system of volumes whose class names none
     #[arg(long, value_name = "TYPE", default_value = "ext4")]
     pub default_fstype: String,

@@ -1,10 +1,11 @@
 //! What a claim's new size and class call for, worked out with no call to AWS.
 
-use provisioner_lib::{Resize, aws::Tags, parameters::Mistake};
+use provisioner_lib::{AttributesClass, Resize, aws::Tags, parameters::Mistake};
 
 use super::{
     VolumeFlags,
-    parameters::{Iops, Parameters},
+    parameters::{Iops, Parameters, Remark},
+    spec::SAMPLE_NAMES,
     tags,
     template::Names,
 };
@@ -12,9 +13,6 @@ use crate::model::{
     GIB, Settings, TagChange, Volume,
     tags::{IOPS_PER_GIB, RESCALE_IOPS},
 };
-
-/// The types whose IOPS can be chosen.
-const PROVISIONED_TYPES: [&str; 3] = ["gp3", "io1", "io2"];
 
 #[derive(Default)]
 pub struct Goal {
@@ -47,19 +45,49 @@ impl Goal {
         Ok(goal)
     }
 
-    /// What to ask of a volume that has these settings and tags. It never shrinks.
-    pub fn settings(&self, now: &Settings, tags: &Tags) -> Result<Settings, Mistake> {
+    /// What a class would change, a fact to a line.
+    pub fn preview(class: &AttributesClass, flags: &VolumeFlags) -> Result<Vec<String>, Mistake> {
+        let mut resize = Resize::default();
+        resize.attributes_class = Some(class.clone());
+        let Self { class, tags, unwanted_tags, dropped_tags, .. } =
+            Self::new(&resize, SAMPLE_NAMES, flags)?;
+        // With no type of its own, it depends on the volume what is left out.
+        let remarks = class.volume_type.iter().flat_map(|_| class.remarks());
+        let warnings = remarks.map(|(_, message)| message).chain(dropped_tags);
+        let settings = [
+            class.volume_type.as_ref().map(|kind| format!("the type {kind}")),
+            class.iops.filter(|_| class.takes_iops()).map(|iops| match iops {
+                Iops::Total(iops) => format!("{iops} IOPS"),
+                Iops::PerGib(iops) => format!("{iops} IOPS for each GiB"),
+            }),
+            class.usable_throughput().map(|throughput| format!("{throughput} MiB/s")),
+        ];
+        Ok((settings.into_iter().flatten())
+            .chain(tags.iter().map(|(key, value)| format!("tag {key}={value}")))
+            .chain(unwanted_tags.iter().map(|key| format!("no tag {key}")))
+            .chain(warnings.map(|warning| format!("warning: {warning}")))
+            .collect())
+    }
+
+    /// What to ask of a volume that has these settings and tags, and the [remarks](Parameters::remarks)
+    /// on that. It never shrinks.
+    pub fn settings(
+        &self,
+        now: &Settings,
+        tags: &Tags,
+    ) -> Result<(Settings, Vec<Remark>), Mistake> {
         let gib = self.gib.filter(|_| self.gib > now.gib);
         let volume_type = self.class.volume_type.clone();
         let mut sizing = Parameters {
             volume_type: volume_type.clone().or(now.volume_type.clone()),
             iops: self.class.iops,
+            throughput: self.class.throughput,
             raise_low_iops: true,
             ..Parameters::default()
         };
         let keeps_type = sizing.volume_type == now.volume_type;
         let is_rescaled = sizing.iops.is_none()
-            && PROVISIONED_TYPES.contains(&sizing.volume_type())
+            && sizing.takes_iops()
             && (gib.is_some() || !keeps_type || self.class.rescale_iops_on_resize.is_some());
         if is_rescaled {
             sizing.iops = self.tagged_ratio(tags)?;
@@ -67,7 +95,8 @@ impl Goal {
         let iops = sizing.iops_for(gib.or(now.gib).unwrap_or_default())?;
         // A class or an operator may have given the volume more than its ratio.
         let iops = iops.filter(|_| !(is_rescaled && keeps_type && iops <= now.iops));
-        Ok(Settings { gib, volume_type, iops, throughput: self.class.throughput })
+        let throughput = sizing.usable_throughput();
+        Ok((Settings { gib, volume_type, iops, throughput }, sizing.remarks()))
     }
 
     /// Whether it names a size, and this much is enough.
@@ -122,6 +151,10 @@ mod tests {
             // The volume has more than its ratio would give.
             ("io2", 11, None, "true", None),
             ("gp2", 40, None, "true", None),
+            ("io2a", 40, None, "true", Some(2_000)),
+            ("gp3a", 40, None, "true", Some(2_000)),
+            ("io9", 40, None, "true", Some(2_000)),
+            ("gp2", 40, Some(("iops", "300")), "true", None),
             ("io1", 2_000, None, "true", Some(64_000)),
             ("io2", 40, Some(("iops", "300")), "true", Some(300)),
             ("io2", 40, Some(("iopspergb", "10")), "false", Some(400)),
@@ -139,7 +172,7 @@ mod tests {
                 throughput: None,
             };
             let tags = Tags::from_iter([(IOPS_PER_GIB, "50"), (RESCALE_IOPS, allowed)]);
-            let iops = goal.settings(&now, &tags).unwrap().iops;
+            let iops = goal.settings(&now, &tags).unwrap().0.iops;
             assert_eq!(iops, expected, "{volume_type} {gib} {parameters:?} {allowed}");
         }
     }

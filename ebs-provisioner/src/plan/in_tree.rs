@@ -24,8 +24,9 @@ pub fn parameters(class: &Class) -> BTreeMap<String, String> {
     parameters
 }
 
-/// The request's topologies, narrowed by an in-tree class's `zone` or `zones`.
-pub fn topologies(request: &ProvisionRequest) -> Result<Vec<Topology>, Mistake> {
+/// The request's topologies, narrowed by an in-tree class's `zone` or `zones`. Of those, zones with no
+/// node count only if all are such, and `allow_empty` is set.
+pub fn topologies(request: &ProvisionRequest, allow_empty: bool) -> Result<Vec<Topology>, Mistake> {
     let class = request.class();
     let lists = class.parameters.iter().filter(|(key, _)| names_zones(key));
     let zones = lists.flat_map(|(_, list)| list.split(',')).map(str::trim);
@@ -38,11 +39,23 @@ pub fn topologies(request: &ProvisionRequest) -> Result<Vec<Topology>, Mistake> 
             "the StorageClass has both allowedTopologies and zone or zones; keep one".into()
         );
     }
-    let Some(node) = request.node() else {
-        let topology = |zone: &str| Topology::from([(ZONE.into(), zone.into())]);
-        return Ok(request.spread(zones.into_iter().map(topology).collect()));
-    };
     let mut actual = Place::all(request.topologies()).into_iter().filter_map(|place| place.zone);
+    let Some(node) = request.node() else {
+        let mut usable = Vec::from_iter(actual.filter(|zone| zones.contains(&zone.as_str())));
+        // `check` knows of no nodes.
+        if usable.is_empty() && (allow_empty || request.topologies().is_empty()) {
+            usable.extend(zones.iter().map(ToString::to_string));
+        }
+        if usable.is_empty() {
+            let zones = zones.join(", ");
+            return Err(format!(
+                "no node is in the class's zones ({zones}), so no pod could use the volume"
+            )
+            .into());
+        }
+        let topology = |zone| Topology::from([(ZONE.into(), zone)]);
+        return Ok(request.spread(usable.into_iter().map(topology).collect()));
+    };
     match actual.find(|zone| !zones.contains(&zone.as_str())) {
         None => Ok(request.topologies().into()),
         Some(zone) => Err(format!(

@@ -20,5 +20,5 @@ pub use driver::{DEVICE_PATH, DRIVER};
 pub use flags::VolumeFlags;
 pub use goal::Goal;
 pub use parameters::snapshot_order;
-pub use spec::{Spec, source};
+pub use spec::{Spec, plain_order, source};
 pub use tokens::tokens;

@@ -6,7 +6,12 @@ use provisioner_lib::{
     Claim, DataSource, ProvisionRequest, VolumeMode, aws::is_id, parameters::Mistake,
 };
 
-use super::{DRIVER, VolumeFlags, in_tree, parameters::Parameters, tags, template::Names};
+use super::{
+    DRIVER, VolumeFlags, in_tree,
+    parameters::{Parameters, Remark},
+    tags,
+    template::Names,
+};
 use crate::model::{
     GIB, Order, Source, Volume,
     place::{self, LEGACY_ZONE, Place, ZONE},
@@ -14,6 +19,12 @@ use crate::model::{
 
 /// A volume attribute.
 pub const BLOCK_UNTIL_INITIALIZED: &str = "blockattachuntilinitialized";
+
+pub(super) const SAMPLE_NAMES: Names = Names {
+    claim: "data-app-0",
+    namespace: "default",
+    volume: "pvc-00000000-0000-0000-0000-000000000000",
+};
 
 pub struct Spec {
     pub order: Order,
@@ -28,6 +39,7 @@ pub struct Spec {
 
     pub dropped_tags: Vec<String>,
     pub iops_adjustment: Option<String>,
+    remarks: Vec<Remark>,
 }
 
 impl Spec {
@@ -71,12 +83,13 @@ impl Spec {
             volume: request.volume_name(),
         };
         let (tags, dropped_tags) = tags::for_volume(names, &parameters, flags)?;
-        let (places, zone_key) = places(request)?;
+        let (places, zone_key) = places(request, flags)?;
+        let remarks = parameters.remarks();
         let order = Order {
             gib,
             volume_type: parameters.volume_type().into(),
             iops,
-            throughput: parameters.throughput,
+            throughput: parameters.usable_throughput(),
             multi_attach: is_shared(claim)?,
             encrypted: parameters.encrypted,
             kms_key: parameters.kms_key,
@@ -93,6 +106,7 @@ impl Spec {
             is_in_tree,
             dropped_tags,
             iops_adjustment,
+            remarks,
         })
     }
 
@@ -101,6 +115,7 @@ impl Spec {
         for problem in &self.dropped_tags {
             request.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
         }
+        self.remarks.iter().for_each(|(reason, message)| request.warn(reason, message));
         if let Some(adjustment) = &self.iops_adjustment {
             request.inform("IOPSAdjusted", adjustment);
         }
@@ -123,6 +138,23 @@ impl Spec {
             && volume.encrypted >= wanted.encrypted
             && wanted.kms_key.as_ref().is_none_or(has_key)
     }
+}
+
+/// The volume of a class with no parameters, for `check --aws` to try.
+pub fn plain_order(flags: &VolumeFlags) -> Result<Order, Mistake> {
+    let parameters = Parameters::default();
+    Ok(Order {
+        gib: 1,
+        volume_type: parameters.volume_type().into(),
+        iops: None,
+        throughput: None,
+        multi_attach: false,
+        encrypted: false,
+        kms_key: None,
+        source: Source::Blank,
+        initialization_rate: None,
+        tags: tags::for_volume(SAMPLE_NAMES, &parameters, flags)?.0,
+    })
 }
 
 pub fn source(request: &ProvisionRequest) -> Result<Source, Mistake> {
@@ -161,10 +193,12 @@ fn is_shared(claim: &Claim) -> Result<bool, &'static str> {
 }
 
 /// Where the volume may be, and the label by which its PV says where it is.
-fn places(request: &ProvisionRequest) -> Result<(Vec<Place>, &'static str), Mistake> {
-    let places = Place::all(&in_tree::topologies(request)?);
-    let Some(node) = request.node() else { return Ok((places, ZONE)) };
-    if places.is_empty() {
+fn places(
+    request: &ProvisionRequest,
+    flags: &VolumeFlags,
+) -> Result<(Vec<Place>, &'static str), Mistake> {
+    let places = Place::all(&in_tree::topologies(request, flags.allow_empty_zones)?);
+    if let Some(node) = request.node().filter(|_| places.is_empty()) {
         return Err(format!(
             "the CSINode {} lists neither {ZONE} nor {LEGACY_ZONE}; check the node plugin",
             node.name

@@ -38,8 +38,9 @@ async fn burst(rival: f64) -> Count {
     assert_eq!((fixture.aws.volumes_ever().len(), fixture.warnings().await), (CLAIMS, vec![]));
     let creates = counts[&Action::CreateVolume];
     assert_eq!(creates.calls - creates.throttled, CLAIMS);
-    assert!(counts[&Action::DescribeVolumes].calls <= intervals + 1, "{counts:?}");
-    assert_eq!((counts.len(), counts[&Action::GetCallerIdentity].calls), (3, 1), "{counts:?}");
+    // These claims are older than the leader, so each is searched for once, beside the wait by id.
+    assert!(counts[&Action::DescribeVolumes].calls <= 2 * (intervals + 1), "{counts:?}");
+    assert_eq!((counts.len(), counts[&Action::GetCallerIdentity].calls), (4, 1), "{counts:?}");
 
     fixture.journal_emptied().await;
     let settled = fixture.aws.total();

@@ -32,6 +32,12 @@ fn class(provisioner: &str, parameters: &str) -> String {
     )
 }
 
+fn attributes(parameters: &str) -> String {
+    class(DRIVER, parameters)
+        .replace("StorageClass", "VolumeAttributesClass")
+        .replace("provisioner:", "driverName:")
+}
+
 #[tokio::test]
 async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_aws() {
     let fixture = Fixture::new().await;
@@ -65,6 +71,13 @@ async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_a
         (class(DRIVER, "type: gp4"), 1, "known types"),
         (class("ebs.csi.aws.con", ""), 1, "did you mean \"ebs.csi.aws.com\""),
         (class("efs.csi.aws.com", ""), 1, "skipped"),
+        (class(DRIVER, "type: gp2, iops: '100'"), 0, "warning: The parameter iops has no effect"),
+        (class(DRIVER, r#"tagSpecification_1: "a=\e[2J\nb""#), 0, "tag a= [2J b"),
+        (attributes("iops: '4000', tagDeletion_1: old"), 0, "4000 IOPS\n  no tag old"),
+        (attributes("iops: 4000"), 1, "unquoted number"),
+        (attributes("encrypted: 'true'"), 1, "\"encrypted\" is unknown"),
+        (attributes("type: gp4"), 1, "known types"),
+        (attributes(""), 1, "at least one parameter"),
         (String::new(), 1, "no StorageClass is for"),
         ("a: [".into(), 2, "not valid YAML"),
     ] {

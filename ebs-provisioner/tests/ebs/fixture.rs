@@ -17,8 +17,13 @@ pub const FAILED: &str = "ProvisioningFailed";
 
 /// Simulated seconds in a real one. [`SCALED_FLAGS`] go with it.
 const SCALE: f64 = 10.0;
-pub const SCALED_FLAGS: [&str; 3] =
-    ["--poll-interval=100ms", "--retry-interval-max=1s", "--visibility-lag=2s"];
+/// On the shared control plane, other tests' nodes come and go in any zone.
+pub const SCALED_FLAGS: [&str; 4] = [
+    "--poll-interval=100ms",
+    "--retry-interval-max=1s",
+    "--visibility-lag=2s",
+    "--allow-empty-zones",
+];
 
 /// What the stock driver's policies allow of the simulator's actions, less tagging after creation.
 pub const STOCK_POLICY: &[Action] = &[
@@ -115,10 +120,14 @@ impl Fixture {
         volume
     }
 
-    /// All calls but those to STS.
+    /// All calls but those to STS and the check of readiness.
     pub fn ec2_calls(&self) -> Vec<Action> {
         let actions = self.aws.log().into_iter().map(|call| call.action);
-        actions.filter(|action| *action != Action::GetCallerIdentity).collect()
+        actions
+            .filter(|it| {
+                ![Action::GetCallerIdentity, Action::DescribeAvailabilityZones].contains(it)
+            })
+            .collect()
     }
 
     /// Waits until there has been a volume for this PV.

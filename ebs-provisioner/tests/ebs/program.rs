@@ -12,13 +12,15 @@ async fn it_takes_the_stock_controllers_place_with_the_same_lease_pv_tags_and_to
     let fixture = Fixture::on(Sandbox::alone().await, config());
     let system = fixture.within("kube-system");
     system.take_lease("ebs-csi-aws-com", "stock", 3600).await;
-    let replica = fixture.launch(fixture.stock_command(&[]).arg("--k8s-tag-cluster-id=prod")).await;
+    let replica = fixture
+        .launch(fixture.stock_command(&[]).args(["--k8s-tag-cluster-id=prod", "--stock-metrics"]))
+        .await;
     fixture.node("node", json!({ZONE: "us-east-1b"})).await;
     fixture.csi_node("node", DRIVER, "i-1", &[ZONE]).await;
     fixture.class("gp3", DRIVER, json!({})).await;
     let name = fixture.claim("data", "gp3", json!({"spec": sized("1500Mi")})).await;
     fixture.event("data", "ExternalProvisioning", DRIVER).await;
-    assert_eq!(fixture.aws.total().calls, 0);
+    assert_eq!(fixture.ec2_calls(), []);
 
     system.patch(Kind::LEASE, "ebs-csi-aws-com", json!({"spec": {"holderIdentity": ""}})).await;
     let (pv, volume) = (fixture.bound("data").await, fixture.volume_of("data").await);
@@ -49,7 +51,15 @@ async fn it_takes_the_stock_controllers_place_with_the_same_lease_pv_tags_and_to
     fixture.gone(Kind::VOLUME, &name).await;
     fixture.only(&[]).await;
     for action in ["CreateVolume", "DeleteVolume"] {
-        replica.metric_is(&format!("provisioner_aws_calls_total{{action=\"{action}\"}}"), 1).await;
+        for series in [
+            format!("provisioner_aws_calls_total{{action=\"{action}\"}}"),
+            format!("aws_ebs_csi_api_request_duration_seconds_count{{request=\"{action}\"}}"),
+            format!(
+                "csi_sidecar_operations_seconds_count{{method_name=\"/csi.v1.Controller/{action}\"}}"
+            ),
+        ] {
+            replica.metric_is(&series, 1).await;
+        }
     }
     assert_eq!((fixture.aws.total().failed, fixture.warnings().await), (0, vec![]));
 }

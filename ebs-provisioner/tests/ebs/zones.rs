@@ -1,6 +1,8 @@
 //! Where volumes go.
 
-use aws_simulator::Stage;
+use std::time::Duration;
+
+use aws_simulator::{Action, Stage};
 use serde_json::{Value, json};
 use testbed::Kind;
 
@@ -26,19 +28,101 @@ async fn late_binding_class(fixture: &Fixture) -> String {
 }
 
 #[tokio::test]
-async fn a_class_names_its_zone_by_either_key_by_id_or_not_at_all() {
+async fn a_class_names_its_zone_by_either_key_or_by_id() {
     let fixture = Fixture::new().await;
     let _replica = fixture.start(&[]).await;
     for (claim, key, value, zone) in [
         ("legacy", LEGACY_ZONE, "us-east-1b", "us-east-1b"),
         ("id", "topology.k8s.aws/zone-id", "use1-az2", "us-east-1c"),
-        ("none", "kubernetes.io/os", "linux", "us-east-1a"),
     ] {
         let class = fixture.class_with(claim, confined_to(key, value)).await;
         fixture.claim(claim, &class, json!({})).await;
         assert_eq!(fixture.volume_of(claim).await.zone, zone);
-        assert_eq!(affinity(&fixture.bound(claim).await), json!({ZONE: zone}));
+        let key = if key == LEGACY_ZONE { key } else { ZONE };
+        assert_eq!(affinity(&fixture.bound(claim).await), json!({key: zone}));
     }
+}
+
+#[tokio::test]
+async fn with_no_selected_node_a_volume_goes_where_some_node_can_use_it() {
+    let fixture = Fixture::alone().await;
+    let _replica = fixture.start_as_stock(&["--allow-empty-zones=false"]).await;
+    let ask = async |claim: &str, class: Value| {
+        fixture.class(claim, DRIVER, class).await;
+        fixture.claim(claim, claim, json!({})).await;
+    };
+    ask("custom", confined_to("example.com/zone", "two")).await;
+    fixture.event("custom", FAILED, "example.com/zone").await;
+    assert_eq!(fixture.ec2_calls(), [], "a zone is never guessed");
+
+    // These node plugins are old, and the nodes have no other zone label.
+    for (name, zone) in [("one", "us-east-1b"), ("two", "us-east-1c")] {
+        fixture.node(name, json!({LEGACY_ZONE: zone, "example.com/zone": name})).await;
+        fixture.csi_node(name, DRIVER, "i-1", &[LEGACY_ZONE]).await;
+    }
+    assert_eq!(affinity(&fixture.bound("custom").await), json!({LEGACY_ZONE: "us-east-1c"}));
+
+    ask("empty", confined_to(LEGACY_ZONE, "us-east-1d")).await;
+    fixture.event("empty", FAILED, "no pod could use the volume").await;
+    let in_tree =
+        json!({"provisioner": "kubernetes.io/aws-ebs", "parameters": {"zones": "us-east-1d"}});
+    ask("in-tree", in_tree).await;
+    fixture.event("in-tree", FAILED, "no pod could use the volume").await;
+
+    fixture.aws.exhaust_zone("us-east-1b");
+    fixture.class("any", DRIVER, json!({})).await;
+    // One set's members begin in successive zones.
+    for claim in ["data-app-0", "data-app-1"] {
+        fixture.claim(claim, "any", json!({})).await;
+        assert_eq!(fixture.volume_of(claim).await.zone, "us-east-1c");
+    }
+    assert_eq!(fixture.aws.count(Action::CreateVolume).failed, 1);
+    assert_eq!(fixture.aws.volumes_ever().len(), 3);
+}
+
+#[tokio::test]
+async fn an_outage_of_one_zone_stops_no_attach_in_another() {
+    let fixture = Fixture::alone().await;
+    fixture.aws.disrupt_zone("us-east-1a", true);
+    let mut attachments = Vec::new();
+    for zone in ["us-east-1a", "us-east-1b"] {
+        let volume = aws_simulator::Volume { zone: zone.into(), ..Default::default() };
+        let (disk, node) = (fixture.disk(volume, json!({})).await, fixture.worker(zone).await);
+        attachments.push(fixture.request(&disk, &node).await);
+    }
+    let _replica = fixture.start_as_stock(&[]).await;
+    fixture.attached(&attachments[1]).await;
+    fixture.fails(&attachments[0], "attachError", "Unavailable").await;
+    fixture.aws.disrupt_zone("us-east-1a", false);
+    fixture.attached(&attachments[0]).await;
+}
+
+#[tokio::test]
+async fn a_new_claim_waits_on_no_search_of_a_large_account() {
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[]).await;
+    // Once this is bound, the term has begun.
+    fixture.ask_plainly("first").await;
+    fixture.bound("first").await;
+    fixture.aws.set_scan_time(Duration::from_hours(10));
+    fixture.ask_plainly("data").await;
+    fixture.volume_of("data").await;
+}
+
+#[tokio::test]
+async fn a_setting_that_the_type_cannot_take_is_left_out_with_an_event() {
+    let fixture = Fixture::new().await;
+    let _replica = fixture.start(&[]).await;
+    fixture.ask("gp2", json!({"type": "gp2", "iopsPerGB": "10"}), json!({})).await;
+    fixture
+        .ask("io2", json!({"type": "io2", "iops": "100", "throughput": "200"}), sized("4Gi"))
+        .await;
+    for (claim, parameter) in [("gp2", "iopsPerGB"), ("io2", "throughput")] {
+        assert_eq!(fixture.volume_of(claim).await.volume_type, claim);
+        fixture.event(claim, "ParameterIgnored", parameter).await;
+    }
+    fixture.ask("new", json!({"type": "io9", "iops": "100"}), json!({})).await;
+    fixture.event("new", "UnknownVolumeType", "io9").await;
 }
 
 #[tokio::test]

@@ -78,6 +78,12 @@ impl Api {
         Ok(listing)
     }
 
+    /// The least that shows that FSx answers us.
+    pub async fn peek(&self) -> Result<(), aws::Error> {
+        let send = || self.client.describe_file_systems().max_results(1).send();
+        self.account.call(DESCRIBE_FILE_SYSTEMS, send).await.map(drop)
+    }
+
     pub(super) async fn find(
         self: Arc<Self>,
         ids: Vec<String>,

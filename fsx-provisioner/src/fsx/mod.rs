@@ -1,11 +1,13 @@
-//! The calls to FSx, and the only user of its SDK.
+//! The calls to FSx, and the only user of the SDKs.
 
 mod account;
 mod api;
 mod flags;
+mod network;
 mod replies;
 mod request;
 
 pub use account::{Fsx, Watch};
 pub use api::{Answer, Api};
 pub use flags::Timing;
+pub use network::Placed;

@@ -4,6 +4,7 @@ mod abandon;
 mod attempt;
 mod create;
 mod delete;
+pub mod probe;
 mod progress;
 mod provision;
 mod resize;

@@ -6,4 +6,5 @@ pub mod pv;
 pub mod tags;
 
 pub use order::order;
+pub use parameters::Network;
 pub use pv::DRIVER;

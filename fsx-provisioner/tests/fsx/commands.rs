@@ -1,6 +1,6 @@
 //! `check` and `orphans`.
 
-use aws_simulator::Lifecycle;
+use aws_simulator::{Action, Lifecycle};
 use serde_json::{Value, json};
 
 use crate::fixture::*;
@@ -47,6 +47,34 @@ async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_a
         assert!(outcome.0 == status && outcome.1.contains(words), "{rest}: {outcome:?}");
     }
     assert_eq!(fixture.aws.total().calls, 0);
+}
+
+#[tokio::test]
+async fn check_tries_the_network_as_far_as_its_rights_allow_and_takes_repeated_flags() {
+    let fixture = Fixture::new().await;
+    fixture.set_class(json!({})).await;
+    let expect = |status: i32, words: &str| {
+        let repeated = [
+            "--extra-tags=a=1,b=1",
+            "--extra-tags=b=2",
+            "--poll-interval=1s",
+            "--poll-interval=2s",
+        ];
+        let outcome = run(&fixture, &[&repeated[..], &["check", "--cluster", "--aws"]].concat());
+        assert!(outcome.0 == status && outcome.1.contains(words), "{words}: {outcome:?}");
+    };
+    expect(0, "tag a=1\n  tag b=2\n");
+    expect(0, &format!("warning: cannot look at {SUBNET}"));
+    fixture.aws.allow(Action::DescribeSubnets);
+    fixture.aws.allow(Action::DescribeSecurityGroups);
+    expect(0, &format!("{GROUP} is in vpc-"));
+    fixture.aws.remove_network(GROUP);
+    expect(1, &format!("error: {GROUP} does not exist"));
+    fixture.set_class(json!({"subnetIdsByZone": format!("us-east-1b={SUBNET}")})).await;
+    expect(1, "is given for us-east-1b, and is in us-east-1a");
+    fixture.aws.deny(Action::DescribeFileSystems);
+    expect(1, "error: DescribeFileSystems: AccessDenied");
+    assert_eq!(fixture.aws.count(Action::CreateFileSystem).calls, 0);
 }
 
 #[tokio::test]

@@ -6,14 +6,14 @@ use std::{
 };
 
 use super::{Check, Inspector, Orphans, Status, report::Report};
-use crate::Options;
+use crate::{Options, text::printable};
 
 /// A subcommand.
 #[derive(clap::Subcommand, Clone, Debug)]
 #[command(about = None, long_about = None)]
 #[non_exhaustive]
 pub enum Command {
-    /// Print what each storage or snapshot class would create, or what is wrong with it, without calling the backend
+    /// Print what each class would create, or what is wrong with it; only with --aws is the backend called
     Check(Check),
     /// List storage that no PV names, snapshots that no content names and unresolved journal entries; it deletes no storage
     Orphans(Orphans),
@@ -36,7 +36,9 @@ impl Command {
         });
         // A reader such as `head` may close the pipe, and that is no fault.
         let _ = io::stdout().write_all(report.output.as_bytes());
-        report.errors.iter().for_each(|error| _ = writeln!(io::stderr(), "error: {error}"));
+        for error in &report.errors {
+            _ = writeln!(io::stderr(), "error: {}", printable(error));
+        }
         ExitCode::from(if report.errors.is_empty() { report.found_fault.into() } else { 2 })
     }
 }

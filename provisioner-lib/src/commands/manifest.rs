@@ -1,10 +1,12 @@
-//! Classes out of YAML or JSON as people save it, judged as the API server would.
+//! The classes among a file's documents, judged as the API server would.
+
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::storage::v1::StorageClass;
 use serde_json::Value;
 
 use crate::{
-    parameters::Mistake,
+    AttributesClass,
     provisioner::SnapshotClass,
     text::{hint, is_dns_subdomain},
 };
@@ -32,6 +34,13 @@ const STORAGE: Schema = Schema {
     ],
     other_fields: &["allowVolumeExpansion", "allowedTopologies", "mountOptions"],
 };
+const ATTRIBUTES: Schema = Schema {
+    kind: "VolumeAttributesClass",
+    versions: &["storage.k8s.io/v1", "storage.k8s.io/v1beta1"],
+    owner: "driverName",
+    choices: &[],
+    other_fields: &[],
+};
 const SNAPSHOT: Schema = Schema {
     kind: "VolumeSnapshotClass",
     versions: &["snapshot.storage.k8s.io/v1"],
@@ -47,6 +56,8 @@ const GROUP: Schema = Schema {
 
 pub(crate) struct Manifest {
     pub kind: &'static str,
+    /// The field that holds the `provisioner`.
+    pub owner: &'static str,
     pub name: String,
     pub provisioner: String,
     /// Why the API server would refuse it.
@@ -57,6 +68,7 @@ pub(crate) struct Manifest {
 
 pub(crate) enum AnyClass {
     Storage(Box<StorageClass>),
+    Attributes(AttributesClass),
     Snapshot(Box<SnapshotClass>),
 }
 
@@ -64,55 +76,36 @@ impl Manifest {
     pub(crate) fn of_storage(class: StorageClass) -> Self {
         let (name, provisioner) =
             (class.metadata.name.clone().unwrap_or_default(), class.provisioner.clone());
-        let class = Some(AnyClass::Storage(class.into()));
-        Self { kind: STORAGE.kind, name, provisioner, mistakes: Vec::new(), class }
+        Self::accepted(&STORAGE, name, provisioner, AnyClass::Storage(class.into()))
+    }
+
+    pub(crate) fn of_attributes(driver: String, class: AttributesClass) -> Self {
+        Self::accepted(&ATTRIBUTES, class.name.clone(), driver, AnyClass::Attributes(class))
     }
 
     pub(crate) fn of_snapshot(name: String, class: SnapshotClass) -> Self {
-        let kind = if class.is_group { GROUP.kind } else { SNAPSHOT.kind };
-        let provisioner = class.driver().into();
-        Self {
-            kind,
-            name,
-            provisioner,
-            mistakes: Vec::new(),
-            class: Some(AnyClass::Snapshot(class.into())),
-        }
+        let schema = if class.is_group { &GROUP } else { &SNAPSHOT };
+        Self::accepted(schema, name, class.driver().into(), AnyClass::Snapshot(class.into()))
     }
 
-    pub(crate) fn is_for_snapshots(&self) -> bool {
-        self.kind != STORAGE.kind
+    fn accepted(schema: &Schema, name: String, provisioner: String, class: AnyClass) -> Self {
+        let Schema { kind, owner, .. } = *schema;
+        Self { kind, owner, name, provisioner, mistakes: Vec::new(), class: Some(class) }
+    }
+
+    pub(crate) fn is_for_storage(&self) -> bool {
+        self.kind == STORAGE.kind
+    }
+
+    pub(crate) fn is_for_attributes(&self) -> bool {
+        self.kind == ATTRIBUTES.kind
     }
 }
 
-pub(crate) fn read(bytes: &[u8]) -> Result<Vec<Manifest>, Mistake> {
-    // Files joined with `cat` have a byte-order mark at the start of each.
-    let text = decode(bytes)?.replace('\u{feff}', "");
-    let json: Result<Vec<Value>, _> =
-        serde_json::Deserializer::from_str(&text).into_iter().collect();
-    let documents = json
-        .or_else(|_| serde_saphyr::from_multiple(&text))
-        .map_err(|error| format!("not valid YAML: {}", error.without_snippet()))?;
+pub(crate) fn find(documents: Vec<Value>) -> Vec<Manifest> {
     let mut manifests = Vec::new();
     documents.into_iter().for_each(|document| collect(document, "", &mut manifests));
-    Ok(manifests)
-}
-
-/// Windows PowerShell redirects output as UTF-16, which kubectl reads too.
-fn decode(bytes: &[u8]) -> Result<String, Mistake> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => {
-            return String::from_utf8(bytes.into()).map_err(|error| {
-                let line =
-                    bytes[..error.utf8_error().valid_up_to()].split(|byte| *byte == b'\n').count();
-                format!("line {line} is not UTF-8; save the file as UTF-8").into()
-            });
-        }
-    };
-    let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16(&units).map_err(|_| "not valid UTF-16; save the file as UTF-8".into())
+    manifests
 }
 
 /// The items of a typed list, such as a StorageClassList, have no kind of their own.
@@ -134,13 +127,19 @@ fn collect(mut document: Value, implied_kind: &str, manifests: &mut Vec<Manifest
 fn meant_schema(kind: &str, document: &Value) -> Option<&'static Schema> {
     let is_unsure = kind.is_empty() && document["apiVersion"].is_null();
     let has = |field: &str| document[field].is_string() && !is_unsure;
-    let named = [&STORAGE, &SNAPSHOT, &GROUP].into_iter().find(|schema| schema.kind == kind);
-    let of_snapshots = if kind.to_lowercase().contains("group") { &GROUP } else { &SNAPSHOT };
-    (named.filter(|_| document.is_object())).or(has("provisioner").then_some(&STORAGE)).or((has(
-        "driver",
-    )
-        && has("deletionPolicy"))
-    .then_some(of_snapshots))
+    let resembles = |word| kind.to_lowercase().contains(word);
+    let named = [&STORAGE, &ATTRIBUTES, &SNAPSHOT, &GROUP].into_iter().find(|it| it.kind == kind);
+    if named.is_some() && document.is_object() {
+        named
+    } else if has("provisioner") {
+        Some(&STORAGE)
+    } else if has("driverName") && resembles("attr") {
+        Some(&ATTRIBUTES)
+    } else if has("driver") && has("deletionPolicy") {
+        Some(if resembles("group") { &GROUP } else { &SNAPSHOT })
+    } else {
+        None
+    }
 }
 
 fn judge(mut class: Value, schema: &Schema) -> Manifest {
@@ -190,16 +189,19 @@ fn judge(mut class: Value, schema: &Schema) -> Manifest {
         serde_json::from_value(class).map(AnyClass::Storage)
     } else {
         serde_json::from_value::<Option<_>>(class["parameters"].take()).map(|parameters| {
-            let class = SnapshotClass::new(
-                kind == GROUP.kind,
-                provisioner.clone(),
-                parameters.unwrap_or_default(),
-            );
-            AnyClass::Snapshot(class.into())
+            let parameters: BTreeMap<_, _> = parameters.unwrap_or_default();
+            if kind != ATTRIBUTES.kind {
+                let class = SnapshotClass::new(kind == GROUP.kind, provisioner.clone(), parameters);
+                return AnyClass::Snapshot(class.into());
+            }
+            if parameters.is_empty() {
+                mistakes.push(format!("a {kind} needs at least one parameter"));
+            }
+            AnyClass::Attributes(AttributesClass { name: name.clone(), parameters })
         })
     };
     let class = class.map_err(|error| mistakes.push(error.to_string())).ok();
-    Manifest { kind, name, provisioner, mistakes, class }
+    Manifest { kind, owner, name, provisioner, mistakes, class }
 }
 
 /// Turns a value into the text that was probably meant, and says what was wrong with it.
@@ -229,14 +231,18 @@ mod tests {
 
     const CLASS: &str = "apiVersion: storage.k8s.io/v1\nkind: StorageClass\nmetadata:\n  name: fast\nprovisioner: disk\n";
 
+    fn read(bytes: &[u8]) -> Vec<Manifest> {
+        find(super::super::documents::parse(bytes).unwrap())
+    }
+
     fn names(bytes: impl AsRef<[u8]>) -> Vec<String> {
-        let manifests = read(bytes.as_ref()).unwrap();
+        let manifests = read(bytes.as_ref());
         assert!(manifests.iter().all(|manifest| manifest.mistakes.is_empty()));
         manifests.into_iter().map(|manifest| manifest.name).collect()
     }
 
     fn mistakes(more: &str) -> String {
-        read(format!("{CLASS}{more}").as_bytes()).unwrap()[0].mistakes.join("\n")
+        read(format!("{CLASS}{more}").as_bytes())[0].mistakes.join("\n")
     }
 
     #[test]
@@ -272,19 +278,11 @@ mod tests {
         ] {
             assert!(mistakes(more).contains(expected), "{more}: {}", mistakes(more));
         }
-        let mistyped = read(CLASS.replace("StorageClass", "Storageclas").as_bytes()).unwrap();
+        let mistyped = read(CLASS.replace("StorageClass", "Storageclas").as_bytes());
         assert!(mistyped[0].mistakes[0].contains("must be StorageClass"));
         assert_eq!(
             mistakes("parameters: {iops: '3000', encrypted: \"true\", time: 7:09:00, empty: }"),
             ""
         );
-    }
-
-    #[test]
-    fn an_unreadable_file_gets_a_line_number_and_is_not_quoted() {
-        let error =
-            read(b"kind: Secret\nstringData: {password: hunter2\n---\n").err().unwrap().to_string();
-        assert!(error.contains("line") && !error.contains("hunter2"), "{error}");
-        assert!(read(b"a: b\nc: \xe9\n").err().unwrap().to_string().contains("line 2"));
     }
 }

@@ -6,11 +6,14 @@
 mod check;
 mod command;
 mod connect;
+mod documents;
 mod inspector;
 mod manifest;
 mod orphans;
+mod probe;
 mod program;
 mod report;
+mod secrets;
 mod status;
 mod stray_snapshots;
 
@@ -18,7 +21,7 @@ pub use check::Check;
 pub use command::Command;
 pub use inspector::{Inspector, Listing, Storage};
 pub use orphans::Orphans;
-pub use program::{main, serve};
+pub use program::{arguments, main, serve};
 pub use status::Status;
 
 pub use crate::finding::Finding;

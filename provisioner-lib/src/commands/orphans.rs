@@ -1,6 +1,6 @@
 //! `orphans`: storage that no PV names, snapshots that no content names, and the journal's unresolved entries.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use k8s_openapi::api::{
@@ -13,8 +13,9 @@ use serde::Serialize;
 
 use super::{
     connect::connect,
-    inspector::{Inspector, Listing, Storage, name},
+    inspector::{Inspector, Listing, Storage, name, serves},
     report::{Format, Report, short_time},
+    secrets::{self, SecretName},
     stray_snapshots,
 };
 use crate::{
@@ -51,6 +52,9 @@ struct Orphan {
     created: Option<Timestamp>,
     age_seconds: Option<i64>,
     attached: bool,
+    /// Which leads to its account, unless that is the provisioner's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    secret: Option<String>,
     /// The key to dismiss.
     entry: Option<String>,
     reason: String,
@@ -76,13 +80,21 @@ impl Orphans {
         }
 
         // In the order of a volume's life, so that one in the making is not taken for an orphan.
-        let Listing { storage, snapshots, mut caveats } =
-            inspector.list().await.unwrap_or_else(|error| {
-                report.errors.push(format!(
-                    "only journal entries are shown, as the storage cannot be listed: {error}"
-                ));
-                Listing::default()
-            });
+        let mut listing = inspector.list().await.unwrap_or_else(|error| {
+            report.errors.push(format!(
+                "only journal entries are shown, as the storage cannot be listed: {error}"
+            ));
+            Listing::default()
+        });
+        let in_use = secrets::in_use(&cluster, &journal, |it| serves(options, inspector, it)).await;
+        let in_use = in_use.unwrap_or_else(|error| {
+            listing
+                .caveats
+                .push(format!("the accounts of the classes' secrets are left out: {error}"));
+            Default::default()
+        });
+        let found_with = add_accounts(&mut listing, &cluster, in_use, inspector).await;
+        let Listing { storage, snapshots, mut caveats } = listing;
         let entries = journal.read(&cluster).await?;
         let mut in_the_making = unbound_claims(&cluster).await?;
         in_the_making.extend(entries.iter().filter_map(|(_, record)| {
@@ -109,6 +121,7 @@ impl Orphans {
             }
         }
         for orphan in &mut orphans {
+            orphan.secret = orphan.storage_id.as_ref().and_then(|id| found_with.get(id)).cloned();
             orphan.age_seconds = orphan
                 .created
                 .map(|created| Timestamp::now().duration_since(created).as_secs().max(0));
@@ -134,12 +147,12 @@ impl Orphans {
             Format::Table => {
                 report.table(COLUMNS, orphans.iter().map(Orphan::cells));
                 let Location { namespace, scope } = journal;
-                report.line(format!(
+                report.say(format!(
                     "{} found; the journal is {scope} in namespace {namespace}",
                     orphans.len()
                 ));
                 stray_snapshots::print(&snapshots, &mut report);
-                caveats.iter().for_each(|caveat| report.line(format!("warning: {caveat}")));
+                caveats.iter().for_each(|caveat| report.say(format!("warning: {caveat}")));
             }
         }
         Ok(report)
@@ -175,6 +188,7 @@ impl Orphan {
     fn add(&mut self, storage: Storage) {
         self.storage_id = Some(storage.id);
         self.volume_name = self.volume_name.take().or(storage.volume_name);
+        self.claim = self.claim.take().or(storage.claim);
         self.bytes = storage.bytes.or(self.bytes);
         self.created = storage.created.and_then(|time| time.try_into().ok()).or(self.created);
         self.attached = storage.is_attached;
@@ -182,6 +196,7 @@ impl Orphan {
 
     fn cells(&self) -> [Option<String>; 7] {
         let attached = if self.attached { "; it is attached" } else { "" };
+        let account = self.secret.as_ref().map(|it| format!("; in the account of the secret {it}"));
         [
             self.storage_id.clone(),
             self.volume_name.clone(),
@@ -189,9 +204,36 @@ impl Orphan {
             self.bytes.map(|bytes| quantity::from_bytes(bytes).0),
             self.age_seconds.map(|seconds| short_time(seconds.unsigned_abs())),
             self.entry.clone(),
-            Some(format!("{}{attached}", self.reason)),
+            Some(format!("{}{attached}{}", self.reason, account.unwrap_or_default())),
         ]
     }
+}
+
+/// Adds what only a secret's account shows, and returns the secret for each such id.
+async fn add_accounts(
+    listing: &mut Listing,
+    cluster: &Cluster,
+    secrets: impl IntoIterator<Item = SecretName>,
+    inspector: &impl Inspector,
+) -> HashMap<String, String> {
+    let mut found_with = HashMap::new();
+    let own = listing.storage.iter().chain(&listing.snapshots);
+    let mut seen: HashSet<_> = own.map(|it| it.id.clone()).collect();
+    for name in secrets {
+        let more = async { inspector.list_with(&name.read(cluster).await?).await };
+        let mut more = more.await.unwrap_or_else(|error| Listing {
+            caveats: vec![format!("the account of the secret {name} is left out: {error}")],
+            ..Listing::default()
+        });
+        more.storage.retain(|it| seen.insert(it.id.clone()));
+        more.snapshots.retain(|it| seen.insert(it.id.clone()));
+        more.caveats.retain(|it| !listing.caveats.contains(it));
+        found_with.extend(more.storage.iter().map(|it| (it.id.clone(), name.to_string())));
+        listing.storage.extend(more.storage);
+        listing.snapshots.extend(more.snapshots);
+        listing.caveats.extend(more.caveats);
+    }
+    found_with
 }
 
 /// The Lease knows where the journal is, so the operator need not repeat the controller's flags.

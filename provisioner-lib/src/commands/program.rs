@@ -1,11 +1,23 @@
 //! What a provisioner's `main` does once it has parsed its flags.
 
-use std::{fmt::Display, process::ExitCode};
+use std::{env, ffi::OsString, fmt::Display, process::ExitCode};
 
+use clap::Subcommand;
 use prometheus::Registry;
 
 use super::{Command, Inspector, inspector::name};
 use crate::{Builder, Controller, Error, Options, Provisioner, shutdown_signal};
+
+/// The command line, to be parsed. If it has a subcommand, the lines of `PROVISIONER_FLAGS` come
+/// first, so that a subcommand that is run in the controller's pod has the controller's settings.
+pub fn arguments() -> Vec<OsString> {
+    let mut arguments = Vec::from_iter(env::args_os());
+    if arguments.iter().skip(1).any(|it| it.to_str().is_some_and(Command::has_subcommand)) {
+        let flags = env::var("PROVISIONER_FLAGS").unwrap_or_default();
+        arguments.splice(1..1, flags.lines().filter(|flag| !flag.is_empty()).map(Into::into));
+    }
+    arguments
+}
 
 /// Sets up logging, and runs the subcommand if there is one. Otherwise it makes the backend, which
 /// may register metrics, and [serves](serve) it under the inspector's names.

@@ -21,6 +21,11 @@ impl Report {
         self.output.push('\n');
     }
 
+    /// A line that quotes other people's text.
+    pub(crate) fn say(&mut self, line: impl AsRef<str>) {
+        self.line(printable(line.as_ref()));
+    }
+
     /// Prints nothing if there are no rows.
     pub(crate) fn table<const N: usize>(
         &mut self,

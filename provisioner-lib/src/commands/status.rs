@@ -35,7 +35,13 @@ pub struct Status {
 
 impl Status {
     pub(super) async fn run(&self, options: &Options) -> Result<Report, Error> {
-        let (status, json) = ask(host(&options.metrics_address), options.metrics_port).await?;
+        let (host, port) = (host(&options.metrics_address), options.metrics_port);
+        let mut answer = ask(host, port).await;
+        // On a machine without IPv6, a server for `::` listens on IPv4.
+        if answer.is_err() && options.metrics_address.trim_matches(['[', ']']) == "::" {
+            answer = ask("127.0.0.1", port).await.or(answer);
+        }
+        let (status, json) = answer?;
         let mut report = Report::default();
         match self.output {
             // As it came, so that it keeps what a later release has added.

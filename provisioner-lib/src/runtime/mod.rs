@@ -31,7 +31,7 @@ pub(crate) use handles::Runtime;
 pub(crate) use identity::Identity;
 pub(crate) use job::Job;
 pub(crate) use labels::{Labels, expand_topologies};
-pub(crate) use lookup::class_name;
+pub(crate) use lookup::{class_name, read_secret};
 pub(crate) use progress::Dependency;
 pub(crate) use reconciler::{Inbox, Reconciler, Work};
 pub(crate) use reporter::{Operation, Reporter};

@@ -2,6 +2,8 @@
 
 use provisioner_lib::parameters::{Mistake, Reader};
 
+use crate::model::{IopsLimits, VolumeType};
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Iops {
     Total(i32),
@@ -25,7 +27,7 @@ impl Iops {
     }
 
     /// One class serves claims of every size, so stock classes rely on a figure that is too high
-    /// being lowered. Types that are not listed here are left to EC2.
+    /// being lowered. A type that is new to us is left to EC2.
     pub fn within_limits(
         self,
         volume_type: &str,
@@ -33,12 +35,9 @@ impl Iops {
         raise_low: bool,
     ) -> Result<i32, Mistake> {
         let asked = self.asked(gib);
-        let (least, most, most_per_gib) = match volume_type {
-            "gp3" => (3_000, 80_000, 500),
-            "io1" => (100, 64_000, 50),
-            "io2" => (100, 256_000, 1_000),
-            _ => (0, i64::MAX, i64::MAX),
-        };
+        let IopsLimits { least, most, most_per_gib } = VolumeType::named(volume_type)
+            .and_then(|it| it.iops)
+            .unwrap_or(IopsLimits { least: 0, most: i64::MAX, most_per_gib: i64::MAX });
         let iops = asked.min(most_per_gib.saturating_mul(gib.into()).clamp(least, most));
         let iops = if raise_low { iops.max(least) } else { iops };
         let overflow =
@@ -61,6 +60,8 @@ mod tests {
             ("io2", PerGib(i32::MAX), 1_000, false, 256_000),
             ("gp3", Total(16_000), 1, false, 3_000),
             ("gp3", Total(16_000), 10, false, 5_000),
+            ("gp3a", Total(500), 10, true, 1_000),
+            ("io2a", PerGib(2_000), 10, false, 10_000),
             ("gp9", Total(900_000), 1, true, 900_000),
         ] {
             assert_eq!(asked.within_limits(kind, gib, raise), Ok(expected), "{kind} {asked:?}");

@@ -17,11 +17,15 @@ use super::{
     template::VOLUME_FIELDS,
     user_tag::{UserTag, check_key},
 };
+use crate::model::VolumeType;
 
 /// EC2's own default is gp2.
 const DEFAULT_TYPE: &str = "gp3";
 const STORAGE_CLASS: &str = "StorageClass";
 const ATTRIBUTES_CLASS: &str = "VolumeAttributesClass";
+
+/// An event's reason and message.
+pub type Remark = (&'static str, String);
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Parameters {
@@ -91,7 +95,43 @@ impl Parameters {
 
     pub fn iops_for(&self, gib: i32) -> Result<Option<i32>, Mistake> {
         let limited = |iops: Iops| iops.within_limits(self.volume_type(), gib, self.raise_low_iops);
-        self.iops.map(limited).transpose()
+        self.iops.filter(|_| self.takes_iops()).map(limited).transpose()
+    }
+
+    pub fn usable_throughput(&self) -> Option<i32> {
+        self.throughput
+            .filter(|_| VolumeType::named(self.volume_type()).is_none_or(|it| it.takes_throughput))
+    }
+
+    pub fn takes_iops(&self) -> bool {
+        VolumeType::named(self.volume_type()).is_none_or(|it| it.iops.is_some())
+    }
+
+    /// Where the type keeps a setting from working as it reads.
+    pub fn remarks(&self) -> Vec<Remark> {
+        let kind = self.volume_type();
+        let ignored = |parameter| {
+            (
+                "ParameterIgnored",
+                format!(
+                    "The parameter {parameter} has no effect on a {kind} volume, and is left out"
+                ),
+            )
+        };
+        let iops = self.iops.map(|iops| match iops {
+            Iops::Total(_) => "iops",
+            Iops::PerGib(_) => "iopsPerGB",
+        });
+        let unknown = iops.filter(|_| VolumeType::named(kind).is_none()).map(|parameter| {
+            let message = format!(
+                "This release knows no limits for the type {kind}, so {parameter} is neither lowered nor raised, and EC2 judges it"
+            );
+            ("UnknownVolumeType", message)
+        });
+        let iops = iops.filter(|_| !self.takes_iops()).map(ignored);
+        let throughput =
+            (self.throughput != self.usable_throughput()).then(|| ignored("throughput"));
+        [iops, throughput, unknown].into_iter().flatten().collect()
     }
 
     pub fn volume_type(&self) -> &str {

@@ -34,9 +34,10 @@ impl Network {
         self.subnet.is_some() || !self.subnets_by_zone.is_empty()
     }
 
-    pub fn subnets(&self) -> Vec<String> {
-        let zonal = self.subnets_by_zone.iter().map(|(zone, subnet)| format!("{subnet} in {zone}"));
-        zonal.chain(self.subnet.clone()).collect()
+    /// Each with the zone that the class gives it.
+    pub fn subnets(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        let zonal = self.subnets_by_zone.iter().map(|(zone, subnet)| (&**subnet, Some(&**zone)));
+        zonal.chain(self.subnet.as_deref().map(|subnet| (subnet, None)))
     }
 
     /// The subnet in the zone of the pod's node, or else the class's one subnet.

@@ -20,7 +20,9 @@ pub enum Action {
     DescribeAvailabilityZones,
     DescribeInstanceTypes,
     DescribeInstances,
+    DescribeSecurityGroups,
     DescribeSnapshots,
+    DescribeSubnets,
     DescribeVolumeStatus,
     DescribeVolumes,
     DescribeVolumesModifications,
@@ -33,6 +35,8 @@ pub enum Action {
     DeleteFileSystem,
     DescribeFileSystems,
     UpdateFileSystem,
+
+    DescribeKey,
 
     AssumeRole,
     AssumeRoleWithWebIdentity,
@@ -55,6 +59,7 @@ impl Action {
 pub(crate) enum Service {
     Ec2,
     Fsx,
+    Kms,
     Sts,
     Container,
 }

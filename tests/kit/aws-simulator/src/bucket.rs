@@ -34,6 +34,8 @@ impl Rate {
             | DescribeSnapshots
             | DescribeAvailabilityZones
             | DescribeInstanceTypes
+            | DescribeSecurityGroups
+            | DescribeSubnets
             | DescribeVolumeStatus
             | DescribeVolumesModifications => Self::new(100, 20.0),
             CreateVolume | DeleteVolume | CreateSnapshot | DeleteSnapshot => Self::new(100, 5.0),
@@ -46,6 +48,7 @@ impl Rate {
             | AssumeRoleWithWebIdentity
             | GetCallerIdentity
             | ContainerCredentials
+            | DescribeKey
             | Unsupported => Self::UNLIMITED,
         }
     }

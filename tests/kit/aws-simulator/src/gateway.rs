@@ -9,7 +9,7 @@ use crate::{
     action::Service,
     ec2,
     fault::Effect,
-    fsx,
+    fsx, kms,
     sts::{self, Caller},
     wire::{ApiError, Result},
     world::World,
@@ -42,6 +42,9 @@ pub(crate) async fn handle(inbound: Inbound, world: Arc<Mutex<World>>) -> Option
         (admitted, outcome)
     };
     let mut delay = world.lock().config.timing.latency;
+    if ec2::is_scan(inbound.action, &inbound.params) {
+        delay = delay.saturating_add(world.lock().account(&admitted.caller.account).ec2.scan_time);
+    }
     match &admitted.fault {
         Some((Effect::LoseReply, _)) => return None,
         Some((Effect::HoldRequest | Effect::HoldReply, injection)) => injection.cleared().await,
@@ -101,6 +104,7 @@ fn act(inbound: &Inbound, admitted: &Admitted, world: &mut World) -> Result<Stri
     let dispatch = |world: &mut World| match service {
         Service::Ec2 => ec2::handle(action, &mut world.call(&caller.account, params)),
         Service::Fsx => fsx::handle(action, &mut world.call(&caller.account, params)),
+        Service::Kms => kms::handle(action, &world.call(&caller.account, params)),
         Service::Sts => sts::handle(action, params, caller, world),
         Service::Container => Ok(sts::container_credentials(caller, world)),
     };
@@ -123,6 +127,7 @@ fn throttled(service: Service, world: &World) -> ApiError {
         Service::Ec2 | Service::Fsx => {
             ApiError::new("RequestLimitExceeded", "Request limit exceeded.")
         }
+        Service::Kms => ApiError::new("ThrottlingException", "Rate exceeded"),
         Service::Sts | Service::Container => ApiError::new("Throttling", "Rate exceeded"),
     }
 }
@@ -132,7 +137,7 @@ fn expired(service: Service, world: &World) -> ApiError {
         Service::Ec2 if !world.config.is_on(Switch::Ec2SaysExpiredToken) => {
             return ApiError::new("RequestExpired", "Request has expired.");
         }
-        Service::Fsx => "ExpiredTokenException",
+        Service::Fsx | Service::Kms => "ExpiredTokenException",
         _ => "ExpiredToken",
     };
     ApiError::new(code, "The security token included in the request is expired")
@@ -146,7 +151,7 @@ fn unrecognized(service: Service) -> ApiError {
                 "AWS was not able to validate the provided access credentials",
             );
         }
-        Service::Fsx => "UnrecognizedClientException",
+        Service::Fsx | Service::Kms => "UnrecognizedClientException",
         Service::Sts | Service::Container => "InvalidClientTokenId",
     };
     ApiError::new(code, "The security token included in the request is invalid.")
@@ -156,6 +161,7 @@ fn denied(service: Service, action: Action, caller: &Caller) -> ApiError {
     let (code, prefix) = match service {
         Service::Ec2 => ("UnauthorizedOperation", "ec2"),
         Service::Fsx => ("AccessDeniedException", "fsx"),
+        Service::Kms => ("AccessDeniedException", "kms"),
         Service::Sts | Service::Container => ("AccessDenied", "sts"),
     };
     ApiError::new(

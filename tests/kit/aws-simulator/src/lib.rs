@@ -30,6 +30,7 @@ mod fault;
 mod fsx;
 mod gateway;
 mod handle;
+mod kms;
 mod log;
 mod server;
 mod store;

@@ -23,6 +23,7 @@ use crate::{
 const MAX_BODY: usize = 1 << 20;
 const STS_VERSION: &str = "2011-06-15";
 const FSX_TARGET: &str = "AWSSimbaAPIService_v20180301.";
+const KMS_TARGET: &str = "TrentService.";
 /// An account's id follows it.
 pub(crate) const CREDENTIALS_PATH: &str = "/credentials/";
 
@@ -60,7 +61,7 @@ async fn route(request: Request<Incoming>, world: Arc<Mutex<World>>) -> io::Resu
     };
     let content_type = match service {
         Service::Ec2 | Service::Sts => "text/xml;charset=UTF-8",
-        Service::Fsx => "application/x-amz-json-1.1",
+        Service::Fsx | Service::Kms => "application/x-amz-json-1.1",
         Service::Container => "application/json",
     };
     Ok(match outcome {
@@ -75,8 +76,11 @@ fn decode(head: &Parts, body: &[u8]) -> Result<Inbound, ApiError> {
         let params = Params::from_json(body).ok_or_else(|| {
             ApiError::new("SerializationException", "The body is not a JSON object.")
         })?;
-        let action = target.strip_prefix(FSX_TARGET).map_or(Action::Unsupported, Action::named);
-        (Service::Fsx, action, params)
+        let (service, name) = match target.strip_prefix(KMS_TARGET) {
+            Some(name) => (Service::Kms, Some(name)),
+            None => (Service::Fsx, target.strip_prefix(FSX_TARGET)),
+        };
+        (service, name.map_or(Action::Unsupported, Action::named), params)
     } else if let Some(account) = head.uri.path().strip_prefix(CREDENTIALS_PATH) {
         let params = Params::from_form(format!("Account={account}").as_bytes());
         (Service::Container, Action::ContainerCredentials, params)

@@ -34,6 +34,8 @@ pub struct ControlPlane {
     etcd_port: u16,
     etcd_peer_port: u16,
     token: String,
+    /// The older release that it emulates.
+    release: Option<&'static str>,
 }
 
 /// The cluster's state at one moment, for [`ControlPlane::restore_etcd`].
@@ -42,6 +44,16 @@ pub struct EtcdSnapshot(String);
 impl ControlPlane {
     /// Starts one, installing its programs if need be.
     pub async fn start() -> Result<Arc<Self>> {
+        Self::start_as(None).await
+    }
+
+    /// Starts one that behaves as a release from 1.31 to 1.33, with the beta of
+    /// VolumeAttributesClass turned on, as it is on EKS.
+    pub async fn emulating(release: &'static str) -> Result<Arc<Self>> {
+        Self::start_as(Some(release)).await
+    }
+
+    async fn start_as(release: Option<&'static str>) -> Result<Arc<Self>> {
         let tools = tokio::task::spawn_blocking(|| Tools::CONTROL_PLANE.folder()).await??;
         let token = std::iter::repeat_with(fastrand::alphanumeric).take(32).collect();
         let plane = Self {
@@ -52,6 +64,7 @@ impl ControlPlane {
             tools,
             port: free_port(),
             token,
+            release,
         };
         plane.write_credentials()?;
         plane.start_all().await?;
@@ -204,10 +217,20 @@ impl ControlPlane {
 
     fn spawn(&self, program: &'static str, arguments: &[&str]) -> Result<()> {
         let log = self.scratch.path().join(format!("{program}.log"));
-        let process = Process::start(
-            self.command(program).current_dir(self.scratch.path()).args(arguments),
-            log,
-        )?;
+        let mut command = self.command(program);
+        command.current_dir(self.scratch.path()).args(arguments);
+        if let Some(release) = self.release.filter(|_| program != "etcd") {
+            command.args([
+                "--emulated-version",
+                release,
+                "--feature-gates=VolumeAttributesClass=true",
+            ]);
+            command.args(
+                (program == "kube-apiserver")
+                    .then_some("--runtime-config=storage.k8s.io/v1beta1=true"),
+            );
+        }
+        let process = Process::start(&mut command, log)?;
         self.processes.lock().insert(program, process);
         Ok(())
     }

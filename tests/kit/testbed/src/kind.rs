@@ -24,6 +24,7 @@ kinds! {
     ADMISSION_POLICY_BINDING = "admissionregistration.k8s.io/v1" "ValidatingAdmissionPolicyBinding" "validatingadmissionpolicybindings" false,
     ATTACHMENT = "storage.k8s.io/v1" "VolumeAttachment" "volumeattachments" false,
     ATTRIBUTES_CLASS = "storage.k8s.io/v1" "VolumeAttributesClass" "volumeattributesclasses" false,
+    BETA_ATTRIBUTES_CLASS = "storage.k8s.io/v1beta1" "VolumeAttributesClass" "volumeattributesclasses" false,
     CLAIM = "v1" "PersistentVolumeClaim" "persistentvolumeclaims" true,
     CLASS = "storage.k8s.io/v1" "StorageClass" "storageclasses" false,
     CLUSTER_ROLE = "rbac.authorization.k8s.io/v1" "ClusterRole" "clusterroles" false,

@@ -48,6 +48,15 @@ pub(super) fn snapshots(call: &mut Call) -> Result<String> {
 
 pub(super) fn instances(call: &mut Call) -> Result<String> {
     let cursor = cursor(call)?;
+    let (ec2, ids) = (&call.account.ec2, call.params.list(Instance::ID_PARAM));
+    let is_disrupted =
+        |id: &&str| ec2.instances.get(id).is_some_and(|it| ec2.disrupted_zones.contains(&it.zone));
+    // AWS documents that the call fails, and not with which code.
+    ensure!(
+        ec2.disrupted_zones.is_empty() || !ids.is_empty() && !ids.iter().any(is_disrupted),
+        "Unavailable",
+        "The service is unavailable. Please try again shortly."
+    );
     let (instances, token) = select(call, cursor, &call.account.ec2.instances)?;
     let mut attached: HashMap<&str, Vec<_>> = HashMap::new();
     for volume in call.account.ec2.volumes.iter().filter(|volume| volume.exists()) {

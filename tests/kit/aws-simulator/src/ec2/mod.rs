@@ -8,6 +8,7 @@ mod instance_types;
 mod lookup;
 pub(crate) mod model;
 pub(crate) mod modify;
+mod network;
 mod render;
 mod snapshot;
 mod snapshot_options;
@@ -42,6 +43,9 @@ pub(crate) struct Ec2 {
     /// The most GiB of each volume type.
     pub quota_gib: Option<u64>,
     pub exhausted_zones: HashSet<String>,
+    pub disrupted_zones: HashSet<String>,
+    /// What a describe takes that must [search](is_scan) the whole account.
+    pub scan_time: Duration,
     /// How many of the next volumes end in state `error`.
     pub doomed: usize,
     /// How many of the next modifications fail, and why.
@@ -109,6 +113,8 @@ pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
         Action::EnableFastSnapshotRestores => snapshot_options::enable_fast_restore,
         Action::DescribeInstances => describe::instances,
         Action::DescribeAvailabilityZones => describe::zones,
+        Action::DescribeSubnets => network::subnets,
+        Action::DescribeSecurityGroups => network::security_groups,
         Action::DescribeInstanceTypes => instance_types::describe,
         Action::DescribeVolumeStatus => status::describe,
         Action::DescribeVolumesModifications => modify::describe,
@@ -140,6 +146,13 @@ pub(crate) fn is_unfiltered(action: Action, params: &Params, config: &Config) ->
         || has("MaxResults")
         || has("NextToken")
         || has(first_id) && config.is_on(Switch::IdsCountAsFilter))
+}
+
+/// Whether a call describes volumes without naming their ids.
+pub(crate) fn is_scan(action: Action, params: &Params) -> bool {
+    action == Action::DescribeVolumes
+        && params.get("VolumeId.1").is_none()
+        && params.filters().iter().all(|(name, _)| *name != "volume-id")
 }
 
 fn delete_volume(call: &mut Call) -> Result<String> {

@@ -1,5 +1,7 @@
 //! The conditions under which an account's resources are made.
 
+use std::time::Duration;
+
 use super::Account;
 use crate::Stage;
 
@@ -53,7 +55,19 @@ impl Account {
         self.state().ec2.exhausted_zones.remove(zone);
     }
 
-    /// Makes a subnet or security group unknown to FSx.
+    /// Begins or ends an outage of a zone. During one, DescribeInstances fails unless it is given
+    /// ids, all of instances elsewhere.
+    pub fn disrupt_zone(&self, zone: &str, is_disrupted: bool) {
+        let zones = &mut self.state().ec2.disrupted_zones;
+        _ = if is_disrupted { zones.insert(zone.to_owned()) } else { zones.remove(zone) };
+    }
+
+    /// Has each DescribeVolumes that names no ids take this long, as in a large account.
+    pub fn set_scan_time(&self, time: Duration) {
+        self.state().ec2.scan_time = time;
+    }
+
+    /// Makes a subnet or security group unknown.
     pub fn remove_network(&self, id: &str) {
         self.state().fsx.missing_networks.insert(id.to_owned());
     }

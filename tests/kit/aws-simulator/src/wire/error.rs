@@ -81,7 +81,7 @@ impl ApiError {
             Service::Sts => Xml::document("ErrorResponse", None, |xml| {
                 xml.element("Error", error).text("RequestId", REQUEST_ID);
             }),
-            Service::Fsx => {
+            Service::Fsx | Service::Kms => {
                 let mut body = json!({ "__type": self.code, "Message": self.message });
                 if let Some((member, value)) = &self.detail {
                     body[member] = json!(value);
