@@ -68,6 +68,7 @@ async fn life_cycle(sandbox: Sandbox, ec2: Client, mut program: Command) {
         .find(|zone| zone.zone_type() == Some("availability-zone"));
     let zone = regular.and_then(|zone| zone.zone_name()).unwrap();
     program.args([
+        "--allow-empty-zones",
         "--provisioner-name",
         sandbox.name(),
         &format!("--extra-tags={TEST_TAG}={}", sandbox.name()),
@@ -143,7 +144,7 @@ async fn the_life_cycle_runs_against_moto() {
     let source =
         json!({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "backup"});
     fixture.ask("restored", json!({}), json!({"dataSource": source})).await;
-    fixture.ask("refused", json!({"type": "gp2", "throughput": "200"}), json!({})).await;
+    fixture.ask("refused", json!({"type": "io1"}), json!({})).await;
     fixture.event("refused", FAILED, "InvalidParameterDependency").await;
     let pv = fixture.bound("restored").await;
     let described = ec2.describe_volumes().volume_ids(handle(&pv)).send().await.unwrap();

@@ -41,7 +41,8 @@ async fn fifty_claims_among_500_file_systems_take_at_most_130_calls() {
     let volumes = fixture.claims(50, fixture.name(), sized("1200Gi")).await;
 
     // However slow this machine is, the claims set off at once: when the first listing arrives.
-    let gate = fixture.aws.inject(Action::DescribeFileSystems, Fault::hold_request());
+    // The call before it is the check of readiness.
+    let gate = fixture.aws.inject(Action::DescribeFileSystems, Fault::hold_request().after(1));
     let replica = fixture.start(&SCALED_DEFAULTS).await;
     replica.metric_is(r#"provisioner_cloud_waiting_callers{helper="inventory"}"#, 50).await;
     gate.clear();
@@ -73,10 +74,9 @@ async fn throttling_delays_a_burst_and_fails_no_claim() {
         let actions = [Action::CreateFileSystem, Action::DeleteFileSystem];
         for action in actions {
             fixture.aws.set_rate(action, Rate::new(2, 0.02));
-        }
-        for action in [actions[0], actions[1], Action::DescribeFileSystems] {
             fixture.aws.inject(action, Fault::throttle().times(2));
         }
+        fixture.aws.inject(Action::DescribeFileSystems, Fault::throttle().after(1).times(2));
         let rates =
             "--aws-rate=CreateFileSystem=20:10,DeleteFileSystem=20:10,DescribeFileSystems=100:50";
         let _replica = fixture.start(&[rates]).await;

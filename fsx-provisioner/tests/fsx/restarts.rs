@@ -39,7 +39,7 @@ async fn it_is_silent_on_standby_and_then_finishes_what_the_stock_controller_beg
     let volume = fixture.plain_claim().await;
     let id = fixture.seed(&volume, Lifecycle::Creating);
     replica.metric_is("provisioner_lease_foreign_holder", 1).await;
-    assert_eq!(fixture.aws.total().calls, 0);
+    assert_eq!(fixture.aws.total().calls, 1, "only the check of readiness");
 
     leases.patch(Kind::LEASE, fixture.name(), json!({"spec": {"holderIdentity": ""}})).await;
     fixture.event("data", "CreatingFileSystem", &id).await;

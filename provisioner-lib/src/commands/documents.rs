@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, IsTerminal, Read},
     path::Path,
+    thread,
 };
 
 use serde_json::Value;
@@ -17,6 +18,8 @@ const MAX_DOCUMENTS: usize = 100_000;
 /// Keys count too. Each takes far more memory than its text.
 const MAX_VALUES: usize = 2_000_000;
 const MAX_DEPTH: usize = 100;
+/// The parser recurses, and at that depth an ordinary thread's stack is too small.
+const YAML_STACK_BYTES: usize = 16 << 20;
 
 /// Reads standard input for `-`.
 pub(super) fn read(path: &Path) -> Result<Vec<Value>, Mistake> {
@@ -38,7 +41,11 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Value>, Mistake> {
     }
     // Files joined with `cat` have a byte-order mark at the start of each.
     let text = decode(bytes)?.replace('\u{feff}', "");
-    json(&text)?.map_or_else(|| yaml(&text), Ok)
+    if let Some(documents) = json(&text)? {
+        return Ok(documents);
+    }
+    let parser = thread::Builder::new().stack_size(YAML_STACK_BYTES).spawn(move || yaml(&text));
+    parser.map_err(|error| error.to_string())?.join().map_err(|_| "the YAML parser failed")?
 }
 
 /// `None` if the text is not JSON.
