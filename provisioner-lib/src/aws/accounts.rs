@@ -112,7 +112,8 @@ impl<T> Accounts<T> {
         if let Some(state) = self.others.lock().find(&secret) {
             return Ok(state);
         }
-        let config = secret.configure(&self.base).await;
+        // Boxed, or this rare step would set the size of every operation in flight.
+        let config = Box::pin(secret.configure(&self.base)).await;
         let mut others = self.others.lock();
         if let Some(state) = others.find(&secret) {
             return Ok(state);

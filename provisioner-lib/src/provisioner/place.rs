@@ -1,6 +1,6 @@
 //! Where storage lives, so that "not found" somewhere else is not taken for "gone".
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,8 @@ use crate::{cluster::annotation, keys};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 #[must_use]
-pub struct Place(BTreeMap<String, Option<String>>);
+// Shared, as a job in flight holds many copies.
+pub struct Place(Arc<BTreeMap<String, Option<String>>>);
 
 /// How the place that calls reach now compares with the one where storage was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -55,7 +56,7 @@ struct Stamp {
 impl Place {
     /// Adds a part. `None` says that its value cannot be learned just now. No secrets.
     pub fn with(mut self, part: impl Into<String>, value: Option<&str>) -> Self {
-        self.0.insert(part.into(), value.map(Into::into));
+        Arc::make_mut(&mut self.0).insert(part.into(), value.map(Into::into));
         self
     }
 
@@ -123,7 +124,7 @@ impl Places {
     /// changed meanwhile could have either value, and so is unknown.
     pub(crate) fn found_in(&self, now: &Place) -> Place {
         let mut place = self.merged();
-        for (part, value) in &mut place.0 {
+        for (part, value) in Arc::make_mut(&mut place.0) {
             if ![self.current.get(part), value.as_deref()].contains(&now.get(part)) {
                 *value = None;
             }
@@ -133,7 +134,8 @@ impl Places {
 
     pub(crate) fn merged(&self) -> Place {
         let known = self.made.0.iter().filter(|(_, value)| value.is_some());
-        Place(self.current.0.iter().chain(known).map(|(k, v)| (k.clone(), v.clone())).collect())
+        let parts = self.current.0.iter().chain(known).map(|(k, v)| (k.clone(), v.clone()));
+        Place(Arc::new(parts.collect()))
     }
 }
 
