@@ -1,13 +1,15 @@
 //! Objects decoded in part. `managedFields` alone is often half of an object, and a watch decodes
 //! every change in the cluster.
 
-use std::{collections::BTreeMap, fmt::Debug, marker::PhantomData};
+use std::{borrow::Cow, collections::BTreeMap, fmt::Debug, marker::PhantomData};
 
 use k8s_openapi::{
     Metadata, Resource,
     apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta, Time},
 };
 use serde::{Deserialize, Deserializer, de::IgnoredAny};
+
+use crate::keys;
 
 /// A `K` with only as much of its spec and status as the two types read.
 #[derive(Clone, Debug, Deserialize)]
@@ -47,7 +49,7 @@ impl<K: Resource, Spec, Status> Metadata for Lean<K, Spec, Status> {
 fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
-    struct Fields {
+    struct Fields<'a> {
         name: Option<String>,
         namespace: Option<String>,
         uid: Option<String>,
@@ -57,21 +59,31 @@ fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         labels: Option<BTreeMap<String, String>>,
         annotations: Option<BTreeMap<String, String>>,
         finalizers: Option<Vec<String>>,
-        managed_fields: Option<Vec<Writer>>,
+        #[serde(borrow)]
+        managed_fields: Option<Vec<Writer<'a>>>,
     }
 
     #[derive(Deserialize)]
-    struct Writer {
-        manager: Option<String>,
-        time: Option<String>,
+    struct Writer<'a> {
+        #[serde(borrow)]
+        manager: Option<Text<'a>>,
+        #[serde(borrow)]
+        time: Option<Text<'a>>,
     }
 
+    #[derive(Deserialize)]
+    struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
     let fields = Fields::deserialize(deserializer)?;
+    // Writers matter only to tell when a claim that still waits was handed off.
+    let has = |key| fields.annotations.as_ref().is_some_and(|all| all.contains_key(key));
+    let is_waiting = !has(keys::BIND_COMPLETED)
+        && (has(keys::STORAGE_PROVISIONER) || has(keys::BETA_STORAGE_PROVISIONER));
     // An object's owner can write a time here that Kubernetes accepts and `Time` cannot hold, and
     // one object that fails to decode fails the whole listing.
     let entry = |Writer { manager, time }| ManagedFieldsEntry {
-        manager,
-        time: time.and_then(|time| time.parse().ok().map(Time)),
+        manager: manager.map(|it| it.0.into()),
+        time: time.and_then(|it| it.0.parse().ok().map(Time)),
         ..Default::default()
     };
     Ok(ObjectMeta {
@@ -86,6 +98,7 @@ fn lean_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMet
         finalizers: fields.finalizers,
         managed_fields: fields
             .managed_fields
+            .filter(|_| is_waiting)
             .map(|writers| writers.into_iter().map(entry).collect()),
         ..Default::default()
     })

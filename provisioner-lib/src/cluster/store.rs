@@ -150,13 +150,15 @@ impl<T: Clone + PartialEq> Store<T> {
         summarize: impl FnOnce(&K, Before<'_, T>) -> Option<T>,
     ) {
         let changes = self.apply(event, key, summarize);
-        self.progress.send_modify(|progress| {
+        self.progress.send_if_modified(|progress| {
             let is_listing = matches!(event, Event::Init | Event::InitApply(_));
             let version = match event {
                 Event::Init => 0,
                 _ => progress.version.max(shown_version(event)),
             };
             *progress = Progress { is_listing, version, heard: Some(Instant::now()) };
+            // Nobody waits for the middle of a listing.
+            !is_listing
         });
         for change in &changes {
             self.listeners.lock().iter().for_each(|listener| listener(change));
@@ -186,10 +188,16 @@ impl<T: Clone + PartialEq> Store<T> {
             Event::Apply(object) | Event::InitApply(object) => (key(object), Some(object)),
             Event::Delete(object) => (key(object), None),
         };
-        let old = items.remove(key.as_str()).map(|(old, _)| old);
-        let before = Before { old: old.as_ref(), is_news: self.loaded.get() };
+        let slot = items.get_mut(key.as_str());
+        let before = Before { old: slot.as_ref().map(|(old, _)| old), is_news: self.loaded.get() };
         let new = object.and_then(|object| summarize(object, before));
-        items.extend(new.clone().map(|new| (key.as_str().into(), (new, *listing))));
+        let old = match (slot, new.clone()) {
+            (Some(slot), Some(new)) => Some(std::mem::replace(slot, (new, *listing))),
+            (Some(_), None) => items.remove(key.as_str()),
+            (None, Some(new)) => items.insert(key.as_str().into(), (new, *listing)),
+            (None, None) => None,
+        };
+        let old = old.map(|(old, _)| old);
         if old == new { Vec::new() } else { vec![Change { key: key.into(), old, new }] }
     }
 }

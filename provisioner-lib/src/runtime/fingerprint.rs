@@ -17,8 +17,8 @@ pub(crate) struct Fingerprint {
     id: u32,
     /// Of its [hosted storage](Identity::hosted_storage), or 0.
     host: u32,
-    /// Of the [`server`], if our backend wrote it; otherwise 0.
-    server: u16,
+    /// Of the [`server`], if our backend wrote it.
+    server: Option<u16>,
 }
 
 impl Fingerprint {
@@ -41,14 +41,14 @@ impl Fingerprint {
             folder: id.trim_end_matches('/').rsplit_once('/').map(|(folder, _)| share(folder)),
             id: parts(id).fold(0_u64, |hash, part| text::hash((hash, part))) as u32,
             host: identity.hosted_storage(spec).map_or(0, |host| text::hash((0_u64, host)) as u32),
-            server: if is_by_us { text::hash(server(spec)) as u16 | 1 } else { 0 },
+            server: is_by_us.then(|| text::hash(server(spec)) as u16),
         })
     }
 
     /// Whether this PV may name the storage `id`, whose own fingerprint is `theirs`.
     pub(crate) fn may_name(&self, id: &str, theirs: &Self) -> bool {
         let is_inside = self.folder.as_ref().is_some_and(|folder| is_within(folder, id));
-        let is_apart = self.server != 0 && theirs.server != 0 && self.server != theirs.server;
+        let is_apart = self.server.zip(theirs.server).is_some_and(|(ours, theirs)| ours != theirs);
         ([self.id, self.host].contains(&theirs.id) || is_inside) && !is_apart
     }
 }

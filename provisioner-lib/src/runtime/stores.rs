@@ -43,9 +43,9 @@ impl Registration {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct KnownVolume {
-    class: Arc<String>,
-    /// The namespace of the claim that it is bound to, or empty. A resize waits for there to be one.
-    namespace: Arc<String>,
+    /// Its class, a slash, and the namespace of the claim that it is bound to, if any. A resize
+    /// waits for there to be one.
+    origin: Arc<String>,
     /// `None` if it cannot name storage of ours.
     pub storage: Option<Fingerprint>,
     /// As [`Identity::drives_volume`] says.
@@ -62,7 +62,7 @@ pub(crate) struct Stores {
     pub csi_nodes: Arc<Store<Arc<Registration>>>,
     /// Of every attacher, by [`attachment_key`], with the hash of the storage that it records.
     pub attachments: Arc<Store<Option<u64>>>,
-    /// The classes, namespaces and folders that PVs name, which most of them share.
+    /// The origins and folders of PVs, which most of them share.
     names: Mutex<HashSet<Arc<String>>>,
 }
 
@@ -80,7 +80,9 @@ impl Stores {
 
     /// The line that a PV's jobs stand in.
     pub(crate) fn class_of(&self, volume: &str) -> Arc<str> {
-        self.volumes.get(volume).map(|it| self.line(&it.class, &it.namespace)).unwrap_or_default()
+        let origin = self.volumes.get(volume).map(|it| it.origin).unwrap_or_default();
+        let (class, namespace) = origin.split_once('/').unwrap_or_default();
+        self.line(class, namespace)
     }
 
     /// One for each class, or for each of its namespaces if they may be in different accounts.
@@ -100,16 +102,16 @@ impl Stores {
         spec: &PersistentVolumeSpec,
         is_bound: bool,
     ) -> Option<KnownVolume> {
-        let storage = Fingerprint::of(identity, pv, spec, |folder| self.share(folder));
+        let storage = Fingerprint::of(identity, pv, spec, |folder| self.share(folder.into()));
         let is_driven = identity.drives_volume(pv, spec);
         let matters = !is_bound
             || storage.is_some()
             || is_driven != Some(false)
             || identity.owns_volume(pv, spec);
         let claim = spec.claim_ref.as_ref().filter(|claim| claim.uid.is_some());
+        let namespace = claim.and_then(|it| it.namespace.as_deref()).unwrap_or_default();
         matters.then(|| KnownVolume {
-            class: self.share(volume_class(pv, Some(spec))),
-            namespace: self.share(claim.and_then(|it| it.namespace.as_deref()).unwrap_or_default()),
+            origin: self.share([volume_class(pv, Some(spec)), namespace].join("/")),
             storage,
             is_driven,
             is_for_many_nodes: spec
@@ -120,14 +122,15 @@ impl Stores {
         })
     }
 
-    fn share(&self, name: &str) -> Arc<String> {
-        let (mut names, name) = (self.names.lock(), Arc::new(name.to_owned()));
+    fn share(&self, name: String) -> Arc<String> {
+        let mut names = self.names.lock();
         if let Some(known) = names.get(&name) {
             return known.clone();
         }
         if names.len() == names.capacity() {
             names.retain(|name| Arc::strong_count(name) > 1);
         }
+        let name = Arc::new(name);
         names.insert(name.clone());
         name
     }
