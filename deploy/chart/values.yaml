@@ -8,25 +8,51 @@ provisionerName: ""
 # Empty: from instance metadata, which pods often cannot reach.
 region: ""
 
+# EBS: the cluster's name, for its volumes' tags. The cluster-scoped IAM policy needs it.
+clusterId: ""
+# Tags for all new storage.
+extraTags: {}
+
+# Call AWS at its FIPS endpoints.
+fips: false
+proxy:
+  # For calls to AWS, such as http://proxy.example.com:3128. The API server is called directly.
+  url: ""
+  # Separated by commas. The addresses of Pod Identity and instance metadata are added.
+  noProxy: ""
+
 image:
-  # Where you pushed the image of deploy/Dockerfile. Required.
+  # Where you pushed the image of deploy/image.sh. Required.
   repository: ""
   # Empty: the chart's appVersion.
   tag: ""
+  # Such as sha256:…; it wins over the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# One works, and the others stand by. With more than one there is a disruption budget.
+# One works, and the others stand by.
 replicaCount: 2
+# Only with more than one replica. It also takes minAvailable or maxUnavailable; by default one may go at a time.
+podDisruptionBudget:
+  enabled: true
 
-# More flags, such as --extra-tags=team=storage.
+# Objects are named <release>-<nameOverride, or "provisioner">, or else fullnameOverride.
+nameOverride: ""
+fullnameOverride: ""
+commonLabels: {}
+
+# More flags, such as --sync-tags.
 extraArgs: []
 # More variables, in the form of a container's env.
 extraEnv: []
+envFrom: []
+extraVolumes: []
+extraVolumeMounts: []
 
 serviceAccount:
   create: true
-  # Empty: named after the release.
+  # Empty: named after the release. One that is named here is kept at uninstall.
   name: ""
   # For IRSA, eks.amazonaws.com/role-arn.
   annotations: {}
@@ -45,7 +71,7 @@ journal:
   # A namespace made here is kept at uninstall.
   createNamespace: true
 
-# These two replace what the stock EBS chart drops under nodeComponentOnly.
+# The stock EBS chart lacks these two under nodeComponentOnly. They are kept at uninstall.
 csiDriver:
   create: false
   # Fields to add or override, such as seLinuxMount.
@@ -53,18 +79,29 @@ csiDriver:
 defaultStorageClass:
   create: false
 
+# Each has a name, and may have labels, annotations and the fields of its kind. They are kept at uninstall.
+storageClasses: []
+volumeAttributesClasses: []
+volumeSnapshotClasses: []
+
 metrics:
-  # "::" in an IPv6 cluster. The probes use this server too.
-  address: 0.0.0.0
+  # "::" is every address, of IPv6 and IPv4. The probes use this server too.
+  address: "::"
   port: 8080
+  # Also serve the series of the stock driver and its sidecars.
+  stock: false
 
 # These two need the Prometheus Operator.
 serviceMonitor:
   enabled: false
   labels: {}
+  # Such as 30s. Empty: Prometheus's own.
+  interval: ""
 prometheusRule:
   enabled: false
   labels: {}
+  # Where this repository's docs folder can be read, for the alerts' runbook_url.
+  docsUrl: ""
 
 resources:
   requests:
@@ -80,5 +117,11 @@ tolerations:
     operator: Exists
 # Empty: replicas prefer different nodes.
 affinity: {}
+# One without a labelSelector counts this release's pods.
+topologySpreadConstraints: []
+dnsConfig: {}
 podAnnotations: {}
 podLabels: {}
+# Fields to add to, or override in, contexts that meet the restricted standard.
+podSecurityContext: {}
+securityContext: {}

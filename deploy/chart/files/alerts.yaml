@@ -1,4 +1,5 @@
-# Prometheus rules for one provisioner, scraped as the job "provisioner". The chart puts in its own job.
+# Prometheus rules for one provisioner, scraped as the job "provisioner". The chart puts in its own job,
+# and the address of the docs.
 groups:
   - name: provisioner
     rules:
@@ -9,6 +10,7 @@ groups:
         annotations:
           summary: No replica of {{ $labels.job }} can be scraped.
           description: A replica that cannot start names the cause in the last line of its log.
+          runbook_url: docs/troubleshooting.md#it-doesnt-start
 
       - alert: ProvisionerHasNoLeader
         expr: |
@@ -19,6 +21,7 @@ groups:
         annotations:
           summary: No replica of {{ $labels.job }} leads the {{ $labels.role }} role.
           description: Their logs say why they cannot take the Lease.
+          runbook_url: docs/troubleshooting.md#nothing-happens
 
       - alert: ProvisionerLeaseHeldByAnother
         expr: max by (namespace, job, role) (provisioner_lease_foreign_holder{job="provisioner"}) == 1
@@ -27,6 +30,7 @@ groups:
         annotations:
           summary: Another controller holds the {{ $labels.role }} Lease of {{ $labels.job }}.
           description: The stock controller is probably still running. Stop one of the two.
+          runbook_url: docs/switching.md#switch-over
 
       # Twenty minutes allow for an FSx file system. A standby counts the same claims, hence max.
       - alert: ProvisionerClaimStuck
@@ -36,6 +40,7 @@ groups:
         annotations:
           summary: A claim has waited over 20 minutes for {{ $labels.job }}.
           description: The events of the Pending claims say why.
+          runbook_url: docs/troubleshooting.md#warning-events
 
       # A resize or a snapshot may wait for hours on the cloud's own work, so it gets a day.
       - alert: ProvisionerOperationStuck
@@ -47,6 +52,7 @@ groups:
         annotations:
           summary: A volume has waited too long for {{ $labels.job }} to {{ $labels.operation }} it.
           description: The leader's status command says which, and what it waits for.
+          runbook_url: docs/troubleshooting.md#waiting-events
 
       # The window spans two of the longest retry intervals, and one failure leaves it before the alert fires.
       - alert: ProvisionerOperationsFailing
@@ -56,6 +62,7 @@ groups:
         annotations:
           summary: "{{ $labels.job }} keeps failing to {{ $labels.operation }} ({{ $labels.reason }})."
           description: The Warning events of claims, PVs, VolumeAttachments and snapshots say why.
+          runbook_url: docs/troubleshooting.md#warning-events
 
       # The limiter finds the quota by being throttled now and then, so a small share is normal.
       - alert: ProvisionerThrottled
@@ -67,6 +74,7 @@ groups:
         annotations:
           summary: AWS throttles over a tenth of the {{ $labels.action }} calls of {{ $labels.job }}.
           description: Another client is using up the account's quota, or --aws-rate is above it.
+          runbook_url: docs/aws.md#rates
 
       - alert: ProvisionerUnresolvedVolumes
         expr: max by (namespace, job) (provisioner_journal_unresolved_entries{job="provisioner"}) > 0
@@ -75,3 +83,4 @@ groups:
         annotations:
           summary: "{{ $labels.job }} has kept storage that may have no PV."
           description: List it with the orphans command, deal with it, and dismiss the entry.
+          runbook_url: docs/journal.md#unresolved-entries

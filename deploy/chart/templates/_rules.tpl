@@ -28,13 +28,20 @@
   verbs: [list, watch]
 - apiGroups: [storage.k8s.io]
   resources: [volumeattributesclasses]
-  verbs: [get]
+  verbs: [get, list]
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshots]
   verbs: [get, list, patch]
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshotcontents]
-  verbs: [get]
+  verbs: [get, list]
+{{- /* For the check and orphans commands. */}}
+- apiGroups: [snapshot.storage.k8s.io]
+  resources: [volumesnapshotclasses]
+  verbs: [list]
+- apiGroups: [groupsnapshot.storage.k8s.io]
+  resources: [volumegroupsnapshotclasses, volumegroupsnapshotcontents]
+  verbs: [list]
 {{- end }}
 {{- if include "provisioner.replacesStock" . }}
 - apiGroups: [""]

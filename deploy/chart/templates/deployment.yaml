@@ -4,13 +4,19 @@ metadata:
   {{- include "provisioner.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicaCount }}
+  {{- if gt (int .Values.replicaCount) 1 }}
+  # Without it, replicas that must be on different nodes would need a spare node to be replaced.
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 1
+  {{- end }}
   selector:
     matchLabels:
       {{- include "provisioner.selector" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- merge (include "provisioner.labels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
+        {{- include "provisioner.labelsWith" (list . .Values.podLabels) | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -20,36 +26,16 @@ spec:
       # An existing ServiceAccount may have turned this off.
       automountServiceAccountToken: true
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+        {{- include "provisioner.podSecurityContext" . | nindent 8 }}
       containers:
         - name: provisioner
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "provisioner.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [{{ .Values.driver }}-provisioner]
           args:
-            - --provisioner-name={{ include "provisioner.name" . }}
-            - --leader-election-namespace={{ .Values.leaderElection.namespace }}
-            - --journal-namespace={{ include "provisioner.journalNamespace" . }}
-            - {{ print "--metrics-address=" .Values.metrics.address | quote }}
-            - --metrics-port={{ .Values.metrics.port }}
-            {{- range .Values.extraArgs }}
-            - {{ quote . }}
-            {{- end }}
-          {{- if or .Values.region .Values.extraEnv }}
+            {{- include "provisioner.args" . | nindent 12 }}
           env:
-            {{- with .Values.region }}
-            - name: AWS_REGION
-              value: {{ . }}
-            {{- end }}
-            {{- with .Values.extraEnv }}
-            {{- toYaml . | nindent 12 }}
-            {{- end }}
-          {{- end }}
+            {{- include "provisioner.env" . | nindent 12 }}
           ports:
             - name: metrics
               containerPort: {{ .Values.metrics.port }}
@@ -61,16 +47,25 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- include "provisioner.securityContext" . | nindent 12 }}
           terminationMessagePolicy: FallbackToLogsOnError
-          {{- with .Values.resources }}
-          resources:
-            {{- toYaml . | nindent 12 }}
+          {{- range $field, $value := dict "resources" .Values.resources "envFrom" .Values.envFrom "volumeMounts" .Values.extraVolumeMounts }}
+          {{- with $value }}
+          {{- dict $field . | toYaml | nindent 10 }}
           {{- end }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+          {{- end }}
+      {{- with .Values.extraVolumes }}
+      volumes:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.topologySpreadConstraints }}
+      {{- $own := dict "labelSelector" (dict "matchLabels" (include "provisioner.selector" $ | fromYaml)) }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - {{- include "provisioner.overlay" (list $own .) | nindent 10 }}
+        {{- end }}
+      {{- end }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" "dnsConfig" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}

@@ -11,5 +11,5 @@ metadata:
     {{- include "provisioner.labels" . | nindent 4 }}
   annotations:
     # The journal may be the only record of a volume.
-    helm.sh/resource-policy: keep
+    {{- include "provisioner.kept" dict | nindent 4 }}
 {{- end }}

@@ -15,28 +15,30 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "provisioner.metadata" . | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- omit (include "provisioner.metadata" . | fromYaml) "labels" | toYaml | nindent 2 }}
+  labels:
+    {{- include "provisioner.labelsWith" (list . .Values.serviceMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels:
       {{- include "provisioner.selector" . | nindent 6 }}
   endpoints:
     - port: metrics
+      {{- with .Values.serviceMonitor.interval }}
+      interval: {{ . }}
+      {{- end }}
 {{- end }}
 {{- if .Values.prometheusRule.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "provisioner.metadata" . | nindent 2 }}
-    {{- with .Values.prometheusRule.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- omit (include "provisioner.metadata" . | fromYaml) "labels" | toYaml | nindent 2 }}
+  labels:
+    {{- include "provisioner.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
   {{- /* A ServiceMonitor's job has the name of its Service. */}}
   {{- $own := printf "job=%q,namespace=%q" (include "provisioner.fullname" .) .Release.Namespace }}
-  {{- .Files.Get "files/alerts.yaml" | replace `job="provisioner"` $own | fromYaml | toYaml | nindent 2 }}
+  {{- $docs := printf "runbook_url: %s/" (.Values.prometheusRule.docsUrl | default "docs" | trimSuffix "/") }}
+  {{- .Files.Get "files/alerts.yaml" | replace `job="provisioner"` $own | replace "runbook_url: docs/" $docs | fromYaml | toYaml | nindent 2 }}
 {{- end }}

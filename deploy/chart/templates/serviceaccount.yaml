@@ -6,8 +6,11 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- include "provisioner.labels" . | nindent 4 }}
-  {{- with .Values.serviceAccount.annotations }}
   annotations:
-    {{- toYaml . | nindent 4 }}
+  {{- if .Values.serviceAccount.name }}
+    {{- /* It may be the stock controller's, which a rollback of the stock chart takes back. */}}
+    {{- include "provisioner.kept" .Values.serviceAccount.annotations | nindent 4 }}
+  {{- else }}
+    {{- .Values.serviceAccount.annotations | default dict | toYaml | nindent 4 }}
   {{- end }}
 {{- end }}

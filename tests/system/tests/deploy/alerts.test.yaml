@@ -36,6 +36,7 @@ tests:
             exp_annotations:
               summary: No replica of provisioner can be scraped.
               description: A replica that cannot start names the cause in the last line of its log.
+              runbook_url: docs/troubleshooting.md#it-doesnt-start
       - {alertname: ProvisionerDown, eval_time: 30m, exp_alerts: *down}
 
   - name: one role has no leader, and another has a foreign one
@@ -53,6 +54,7 @@ tests:
             exp_annotations:
               summary: No replica of provisioner leads the attach role.
               description: Their logs say why they cannot take the Lease.
+              runbook_url: docs/troubleshooting.md#nothing-happens
       - alertname: ProvisionerLeaseHeldByAnother
         eval_time: 16m
         exp_alerts:
@@ -60,6 +62,7 @@ tests:
             exp_annotations:
               summary: Another controller holds the resize Lease of provisioner.
               description: The stock controller is probably still running. Stop one of the two.
+              runbook_url: docs/switching.md#switch-over
 
   - name: a claim that both replicas see waiting is one alert
     interval: 1m
@@ -74,6 +77,7 @@ tests:
             exp_annotations:
               summary: A claim has waited over 20 minutes for provisioner.
               description: The events of the Pending claims say why.
+              runbook_url: docs/troubleshooting.md#warning-events
 
   - name: a detach that both replicas see waiting is one alert, and a resize or snapshot gets a day
     interval: 1m
@@ -93,6 +97,7 @@ tests:
             exp_annotations:
               summary: A volume has waited too long for provisioner to detach it.
               description: The leader's status command says which, and what it waits for.
+              runbook_url: docs/troubleshooting.md#waiting-events
       - {alertname: ProvisionerOperationStuck, eval_time: 35m, exp_alerts: [*detach]}
       - eval_time: 37m
         alertname: ProvisionerOperationStuck
@@ -102,6 +107,7 @@ tests:
             exp_annotations:
               summary: A volume has waited too long for provisioner to resize it.
               description: The leader's status command says which, and what it waits for.
+              runbook_url: docs/troubleshooting.md#waiting-events
 
   - name: one volume fails at the longest retry interval
     interval: 1m
@@ -115,6 +121,7 @@ tests:
             exp_annotations:
               summary: provisioner keeps failing to delete (backend).
               description: The Warning events of claims, PVs, VolumeAttachments and snapshots say why.
+              runbook_url: docs/troubleshooting.md#warning-events
 
   - name: a fifth of one action's calls are throttled
     interval: 1m
@@ -131,6 +138,7 @@ tests:
             exp_annotations:
               summary: AWS throttles over a tenth of the CreateVolume calls of provisioner.
               description: Another client is using up the account's quota, or --aws-rate is above it.
+              runbook_url: docs/aws.md#rates
 
   - name: the leader has an unresolved entry, until it is dismissed
     interval: 1m
@@ -145,4 +153,5 @@ tests:
             exp_annotations:
               summary: provisioner has kept storage that may have no PV.
               description: List it with the orphans command, deal with it, and dismiss the entry.
+              runbook_url: docs/journal.md#unresolved-entries
       - {alertname: ProvisionerUnresolvedVolumes, eval_time: 11m}

@@ -6,30 +6,15 @@
 {{- if semverCompare ">=1.33-0" .Capabilities.KubeVersion.Version }}
 {{- $_ := set $spec "nodeAllocatableUpdatePeriodSeconds" 10 }}
 {{- end }}
-{{- range $field, $value := .Values.csiDriver.spec }}
-{{- $_ := set $spec $field $value }}
-{{- end }}
 apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata:
   name: {{ include "provisioner.csiDriver" . }}
   labels:
     {{- include "provisioner.labels" . | nindent 4 }}
-spec:
-  {{- toYaml $spec | nindent 2 }}
-{{- end }}
-{{- if .Values.defaultStorageClass.create }}
----
-apiVersion: storage.k8s.io/v1
-kind: StorageClass
-metadata:
-  # Existing claims have the stock chart's name for it, and cannot grow without their class.
-  name: ebs-csi-default-sc
-  labels:
-    {{- include "provisioner.labels" . | nindent 4 }}
   annotations:
-    storageclass.kubernetes.io/is-default-class: "true"
-provisioner: {{ include "provisioner.name" . | quote }}
-allowVolumeExpansion: true
-volumeBindingMode: WaitForFirstConsumer
+    {{- /* The stock chart takes it back at a rollback, and its node plugin needs it. */}}
+    {{- include "provisioner.kept" dict | nindent 4 }}
+spec:
+  {{- include "provisioner.overlay" (list $spec .Values.csiDriver.spec) | nindent 2 }}
 {{- end }}
