@@ -19,6 +19,9 @@ pub enum Command {
     Orphans(Orphans),
     /// List the unfinished work of the replica that listens on --metrics-port, and what it waits for
     Status(Status),
+    /// Print the chart's values for the settings of the stock controller, and name those that cannot be carried over
+    #[cfg(feature = "aws-commands")]
+    Values(super::Values),
 }
 
 impl Command {
@@ -29,6 +32,8 @@ impl Command {
             Self::Check(check) => check.run(options, inspector).await,
             Self::Orphans(orphans) => orphans.run(options, inspector).await,
             Self::Status(status) => status.run(options).await,
+            #[cfg(feature = "aws-commands")]
+            Self::Values(values) => values.run(options, inspector).await,
         };
         let report = report.unwrap_or_else(|error| Report {
             errors: vec![error.to_string()],
@@ -36,6 +41,9 @@ impl Command {
         });
         // A reader such as `head` may close the pipe, and that is no fault.
         let _ = io::stdout().write_all(report.output.as_bytes());
+        for note in &report.notes {
+            _ = writeln!(io::stderr(), "note: {note}");
+        }
         for error in &report.errors {
             _ = writeln!(io::stderr(), "error: {}", printable(error));
         }

@@ -16,6 +16,8 @@ mod report;
 mod secrets;
 mod status;
 mod stray_snapshots;
+#[cfg(feature = "aws-commands")]
+mod values;
 
 pub use check::Check;
 pub use command::Command;
@@ -25,3 +27,5 @@ pub use program::{arguments, main, serve};
 pub use status::Status;
 
 pub use crate::finding::Finding;
+#[cfg(feature = "aws-commands")]
+pub use values::Values;

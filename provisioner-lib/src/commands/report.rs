@@ -12,6 +12,8 @@ pub(super) enum Format {
 pub(super) struct Report {
     pub output: String,
     pub found_fault: bool,
+    /// For standard error, where they are seen even if the output goes to a file.
+    pub notes: Vec<String>,
     pub errors: Vec<String>,
 }
 
