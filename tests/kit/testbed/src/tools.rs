@@ -46,6 +46,16 @@ impl Tools {
     /// `helm`
     pub const HELM: Self =
         Self { programs: &["helm"], source: Source::Conda(&["kubernetes-helm=4.2.0"]) };
+    /// `buildah`, with the `netavark` that it wants in `../lib/podman`.
+    pub const BUILDAH: Self = Self {
+        programs: &["buildah"],
+        source: Source::Conda(&["buildah=1.43.0", "netavark=1.17.2"]),
+    };
+    /// `actionlint` and `shellcheck`
+    pub const LINTERS: Self = Self {
+        programs: &["actionlint", "shellcheck"],
+        source: Source::Conda(&["actionlint=1.7.12", "shellcheck=0.11.0"]),
+    };
     /// `prometheus`
     pub const PROMETHEUS: Self =
         Self { programs: &["prometheus"], source: Source::Conda(&["prometheus=2.34.0"]) };

@@ -5,7 +5,7 @@ use testbed::{Kind, Sandbox, until};
 
 use crate::{
     release::{Release, chart, helm, values},
-    support::{attempt, path, read, run},
+    support::{attempt, captures, items, path, read, run, text, write},
 };
 
 #[tokio::test]
@@ -32,6 +32,11 @@ async fn a_bad_value_is_refused_by_name() {
         (json!({"journal": {"namespace": "kube-system"}}), "journal.namespace"),
         (json!({"serviceAccount": {"create": false}}), "serviceAccount.name"),
         (json!({"driver": "fsx", "csiDriver": {"create": true}}), "csiDriver.create"),
+        (json!({"driver": "fsx", "clusterId": "prod"}), "clusterId"),
+        (json!({"extraTags": {"teams": "a,b"}}), "\"teams\""),
+        (json!({"image": {"digest": "latest"}}), "/image/digest"),
+        (json!({"podDisruptionBudget": {"minAvailable": 1, "maxUnavailable": 1}}), "not both"),
+        (json!({"storageClasses": [{"name": "a", "parameters": {"iops": 3000}}]}), "/iops"),
     ] {
         let mut command = chart(&sandbox, &["template"], "bad", &values("ebs", patch));
         let complaint = attempt(&mut command).expect_err(named);
@@ -111,4 +116,68 @@ async fn it_may_do_no_more_than_its_work_needs() {
     let everywhere = values("ebs", json!({"rbac": {"secretNamespaces": ["*"]}}));
     let release = Release::install(&sandbox, "least", &everywhere).await;
     until("the secrets' cluster role", async || release.may("get", "secrets", "default")).await;
+}
+
+#[tokio::test]
+async fn names_labels_contexts_and_classes_follow_their_values() {
+    let sandbox = Sandbox::shared().await;
+    let digest = format!("sha256:{}", "0".repeat(64));
+    let settings = json!({
+        "provisionerName": "example.com/dressed",
+        "nameOverride": "disks",
+        "commonLabels": {"team": "storage", "app.kubernetes.io/name": "ignored"},
+        "image": {"digest": digest},
+        "extraArgs": ["--extra-tags=a=b,\nc=d\n"],
+        "podDisruptionBudget": {"minAvailable": "50%"},
+        "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}],
+        "storageClasses": [{"name": "dressed", "parameters": {"iops": "4000"}, "reclaimPolicy": "Retain"}],
+        "volumeAttributesClasses": [{"name": "dressed", "parameters": {"iops": "5000"}}],
+    });
+    let mut settings = values("ebs", settings);
+    settings["podSecurityContext"] = json!({"runAsUser": null, "fsGroup": 1_000_670_000});
+    let release = Release::install(&sandbox, "dressed", &settings).await;
+
+    let (pod, selector) = (release.pod_spec(), &release.deployment["spec"]["selector"]);
+    assert_eq!(selector["matchLabels"]["app.kubernetes.io/name"], "disks");
+    assert_eq!(&pod["topologySpreadConstraints"][0]["labelSelector"], selector);
+    assert_eq!(release.container()["image"], format!("example.com/provisioners@{digest}"));
+    let context = ["runAsUser", "fsGroup", "runAsNonRoot"].map(|it| &pod["securityContext"][it]);
+    assert_eq!(json!(context), json!([null, 1_000_670_000, true]));
+    let arguments = items(&release.container()["args"]).iter();
+    let lines: Vec<_> = arguments.map(|it| text(it).trim().replace('\n', " ")).collect();
+    assert_eq!(release.variables().last(), Some(("PROVISIONER_FLAGS", &*lines.join("\n"))));
+    for (kind, name, field, expected) in [
+        (Kind::DISRUPTION_BUDGET, "dressed-disks", "/spec/minAvailable", "50%"),
+        (Kind::CLASS, "dressed", "/provisioner", "example.com/dressed"),
+        (Kind::CLASS, "dressed", "/reclaimPolicy", "Retain"),
+        (Kind::ATTRIBUTES_CLASS, "dressed", "/parameters/iops", "5000"),
+    ] {
+        let object = sandbox.get(kind, name).await.expect(name);
+        assert_eq!(object.pointer(field).unwrap(), expected);
+        assert_eq!(object["metadata"]["labels"]["team"], "storage");
+    }
+
+    settings["volumeSnapshotClasses"] = json!([{"name": "nightly", "deletionPolicy": "Retain"}]);
+    let older = run(&mut chart(&sandbox, &["template", "--kube-version=1.31"], "older", &settings));
+    let kinds: Vec<_> = captures(r"apiVersion: (\S+)\n(?:d.*\n)+kind: Volume\w+Class", &older);
+    assert_eq!(kinds, ["storage.k8s.io/v1beta1", "snapshot.storage.k8s.io/v1"]);
+}
+
+#[tokio::test]
+async fn the_first_releases_values_can_be_reused() {
+    let sandbox = Sandbox::shared().await;
+    let defaults = read("tests/system/tests/deploy/first-release-values.yaml");
+    write(&sandbox, "first/Chart.yaml", "{apiVersion: v2, name: first, version: 0.1.0}");
+    write(&sandbox, "first/values.yaml", defaults);
+    let required = "--set=driver=ebs,image.repository=example.com/provisioners";
+    run(helm(&sandbox).args(["install", "reused", required]).arg(sandbox.folder().join("first")));
+    let mut upgrade = helm(&sandbox);
+    upgrade.args(["upgrade", "reused", "--reuse-values", "--set=securityContext.runAsUser=1000"]);
+    run(upgrade.arg(path("deploy/chart")));
+
+    let deployment = sandbox.get(Kind::DEPLOYMENT, "reused-provisioner").await.unwrap();
+    let pod = &deployment["spec"]["template"]["spec"];
+    assert_eq!(pod["securityContext"]["runAsNonRoot"], true);
+    assert_eq!(pod["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
+    assert!(sandbox.get(Kind::DISRUPTION_BUDGET, "reused-provisioner").await.is_some());
 }

@@ -11,7 +11,8 @@ use crate::{
 };
 
 pub const EBS: &str = "ebs.csi.aws.com";
-const ZONE: &str = "topology.kubernetes.io/zone";
+pub const ZONE: &str = "topology.kubernetes.io/zone";
+const REGION: &str = "topology.kubernetes.io/region";
 
 /// The patch for an EBS class that needs no node.
 pub fn in_one_zone() -> Value {
@@ -28,7 +29,7 @@ pub fn lustre() -> Value {
     json!({"parameters": parameters, "allowVolumeExpansion": true})
 }
 
-fn sized(storage: &str) -> Value {
+pub fn sized(storage: &str) -> Value {
     json!({"spec": {"resources": {"requests": {"storage": storage}}}})
 }
 
@@ -36,7 +37,7 @@ async fn handle(sandbox: &Sandbox, claim: &str) -> String {
     text(&sandbox.bound(claim).await["spec"]["csi"]["volumeHandle"]).into()
 }
 
-async fn attached(sandbox: &Sandbox, count: usize) {
+pub async fn attached(sandbox: &Sandbox, count: usize) {
     until(&format!("{count} attachments"), async || {
         let all = sandbox.list(Kind::ATTACHMENT).await;
         all.iter().filter(|it| it["status"]["attached"] == true).count() == count
@@ -44,7 +45,7 @@ async fn attached(sandbox: &Sandbox, count: usize) {
     .await;
 }
 
-async fn grow(sandbox: &Sandbox, claim: &str, size: &str) {
+pub async fn grow(sandbox: &Sandbox, claim: &str, size: &str) {
     let claim = sandbox.patch(Kind::CLAIM, claim, sized(size)).await;
     let has_grown = |pv: &Value| pv["spec"]["capacity"]["storage"] == size;
     sandbox.wait_for(Kind::VOLUME, text(&claim["spec"]["volumeName"]), size, has_grown).await;
@@ -52,11 +53,13 @@ async fn grow(sandbox: &Sandbox, claim: &str, size: &str) {
 
 /// Runs the subcommands in the container, as with `kubectl exec`.
 fn inspect(release: &Release, aws: &Account, class: &str) {
-    assert!(run(release.container_command(aws).args(["check", "--cluster"])).contains(class));
+    let checked = run(release.container_command(aws).args(["check", "--cluster"]));
+    assert!(checked.contains(class) && !checked.contains("forbidden"), "{checked}");
     run(release.container_command(aws).arg("orphans"));
+    run(release.container_command(aws).arg("status"));
 }
 
-async fn delete_all(sandbox: &Sandbox, release: &Release) {
+pub async fn delete_all(sandbox: &Sandbox, release: &Release) {
     let claims = sandbox.list(Kind::CLAIM).await;
     sandbox.remove_claims().await;
     for claim in claims {
@@ -80,7 +83,7 @@ async fn an_ebs_volume_is_made_attached_grown_snapshotted_copied_retagged_and_de
     let pod = release.start(&aws).await;
 
     let instance = aws.add_instance(Instance::default());
-    sandbox.node("node", json!({ZONE: "us-east-1a"})).await;
+    sandbox.node("node", json!({ZONE: "us-east-1a", REGION: "us-east-1"})).await;
     sandbox.csi_node("node", EBS, &instance, &[ZONE]).await;
     sandbox.claim("data", "", json!({"spec": {"storageClassName": null}})).await;
     sandbox.pod("app", "data", json!({})).await;
@@ -90,7 +93,7 @@ async fn an_ebs_volume_is_made_attached_grown_snapshotted_copied_retagged_and_de
     grow(&sandbox, "data", "2Gi").await;
     assert_eq!(aws.volume(&id).unwrap().size_gib, 2);
 
-    let no_zone = confined_to("topology.kubernetes.io/region", "us-east-1");
+    let no_zone = confined_to(REGION, "us-east-1");
     sandbox.class("regional", EBS, no_zone).await;
     sandbox.claim("anywhere", "regional", json!({})).await;
     sandbox.bound("anywhere").await;

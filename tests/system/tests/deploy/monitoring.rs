@@ -21,6 +21,13 @@ fn every_alert_fires_when_it_should() {
     assert_eq!(captures::<Vec<_>>(r"- alertname: (\w+)", &read(cases)), alerts);
     let explained: Vec<_> = captures(r"\| `(Provisioner\w+)`", &read("docs/metrics.md"));
     assert_eq!(explained, alerts);
+    let rules = read("deploy/chart/files/alerts.yaml");
+    let links: Vec<_> = captures(r"runbook_url: (\S+)", &rules);
+    assert_eq!(links.len(), alerts.len());
+    for (page, anchor) in links.iter().map(|link| link.split_once('#').unwrap()) {
+        let headings = read(page).to_lowercase().replace('\'', "").replace(' ', "-");
+        assert!(headings.contains(&format!("#-{anchor}\n")), "{page} lacks {anchor}");
+    }
 }
 
 struct Prometheus {
@@ -77,6 +84,8 @@ fn alert_selectors(sandbox: &Sandbox, name: &str, mut values: Value) -> Vec<Stri
     for object in ["serviceMonitor", "prometheusRule"] {
         values[object] = json!({"enabled": true, "labels": {"release": "monitoring"}});
     }
+    values["serviceMonitor"]["interval"] = "15s".into();
+    values["prometheusRule"]["docsUrl"] = "https://example.com/manual/".into();
     let mut command = chart(sandbox, &["template"], name, &values);
     let rendered = run(command.arg("--show-only=templates/monitoring.yaml"));
     let objects: Vec<Value> = serde_saphyr::from_multiple(&rendered).unwrap();
@@ -91,6 +100,9 @@ fn alert_selectors(sandbox: &Sandbox, name: &str, mut values: Value) -> Vec<Stri
     for object in [monitor, rule] {
         assert_eq!(object["metadata"]["labels"]["release"], "monitoring");
     }
+    assert_eq!(monitor["spec"]["endpoints"][0]["interval"], "15s");
+    let link = &rule["spec"]["groups"][0]["rules"][0]["annotations"]["runbook_url"];
+    assert_eq!(link, "https://example.com/manual/troubleshooting.md#it-doesnt-start");
     let rules = write(sandbox, "rules.json", &rule["spec"]);
     run(tool(Tools::PROMTOOL, "promtool").args(["check", "rules"]).arg(rules));
     let rules = items(&rule["spec"]["groups"][0]["rules"]).iter();

@@ -76,8 +76,13 @@ impl Release {
         &self.deployment["spec"]["template"]["spec"]
     }
 
-    fn container(&self) -> &Value {
+    pub fn container(&self) -> &Value {
         &self.pod_spec()["containers"][0]
+    }
+
+    /// The container's variables.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        items(&self.container()["env"]).iter().map(|it| (text(&it["name"]), text(&it["value"])))
     }
 
     fn flag(&self, name: &str) -> &str {
@@ -101,22 +106,23 @@ impl Release {
     /// The container's program with its environment and a token of its ServiceAccount.
     pub fn container_command(&self, aws: &Account) -> Command {
         let mut command = Command::new(program(text(&self.container()["command"][0])));
-        command.env_clear().envs(aws.env()).env_remove("AWS_REGION");
-        let variables = items(&self.container()["env"]).iter();
-        command.envs(variables.map(|it| (text(&it["name"]), text(&it["value"]))));
+        command.env_clear().envs(aws.env()).env_remove("AWS_REGION").envs(self.variables());
         command.env("KUBECONFIG", self.kubeconfig()).env("POD_NAMESPACE", self.sandbox.name());
         command
     }
 
-    /// Runs that with the container's arguments, and waits until both probes pass.
     pub async fn start(&self, aws: &Account) -> Pod {
+        self.start_as(&mut self.container_command(aws)).await
+    }
+
+    /// Runs a command with the container's arguments, and waits until both probes pass.
+    pub async fn start_as(&self, command: &mut Command) -> Pod {
         let container = self.container();
-        let mut command = self.container_command(aws);
         command.args(items(&container["args"]).iter().map(text));
 
         let listener = &container["ports"][0];
         let port = serde_json::from_value(listener["containerPort"].clone()).unwrap();
-        let mut pod = Pod(self.sandbox.spawn_as_given(&mut command, port));
+        let mut pod = Pod(self.sandbox.spawn_as_given(command, port));
         for probe in ["livenessProbe", "readinessProbe"] {
             let request = &container[probe]["httpGet"];
             assert_eq!(request["port"], listener["name"]);
@@ -150,9 +156,13 @@ fn program(name: &str) -> PathBuf {
 pub struct Pod(Replica);
 
 impl Pod {
-    /// Ends it as the kubelet would, and checks that Kubernetes refused it nothing.
+    /// Ends it as the kubelet would.
     pub async fn stop(mut self) {
         self.0.stop().await;
+        self.assert_nothing_was_forbidden();
+    }
+
+    pub fn assert_nothing_was_forbidden(&self) {
         let log = self.log().to_lowercase();
         assert_eq!(log.lines().find(|line| line.contains("forbidden")), None);
     }
