@@ -14,6 +14,7 @@ use super::{client::ApiError, rewind::shown_version};
 /// A watch that has shown nothing for this long may have been cut without a sign.
 const SILENCE: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_secs(10);
+const PACK_EVERY: usize = 2048;
 
 type Listener<T> = Box<dyn Fn(&Change<T>) + Send>;
 
@@ -198,8 +199,17 @@ impl<T: Clone + PartialEq> Store<T> {
             (None, None) => None,
         };
         let old = old.map(|(old, _)| old);
+        if old.is_none() && new.is_some() && !self.loaded.get() && items.len() % PACK_EVERY == 0 {
+            pack(items);
+        }
         if old == new { Vec::new() } else { vec![Change { key: key.into(), old, new }] }
     }
+}
+
+/// A listing comes in key order, which leaves the tree's nodes half empty. A merge fills them.
+fn pack<K: Ord, V>(items: &mut BTreeMap<K, V>) {
+    let mut last = BTreeMap::from_iter(items.pop_last());
+    items.append(&mut last);
 }
 
 #[cfg(test)]
