@@ -13,7 +13,7 @@ use crate::{
     ec2::{self, Ec2},
     flags::Flags,
     ops::{self, Provision, Removal, snapshot},
-    plan::{DRIVER, Spec, VolumeFlags, pv, retag, tags},
+    plan::{DRIVER, Spec, VolumeFlags, advice, pv, retag, tags},
 };
 
 pub struct Ebs {
@@ -132,7 +132,7 @@ impl Provisioner for Ebs {
         let able = retag::capabilities(&self.flags);
         let able = match self.flags.allow_empty_zones {
             true => able.prefer_node_topologies(),
-            false => able.require_node_topologies(),
+            false => able.require_node_topologies(advice::EMPTY_ZONE),
         };
         able.csi_driver(DRIVER)
             .csi_topology()

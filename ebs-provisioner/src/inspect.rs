@@ -1,6 +1,6 @@
 //! What `check` and `orphans` need to know of EBS.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use provisioner_lib::{
     AttributesClass, Error, ProvisionRequest, Secret, SnapshotRequest,
@@ -13,7 +13,7 @@ use provisioner_lib::{
 use crate::{
     ec2::{self, Api},
     flags::Flags,
-    model::{GIB, LockEnd, Order, VolumeType, tags},
+    model::{GIB, LockEnd, Order, VolumeType, place::ZONE_KEYS, tags},
     ops::probe,
     plan::{DRIVER, Goal, Spec, in_tree, snapshot_order},
 };
@@ -93,8 +93,13 @@ impl Inspector for Flags {
     }
 
     async fn probe_class(&self, request: &ProvisionRequest) -> Result<Vec<Finding>, Error> {
-        let order = Spec::new(request, &self.volumes)?.order;
-        Ok(probe::class(&*self.api(request.secret()).await?, &order).await)
+        let Spec { order, places, .. } = Spec::new(request, &self.volumes)?;
+        let terms = request.class().allowed_topologies.iter();
+        let zones = (terms.flat_map(|term| term.match_label_expressions.iter().flatten()))
+            .filter(|rule| ZONE_KEYS.contains(&rule.key.as_str()))
+            .flat_map(|rule| rule.values.clone());
+        let zones = BTreeSet::from_iter(zones.chain(places.into_iter().filter_map(|it| it.zone)));
+        Ok(probe::class(&*self.api(request.secret()).await?, &order, Vec::from_iter(zones)).await)
     }
 
     async fn list(&self) -> Result<Listing, Error> {

@@ -57,6 +57,12 @@ impl Place {
     }
 }
 
+/// Whether we know what a label says of a volume's place, even if that is nothing.
+pub fn is_understood(key: &str) -> bool {
+    let others = [ZONE_ID, "kubernetes.io/os", "topology.kubernetes.io/region"];
+    ZONE_KEYS.iter().chain(&OUTPOST).chain(&others).any(|known| *known == key)
+}
+
 /// Whether the volume is in one of the places. With none, anywhere will do.
 pub fn allows(places: &[Place], volume: &Volume) -> bool {
     places.is_empty() || places.iter().any(|place| place.holds(volume))

@@ -7,7 +7,6 @@
 //! That search is slow in a large account, so the rest of the wait goes by id.
 
 use std::{
-    collections::BTreeSet,
     slice,
     time::{Duration, SystemTime},
 };
@@ -209,12 +208,12 @@ impl Provision<'_> {
             }
             return Ok(Origin::CopyOf(Box::new((*source).clone())));
         }
-        if let Some(place) = self.spec.places.first() {
+        let keys = &self.spec.unread_keys;
+        if let Some(place) = self.spec.places.first().filter(|_| keys.is_empty()) {
             return Ok(Origin::Place(place.clone()));
         }
-        let keys = BTreeSet::from_iter(self.request.topologies().iter().flat_map(|it| it.keys()));
         Err(Error::invalid(format!(
-            "no node tells which zone {keys:?} stands for; check the node plugin, or have the class's allowedTopologies name {ZONE}"
+            "no node tells which zone {keys:?} stands for; check the node plugin, or have the class's allowedTopologies name only {ZONE}"
         )))
     }
 

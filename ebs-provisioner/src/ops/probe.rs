@@ -68,11 +68,18 @@ pub async fn account(api: &Api, flags: &VolumeFlags) -> Result<Vec<Finding>, Err
     Ok(findings)
 }
 
-pub async fn class(api: &Api, order: &Order) -> Vec<Finding> {
-    let mut findings = match heeds_dry_runs(&api.try_describes().await) {
-        true => vec![create(api, order, &any_zone(api).await).await],
-        false => vec![untried()],
-    };
+/// Tries each of the class's `zones`, or else any.
+pub async fn class(api: &Api, order: &Order, mut zones: Vec<String>) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    if !heeds_dry_runs(&api.try_describes().await) {
+        findings.push(untried());
+        zones.clear();
+    } else if zones.is_empty() {
+        zones.push(any_zone(api).await);
+    }
+    for zone in zones {
+        findings.push(create(api, order, &zone).await);
+    }
     if let Some(key) = &order.kms_key {
         findings.push(api.account.probe_key(key).await);
     }

@@ -28,6 +28,9 @@ const REMEDIES: [(&[&str], &str); 10] = [
     (&["tag"], "change the tagSpecification parameters or --extra-tags"),
 ];
 
+pub const EMPTY_ZONE: &str =
+    "Add a node there or, if its group scales from zero, set --allow-empty-zones";
+
 /// A failed create, in AWS's words and then in those of the class.
 pub fn refusal(error: aws::Error, order: &Order) -> Error {
     let words = format!("{} {}", error.code().unwrap_or_default(), error.message()).to_lowercase();

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use provisioner_lib::{Class, ProvisionRequest, Topology, parameters::Mistake};
 
+use super::advice::EMPTY_ZONE;
 use crate::model::place::{Place, ZONE};
 
 pub const PLUGIN: &str = "kubernetes.io/aws-ebs";
@@ -49,7 +50,7 @@ pub fn topologies(request: &ProvisionRequest, allow_empty: bool) -> Result<Vec<T
         if usable.is_empty() {
             let zones = zones.join(", ");
             return Err(format!(
-                "no node is in the class's zones ({zones}), so no pod could use the volume"
+                "no node is in the class's zones ({zones}), so no pod could use the volume. {EMPTY_ZONE}"
             )
             .into());
         }

@@ -1,6 +1,6 @@
 //! The volume that a request asks for, worked out with no call to AWS.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use provisioner_lib::{
     Claim, DataSource, ProvisionRequest, VolumeMode, aws::is_id, parameters::Mistake,
@@ -30,6 +30,8 @@ pub struct Spec {
     pub order: Order,
     /// A new volume goes to the first; one that exists may be in any.
     pub places: Vec<Place>,
+    /// Labels that the class goes by, and that no node has turned into a zone.
+    pub unread_keys: BTreeSet<String>,
 
     /// `None` for a block volume.
     pub fs_type: Option<String>,
@@ -84,6 +86,20 @@ impl Spec {
         };
         let (tags, dropped_tags) = tags::for_volume(names, &parameters, flags)?;
         let (places, zone_key) = places(request, flags)?;
+        let rules = request
+            .class()
+            .allowed_topologies
+            .iter()
+            .flat_map(|term| term.match_label_expressions.iter().flatten());
+        let unread_keys = (rules.map(|rule| rule.key.clone()))
+            .filter(|key| request.topologies().iter().any(|topology| topology.contains_key(key)))
+            .filter(|key| {
+                places.is_empty()
+                    || !(place::is_understood(key)
+                        || flags.allow_empty_zones
+                        || request.node().is_some())
+            })
+            .collect();
         let remarks = parameters.remarks();
         let order = Order {
             gib,
@@ -100,6 +116,7 @@ impl Spec {
         Ok(Self {
             order,
             places,
+            unread_keys,
             fs_type,
             volume_attributes,
             zone_key,

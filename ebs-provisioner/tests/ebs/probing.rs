@@ -50,6 +50,9 @@ async fn check_tries_each_action_and_changes_nothing() {
     fixture.aws.break_kms_key("alias/data");
     expect(&class.to_string(), 1, "error: the key alias/data is in the state Disabled");
 
+    let abroad = testbed::merged(class, confined_to(ZONE, "us-west-2a"));
+    expect(&abroad.to_string(), 1, "error: CreateVolume: InvalidZone.NotFound");
+
     fixture.aws.deny(Action::CreateVolume);
     expect("", 1, "set --k8s-tag-cluster-id");
     assert_eq!((fixture.aws.volumes_ever(), fixture.aws.snapshots().len()), (before, 0));
@@ -85,8 +88,13 @@ async fn in_the_pod_commands_have_the_controllers_flags_and_reach_the_secrets_ac
     );
     assert!(list["caveats"].to_string().contains("absent is left out"), "{list}");
 
-    let output = run(&["check", "--cluster", "--aws"]);
-    for words in ["tag team=a b", "::222222222222:", "absent: not tried in its account"] {
+    let output = run(&["check", "--cluster", "--aws", "--extra-tags=own=1"]);
+    for words in [
+        "tag team=a b",
+        "tag own=1",
+        "::222222222222:",
+        "absent, not tried in its account: would not work",
+    ] {
         assert!(output.contains(words), "{words}: {output}");
     }
 }

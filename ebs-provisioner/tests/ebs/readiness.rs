@@ -27,6 +27,10 @@ async fn it_neither_leads_nor_is_ready_until_aws_has_answered_once() {
     fixture.ask_plainly("data").await;
     is_not_ready(&replica, "UnauthorizedOperation").await;
     replica.logged("taking no Lease").await;
+    let port = format!("--metrics-port={}", replica.port());
+    let (_, output) =
+        crate::commands::run(&fixture, &["status", &port, "--metrics-address=::"], "");
+    assert!(output.contains("not ready") && output.contains("UnauthorizedOperation"), "{output}");
     assert_eq!(system.get(Kind::LEASE, fixture.name()).await, None);
 
     // A policy without the zones' describe worked before there was this check.
@@ -54,6 +58,15 @@ async fn it_waits_a_while_for_the_api_server() {
     proxy.set(Link::Up);
     fixture.ask_plainly("data").await;
     fixture.bound("data").await;
+}
+
+#[tokio::test]
+async fn a_proxy_that_cannot_be_read_is_not_passed_over() {
+    let fixture = Fixture::new().await;
+    let proxy = "http://user:hunter2@127.0.0.1:1 ";
+    let mut replica = fixture.spawn(fixture.command(&[]).env("HTTP_PROXY", proxy));
+    assert!(!replica.ended().await.success());
+    assert!(replica.log().contains("HTTP_PROXY") && !replica.log().contains("hunter2"));
 }
 
 #[tokio::test]

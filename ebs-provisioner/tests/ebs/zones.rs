@@ -53,17 +53,29 @@ async fn with_no_selected_node_a_volume_goes_where_some_node_can_use_it() {
     };
     ask("custom", confined_to("example.com/zone", "two")).await;
     fixture.event("custom", FAILED, "example.com/zone").await;
+    let rules = json!([
+        {"key": LEGACY_ZONE, "values": ["us-east-1b", "us-east-1c"]},
+        {"key": "example.com/zone", "values": ["two"]},
+    ]);
+    ask("both", json!({"allowedTopologies": [{"matchLabelExpressions": rules}]})).await;
+    fixture.event("both", FAILED, "example.com/zone").await;
     assert_eq!(fixture.ec2_calls(), [], "a zone is never guessed");
 
-    // These node plugins are old, and the nodes have no other zone label.
+    // These node plugins are old, and register only the legacy key.
     for (name, zone) in [("one", "us-east-1b"), ("two", "us-east-1c")] {
-        fixture.node(name, json!({LEGACY_ZONE: zone, "example.com/zone": name})).await;
+        fixture.node(name, json!({ZONE: zone, LEGACY_ZONE: zone, "example.com/zone": name})).await;
         fixture.csi_node(name, DRIVER, "i-1", &[LEGACY_ZONE]).await;
     }
-    assert_eq!(affinity(&fixture.bound("custom").await), json!({LEGACY_ZONE: "us-east-1c"}));
+    let outpost = "topology.ebs.csi.aws.com/outpost-id";
+    fixture.node("far", json!({LEGACY_ZONE: "us-east-1a", outpost: "op-1"})).await;
+    fixture.csi_node("far", DRIVER, "i-1", &[LEGACY_ZONE, outpost]).await;
+    ask("beta", confined_to("failure-domain.beta.kubernetes.io/zone", "us-east-1c")).await;
+    for claim in ["custom", "both", "beta"] {
+        assert_eq!(affinity(&fixture.bound(claim).await), json!({LEGACY_ZONE: "us-east-1c"}));
+    }
 
     ask("empty", confined_to(LEGACY_ZONE, "us-east-1d")).await;
-    fixture.event("empty", FAILED, "no pod could use the volume").await;
+    fixture.event("empty", FAILED, "--allow-empty-zones").await;
     let in_tree =
         json!({"provisioner": "kubernetes.io/aws-ebs", "parameters": {"zones": "us-east-1d"}});
     ask("in-tree", in_tree).await;
@@ -77,7 +89,7 @@ async fn with_no_selected_node_a_volume_goes_where_some_node_can_use_it() {
         assert_eq!(fixture.volume_of(claim).await.zone, "us-east-1c");
     }
     assert_eq!(fixture.aws.count(Action::CreateVolume).failed, 1);
-    assert_eq!(fixture.aws.volumes_ever().len(), 3);
+    assert_eq!(fixture.aws.volumes_ever().len(), 5);
 }
 
 #[tokio::test]

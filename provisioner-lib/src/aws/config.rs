@@ -44,6 +44,11 @@ pub enum ConfigError {
     /// The file that `AWS_CA_BUNDLE` names cannot be used, for this reason.
     #[error("AWS_CA_BUNDLE={0}")]
     CaBundle(String),
+    /// This variable is no proxy's URL. Its value may hold a password.
+    #[error(
+        "{0} is not a URL such as http://proxy:3128; look for spaces, and for characters in a password that need escaping"
+    )]
+    Proxy(&'static str),
     /// `--aws-rate` names an action that this program never calls.
     #[error("--aws-rate names the unknown action {name:?}: {hint}")]
     #[non_exhaustive]
@@ -58,6 +63,7 @@ pub enum ConfigError {
 impl Args {
     /// The standard chain of regions, credentials and endpoints.
     pub(super) async fn load(&self) -> Result<SdkConfig, ConfigError> {
+        check_proxies()?;
         let mut loader = aws_config::defaults(behavior_version());
         if let Some(region) = self.region() {
             loader = loader.region(region);
@@ -128,4 +134,13 @@ fn parse_timeout(text: &str) -> Result<Duration, &'static str> {
     let duration = parsed.filter(|duration| !duration.is_negative()).map(Duration::from);
     let duration = duration.filter(|duration| !duration.is_zero());
     duration.ok_or("expected a duration above zero, such as 30s or 1m30s")
+}
+
+/// The SDK would pass over one that it cannot read, and connect directly.
+fn check_proxies() -> Result<(), ConfigError> {
+    let is_url = |value: &str| value.parse::<http::Uri>().is_ok_and(|url| url.host().is_some());
+    let names =
+        ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "all_proxy", "http_proxy", "https_proxy"];
+    let is_bad = |name: &&str| env::var(name).is_ok_and(|it| !it.is_empty() && !is_url(&it));
+    names.into_iter().find(is_bad).map_or(Ok(()), |name| Err(ConfigError::Proxy(name)))
 }

@@ -53,8 +53,7 @@ fn json(text: &str) -> Result<Option<Vec<Value>>, Mistake> {
     if !text.trim_start().starts_with(['{', '[']) {
         return Ok(None);
     }
-    // One of these comes before each value that is inside another.
-    if text.bytes().filter(|byte| b"{[,:".contains(byte)).count() > MAX_VALUES {
+    if count_values(text) > MAX_VALUES {
         return Err(past_limit(MAX_VALUES, "values"));
     }
     let stream = serde_json::Deserializer::from_str(text).into_iter();
@@ -62,6 +61,20 @@ fn json(text: &str) -> Result<Option<Vec<Value>>, Mistake> {
         Ok(all) if all.len() > MAX_DOCUMENTS => Err(past_limit(MAX_DOCUMENTS, "documents")),
         outcome => Ok(outcome.ok()),
     }
+}
+
+/// Outside strings, one of four marks comes before each value that is inside another.
+fn count_values(json: &str) -> usize {
+    let (mut bytes, mut is_in_string, mut count) = (json.bytes(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_in_string = !is_in_string,
+            b'{' | b'[' | b',' | b':' if !is_in_string => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 fn yaml(text: &str) -> Result<Vec<Value>, Mistake> {
@@ -81,15 +94,27 @@ fn yaml(text: &str) -> Result<Vec<Value>, Mistake> {
         },
     };
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        match error.without_snippet() {
-            serde_saphyr::Error::Budget { breach, .. } => match breach {
-                BudgetBreach::Documents { .. } => past_limit(MAX_DOCUMENTS, "documents"),
-                BudgetBreach::Nodes { .. } => past_limit(MAX_VALUES, "values"),
-                BudgetBreach::Depth { .. } => past_limit(MAX_DEPTH, "levels of nesting"),
-                _ => "its anchors and aliases come to more text than one file may have".into(),
-            },
-            error => format!("not valid YAML: {error}").into(),
+        limit_in(&error).unwrap_or_else(|| format!("not valid YAML: {error}").into())
+    })
+}
+
+/// The limit that the parser stopped at, if it was one.
+fn limit_in(error: &serde_saphyr::Error) -> Option<Mistake> {
+    use serde_saphyr::Error::{AliasError, AliasReplayLimitExceeded, Budget};
+    let too_deep = || past_limit(MAX_DEPTH, "levels of nesting");
+    Some(match error.without_snippet() {
+        AliasError { error, .. } => return limit_in(error),
+        Budget { breach: BudgetBreach::Documents { .. }, .. } => {
+            past_limit(MAX_DOCUMENTS, "documents")
         }
+        Budget { breach: BudgetBreach::Nodes { .. }, .. } => past_limit(MAX_VALUES, "values"),
+        Budget { breach: BudgetBreach::Depth { .. }, .. } => too_deep(),
+        Budget { .. } | AliasReplayLimitExceeded { .. } => {
+            "its aliases come to more than 1000000 values or 64 MiB, the limit for one file".into()
+        }
+        // The scanner has no kind of error for this.
+        error if error.to_string().starts_with("recursion limit") => too_deep(),
+        _ => return None,
     })
 }
 
@@ -121,6 +146,7 @@ mod tests {
     #[test]
     fn large_files_of_real_use_are_read() {
         assert_eq!(parse("---\nkind: Pod\n".repeat(1100).as_bytes()).unwrap().len(), 1100);
+        assert!(parse(format!(r#"["\"{}"]"#, ":".repeat(2 * MAX_VALUES)).as_bytes()).is_ok());
         let fields = (0..70_000).map(|n| format!("  field{n}:\n    type: string\n"));
         let definition = format!("properties:\n{}", String::from_iter(fields));
         assert_eq!(parse(definition.as_bytes()).unwrap().len(), 1);
@@ -135,7 +161,9 @@ mod tests {
             ("{} ".repeat(MAX_DOCUMENTS + 1), "more than 100000 documents"),
             ("---\n1\n".repeat(MAX_DOCUMENTS + 1), "more than 100000 documents"),
             ("- ".repeat(200), "more than 100 levels"),
-            (laughs, "alias"),
+            ("[".repeat(1000), "more than 100 levels"),
+            (format!("a: &a [{}]\nb: [{}]", "1,".repeat(1000), "*a,".repeat(1100)), "aliases"),
+            (laughs, "aliases"),
         ] {
             let message = parse(text.as_bytes()).unwrap_err().to_string();
             assert!(message.contains(expected) && !message.contains("not valid"), "{message}");

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use tokio::time::timeout;
 
 use super::{connect::connect, inspector::Inspector, report::Report, secrets::SecretName};
-use crate::{Error, Options, ProvisionRequest, Secret, finding::Finding};
+use crate::{Class, Error, Options, ProvisionRequest, Secret, finding::Finding};
 
 /// A throttled call is otherwise repeated without end.
 const PATIENCE: Duration = Duration::from_mins(2);
@@ -21,11 +21,15 @@ pub(super) async fn run(
     let mut tried = BTreeSet::new();
     for (title, mut request) in requests {
         if let Some(name) = SecretName::of_request(&request.intent) {
-            match read(options, &name).await {
+            match read(options, &name, request.class()).await {
                 Ok(secret) => request.secret = Some(secret),
-                Err(error) => {
-                    report.say(format!("{title}: not tried in its account"));
-                    report.say(format!("  warning: {error}"));
+                Err(finding) => {
+                    print(
+                        &format!("{title}, not tried in its account"),
+                        async { Ok(vec![finding]) },
+                        report,
+                    )
+                    .await;
                     continue;
                 }
             }
@@ -38,9 +42,12 @@ pub(super) async fn run(
     }
 }
 
-async fn read(options: &Options, name: &SecretName) -> Result<Secret, Error> {
-    let unreachable = |error| format!("cannot read the secret {name}: {error}");
-    name.read(&connect(options).await.map_err(unreachable)?.0).await
+async fn read(options: &Options, name: &SecretName, class: &Class) -> Result<Secret, Finding> {
+    let unreachable = |error| Finding::Doubt(format!("cannot read the secret {name}: {error}"));
+    let (cluster, _) = connect(options).await.map_err(unreachable)?;
+    // The sample claim need not have a secret.
+    let judge = if class.has_secret_by_claim() { Finding::Doubt } else { Finding::Fault };
+    name.read(&cluster).await.map_err(|error| judge(error.to_string()))
 }
 
 async fn print(

@@ -12,9 +12,12 @@ use crate::{Builder, Controller, Error, Options, Provisioner, shutdown_signal};
 /// first, so that a subcommand that is run in the controller's pod has the controller's settings.
 pub fn arguments() -> Vec<OsString> {
     let mut arguments = Vec::from_iter(env::args_os());
-    if arguments.iter().skip(1).any(|it| it.to_str().is_some_and(Command::has_subcommand)) {
+    let is_subcommand = |it: &OsString| it.to_str().is_some_and(Command::has_subcommand);
+    if let Some(flags_before) = arguments.iter().skip(1).position(is_subcommand) {
+        // Repeated flags add up only on one side of the subcommand.
+        let at = if flags_before == 0 { 2 } else { 1 };
         let flags = env::var("PROVISIONER_FLAGS").unwrap_or_default();
-        arguments.splice(1..1, flags.lines().filter(|flag| !flag.is_empty()).map(Into::into));
+        arguments.splice(at..at, flags.lines().filter(|flag| !flag.is_empty()).map(Into::into));
     }
     arguments
 }

@@ -16,7 +16,7 @@ use super::report::{Format, Report, short_time};
 use crate::{
     Error, Options,
     metrics::status::{self, JobStatus},
-    text::printable,
+    text::{self, printable},
 };
 
 const COLUMNS: [&str; 7] = ["OBJECT", "ROLE", "STEP", "AGE", "ATTEMPTS", "LAST ERROR", "NEXT TRY"];
@@ -35,11 +35,16 @@ pub struct Status {
 
 impl Status {
     pub(super) async fn run(&self, options: &Options) -> Result<Report, Error> {
-        let (host, port) = (host(&options.metrics_address), options.metrics_port);
-        let mut answer = ask(host, port).await;
+        let (mut host, port) = (host(&options.metrics_address), options.metrics_port);
         // On a machine without IPv6, a server for `::` listens on IPv4.
-        if answer.is_err() && options.metrics_address.trim_matches(['[', ']']) == "::" {
-            answer = ask("127.0.0.1", port).await.or(answer);
+        let is_wildcard = options.metrics_address.trim_matches(['[', ']']) == "::";
+        if is_wildcard && TcpStream::connect((host, port)).await.is_err() {
+            host = "127.0.0.1";
+        }
+        let answer = ask(host, port).await;
+        let is_idle = answer.as_ref().ok().is_none_or(|(status, _)| status.leading.is_empty());
+        if is_idle && let Some(hindrance) = hindrance(host, port).await {
+            return Err(format!("the replica is not ready, and does no work: {hindrance}").into());
         }
         let (status, json) = answer?;
         let mut report = Report::default();
@@ -80,7 +85,7 @@ async fn ask(host: &str, port: u16) -> Result<(status::Status, Value), Error> {
         let stream = TcpStream::connect((host, port)).await;
         let stream =
             stream.map_err(|error| format!("cannot connect to {server}: {error}; {check}"))?;
-        get(stream, &server).await.map_err(|error| foreign(&error.to_string()))
+        get(stream, &server, "/status").await.map_err(|error| foreign(&error.to_string()))
     };
     let silent = |_| format!("{server} did not answer within {TIMEOUT:?}");
     let reply = timeout(TIMEOUT, exchange).await.map_err(silent)??;
@@ -100,10 +105,18 @@ async fn ask(host: &str, port: u16) -> Result<(status::Status, Value), Error> {
     Ok((status.ok_or_else(|| foreign("its /status is of another form"))?, json))
 }
 
-async fn get(stream: TcpStream, server: &str) -> Result<Response<Bytes>, Error> {
+/// Why `/readyz` fails, if it does.
+async fn hindrance(host: &str, port: u16) -> Option<String> {
+    let exchange = async { get(TcpStream::connect((host, port)).await?, host, "/readyz").await };
+    let reply = timeout(TIMEOUT, exchange).await.ok()?.ok()?;
+    let is_unready = reply.status() == StatusCode::SERVICE_UNAVAILABLE;
+    is_unready.then(|| text::for_log(String::from_utf8_lossy(reply.body()).trim()))
+}
+
+async fn get(stream: TcpStream, server: &str, path: &str) -> Result<Response<Bytes>, Error> {
     let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await?;
     let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
-    let request = Request::get("/status").header(HOST, server).body(Empty::<Bytes>::new())?;
+    let request = Request::get(path).header(HOST, server).body(Empty::<Bytes>::new())?;
     let (head, body) = sender.send_request(request).await?.into_parts();
     Ok(Response::from_parts(head, Limited::new(body, MAX_BYTES).collect().await?.to_bytes()))
 }

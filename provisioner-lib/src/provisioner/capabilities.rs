@@ -51,7 +51,8 @@ pub(crate) enum TopologyKeys {
 pub(crate) enum NodeRule {
     Ignore,
     Prefer,
-    Require,
+    /// With the backend's advice.
+    Require(&'static str),
 }
 
 impl Default for Capabilities {
@@ -230,9 +231,9 @@ impl Capabilities {
     }
 
     /// Like [`prefer_node_topologies`](Self::prefer_node_topologies), but if the driver has nodes and
-    /// none of them fits, the claim waits for one, with a Warning.
-    pub fn require_node_topologies(mut self) -> Self {
-        self.node_rule = NodeRule::Require;
+    /// none of them fits, the claim waits for one, with a Warning that ends in `advice`.
+    pub fn require_node_topologies(mut self, advice: &'static str) -> Self {
+        self.node_rule = NodeRule::Require(advice);
         self
     }
 

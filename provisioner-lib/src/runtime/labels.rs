@@ -51,7 +51,13 @@ impl Labels {
         let fits = |term: &TopologySelectorTerm| {
             let mut rules = term.match_label_expressions.iter().flatten();
             rules.all(|rule| {
-                rule.values.iter().any(|value| Some(value.as_str()) == self.get(&rule.key))
+                // Old classes name labels that nodes now have under another prefix.
+                let successor = || {
+                    let name = rule.key.strip_prefix("failure-domain.beta.kubernetes.io/")?;
+                    self.get(&format!("topology.kubernetes.io/{name}"))
+                };
+                let actual = self.get(&rule.key).or_else(successor);
+                rule.values.iter().any(|value| Some(value.as_str()) == actual)
             })
         };
         allowed.is_empty() || allowed.iter().any(fits)

@@ -19,7 +19,6 @@ const NEEDLESS_FLAGS: &[&str] = &[
     "endpoint",
     "extra-create-metadata",
     "extra-modify-metadata",
-    "feature-gates",
     "handle-volume-inuse-error",
     "health-port",
     "http-endpoint",
@@ -31,6 +30,17 @@ const NEEDLESS_FLAGS: &[&str] = &[
     "probe-timeout",
     "user-agent-extra",
     "v",
+];
+/// What these turn on is always on here.
+const NEEDLESS_GATES: &[&str] = &[
+    "AnnotateFsResize",
+    "CSIVolumeGroupSnapshot",
+    "HonorPVReclaimPolicy",
+    "MutableCSINodeAllocatableCount",
+    "RecoverVolumeExpansionFailure",
+    "ReleaseLeaderElectionOnExit",
+    "Topology",
+    "VolumeAttributesClass",
 ];
 const TUNING_FLAGS: &[&str] = &[
     "kube-api-burst",
@@ -88,6 +98,17 @@ pub(super) fn carry(driver: &str, stock: &mut Stock, draft: &mut Draft) {
                     draft.note(
                         "all metrics are on port 8080 now; serviceMonitor.enabled has them scraped",
                     );
+                }
+                "feature-gates" => {
+                    for (gate, is_on) in value.split(',').filter_map(|it| it.trim().split_once('='))
+                    {
+                        match is_true(is_on) && !NEEDLESS_GATES.contains(&gate) {
+                            true => {
+                                draft.omit(UNKNOWN, format!("the feature gate {gate} of {owner}"))
+                            }
+                            false => draft.omit(NEEDLESS, "--feature-gates"),
+                        }
+                    }
                 }
                 name if NEEDLESS_FLAGS.contains(&name) => draft.omit(NEEDLESS, format!("--{name}")),
                 name if TUNING_FLAGS.contains(&name) => draft.omit(TUNING, format!("--{name}")),

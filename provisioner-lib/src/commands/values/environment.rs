@@ -41,13 +41,28 @@ pub(super) fn carry(stock: &mut Stock, draft: &mut Draft) {
     draft.set("region", region);
     let fips = take(&mut kept, &["AWS_USE_FIPS_ENDPOINT"], |it| it.eq_ignore_ascii_case("true"));
     draft.set("fips", fips.map(|_| true));
-    let url = take(&mut kept, &["HTTPS_PROXY", "https_proxy"], |_| true);
-    take(&mut kept, &["HTTP_PROXY", "http_proxy"], |it| Some(it) == url.as_deref());
-    let direct = take(&mut kept, &["NO_PROXY", "no_proxy"], |_| true);
-    let proxy = [("url", url), ("noProxy", direct)].into_iter();
-    draft.set("proxy", BTreeMap::from_iter(proxy.filter_map(|(key, it)| Some((key, it?)))));
+    carry_proxy(&mut kept, !sources.is_empty(), draft);
     draft.set("extraEnv", kept);
     draft.set("envFrom", sources);
+}
+
+fn carry_proxy(kept: &mut Vec<EnvVar>, has_unseen_variables: bool, draft: &mut Draft) {
+    let lists = kept.iter().filter(|it| it.name.eq_ignore_ascii_case("no_proxy"));
+    let lists = Vec::from_iter(lists.map(|it| it.value.as_deref().filter(|it| !it.contains("$("))));
+    for entry in lists.iter().flatten().flat_map(|list| list.split(',')).map(str::trim) {
+        if entry != "*" && entry.contains('*') || entry.matches(':').count() == 1 {
+            draft.omit("in NO_PROXY, where a port or a wildcard matches nothing here", entry);
+        }
+    }
+    // The chart's own NO_PROXY would hide one that comes from elsewhere.
+    if lists.contains(&None) || lists.is_empty() && has_unseen_variables {
+        return;
+    }
+    let url = take(kept, &["HTTPS_PROXY", "https_proxy"], |_| true);
+    take(kept, &["HTTP_PROXY", "http_proxy"], |it| Some(it) == url.as_deref());
+    let direct = take(kept, &["NO_PROXY", "no_proxy"], |_| true);
+    let proxy = [("url", url), ("noProxy", direct)].into_iter();
+    draft.set("proxy", BTreeMap::from_iter(proxy.filter_map(|(key, it)| Some((key, it?)))));
 }
 
 /// Those that have a use here and may be printed. Of two with one name the later counts.

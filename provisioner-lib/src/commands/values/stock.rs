@@ -20,6 +20,8 @@ use crate::{
 };
 
 const REGION: &str = "topology.kubernetes.io/region";
+/// Decoded, an object can take a thousand times the memory of its text.
+const MAX_OBJECT_KIB: usize = 256;
 
 pub(super) struct Stock {
     pub namespace: String,
@@ -72,23 +74,30 @@ impl Stock {
     }
 
     fn among(driver: &str, namespace: &str, documents: &[Value]) -> Result<Self, Mistake> {
-        let deployments = of_kind::<Deployment>("Deployment", documents)?.into_iter();
-        let mut all = deployments.filter_map(|it| Self::of(driver, namespace, it));
-        let mut stock = all.next().ok_or_else(|| {
-            format!("it has no Deployment with the stock controller's container, {driver}-plugin")
+        let (plugin, mut found) = (format!("{driver}-plugin"), None);
+        for document in
+            of_kind("Deployment", documents).filter(|it| it.to_string().contains(&plugin))
+        {
+            if let Some(stock) = Self::of(driver, namespace, decode(document)?)
+                && found.replace(stock).is_some()
+            {
+                return Err("it has several stock controllers; give one".into());
+            }
+        }
+        let mut stock = found.ok_or_else(|| {
+            format!("it has no Deployment with the stock controller's container, {plugin}")
         })?;
-        if all.next().is_some() {
-            return Err("it has several stock controllers; give one".into());
-        }
-        let is_its = |account: &ServiceAccount| {
-            account.name_any() == stock.account()
-                && account.namespace().is_none_or(|it| it == stock.namespace)
+        let is_its = |account: &&Value| {
+            let Value::Object(metadata) = &account["metadata"] else { return false };
+            metadata.get("name").is_some_and(|it| it == stock.account())
+                && metadata.get("namespace").is_none_or(|it| it.is_null() || *it == stock.namespace)
         };
-        if let Some(account) = of_kind("ServiceAccount", documents)?.into_iter().find(is_its) {
-            stock.account_annotations = Ok(account.annotations().clone());
+        if let Some(account) = of_kind("ServiceAccount", documents).find(is_its) {
+            stock.account_annotations =
+                Ok(decode::<ServiceAccount>(account)?.annotations().clone());
         }
-        for node in of_kind::<Node>("Node", documents)? {
-            stock.see_node(&node.metadata);
+        for node in of_kind("Node", documents) {
+            stock.see_node(&decode::<Node>(node)?.metadata);
         }
         Ok(stock)
     }
@@ -121,7 +130,7 @@ impl Stock {
 }
 
 /// The items of a typed list, such as a DeploymentList, have no kind of their own.
-fn of_kind<K: DeserializeOwned>(kind: &str, documents: &[Value]) -> Result<Vec<K>, Mistake> {
+fn of_kind<'a>(kind: &str, documents: &'a [Value]) -> impl Iterator<Item = &'a Value> + use<'a> {
     let mut found = Vec::new();
     let mut line: Vec<_> = documents.iter().map(|document| (document, "")).collect();
     while let Some((document, implied_kind)) = line.pop() {
@@ -130,11 +139,21 @@ fn of_kind<K: DeserializeOwned>(kind: &str, documents: &[Value]) -> Result<Vec<K
         {
             line.extend(items.iter().map(|item| (item, kind)));
         } else if own_kind == kind {
-            let name = &document["metadata"]["name"];
-            found.push(K::deserialize(document).map_err(|it| format!("{kind} {name}: {it}"))?);
+            found.push(document);
         }
     }
-    Ok(found)
+    found.into_iter()
+}
+
+fn decode<K: DeserializeOwned + k8s_openapi::Resource>(document: &Value) -> Result<K, Mistake> {
+    let title = format!("{} {}", K::KIND, document["metadata"]["name"]);
+    if document.to_string().len() > MAX_OBJECT_KIB << 10 {
+        return Err(format!(
+            "{title} has more than {MAX_OBJECT_KIB} KiB, the limit for one object"
+        )
+        .into());
+    }
+    K::deserialize(document).map_err(|error| format!("{title}: {error}").into())
 }
 
 /// The sidecars whose work we do, or have no need of.

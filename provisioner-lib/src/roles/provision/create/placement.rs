@@ -34,11 +34,13 @@ impl Provisioning<'_> {
             return Ok(found);
         } else if allowed.is_empty() {
             format!("{}, and the class has no allowedTopologies", self.lack_of_nodes())
-        } else if able.node_rule == NodeRule::Require && !self.of_nodes(&anywhere[0]).is_empty() {
+        } else if let NodeRule::Require(advice) = able.node_rule
+            && !self.of_nodes(&anywhere[0]).is_empty()
+        {
             let rules = terms.iter().flat_map(|term| term.match_label_expressions.iter().flatten());
             let rules = rules.map(|rule| format!("{} in [{}]", rule.key, rule.values.join(", ")));
             format!(
-                "no node of {} fits the class's allowedTopologies ({}), so no pod could use the volume",
+                "no node of {} fits the class's allowedTopologies ({}), so no pod could use the volume. {advice}",
                 self.runtime.identity.driver(),
                 Vec::from_iter(rules).join("; ")
             )
@@ -57,14 +59,18 @@ impl Provisioning<'_> {
         let keys = match &able.topology {
             TopologyKeys::Fixed(keys) => keys.clone(),
             _ => {
-                if able.node_rule != NodeRule::Ignore {
-                    nodes.retain(|(driver, _)| driver.is_some());
-                }
                 // The fewest keys are those that the most nodes have.
                 let registered = nodes.iter().filter_map(|(driver, _)| driver.as_ref());
                 let keys = registered.map(|it| &it.topology_keys).filter(|keys| !keys.is_empty());
                 let Some(keys) = keys.min_by_key(|keys| keys.len()) else { return Vec::new() };
-                keys.clone()
+                let keys = keys.clone();
+                // A node with more keys, as on an outpost, may not reach what these alone describe.
+                if able.node_rule != NodeRule::Ignore {
+                    nodes.retain(|(driver, _)| {
+                        driver.as_ref().is_some_and(|it| it.topology_keys.len() == keys.len())
+                    });
+                }
+                keys
             }
         };
         nodes.iter().filter_map(|(_, labels)| labels.topology(&keys).ok()).collect()
