@@ -19,7 +19,7 @@ use tokio::time::timeout;
 use crate::{
     ec2::{Answer, Ec2, time_in},
     model::{GIB, Modification, Progress, Settings, Volume},
-    plan::{Goal, VolumeFlags, pv},
+    plan::{Goal, Remark, VolumeFlags, pv},
 };
 
 /// The claim annotations of the stock driver's modifier sidecar.
@@ -88,7 +88,12 @@ impl Resizing<'_> {
         let volume = volume.ok_or_else(|| Error::retry(format!("{id} does not exist")))?;
         let now = Settings::of(&volume);
         let (wanted, remarks) = goal.settings(&now, &volume.tags)?;
-        remarks.iter().for_each(|(reason, message)| self.subject.warn(reason, message));
+        for remark in &remarks {
+            match remark {
+                Remark::Ignored(text) => self.subject.warn("ParameterIgnored", text),
+                Remark::UnknownType(text) => self.subject.warn("UnknownVolumeType", text),
+            }
+        }
         if wanted.are_met_by(&now) && !is_modifying(latest.as_ref()) {
             return Ok(volume);
         }

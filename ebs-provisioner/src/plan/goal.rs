@@ -53,7 +53,9 @@ impl Goal {
             Self::new(&resize, SAMPLE_NAMES, flags)?;
         // With no type of its own, it depends on the volume what is left out.
         let remarks = class.volume_type.iter().flat_map(|_| class.remarks());
-        let warnings = remarks.map(|(_, message)| message).chain(dropped_tags);
+        let warnings = remarks
+            .map(|(Remark::Ignored(text) | Remark::UnknownType(text))| text)
+            .chain(dropped_tags);
         let settings = [
             class.volume_type.as_ref().map(|kind| format!("the type {kind}")),
             class.iops.filter(|_| class.takes_iops()).map(|iops| match iops {

@@ -19,6 +19,6 @@ mod user_tag;
 pub use driver::{DEVICE_PATH, DRIVER};
 pub use flags::VolumeFlags;
 pub use goal::Goal;
-pub use parameters::snapshot_order;
+pub use parameters::{Remark, snapshot_order};
 pub use spec::{Spec, plain_order, source};
 pub use tokens::tokens;

@@ -132,7 +132,12 @@ impl Spec {
         for problem in &self.dropped_tags {
             request.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
         }
-        self.remarks.iter().for_each(|(reason, message)| request.warn(reason, message));
+        for remark in &self.remarks {
+            match remark {
+                Remark::Ignored(text) => request.warn("ParameterIgnored", text),
+                Remark::UnknownType(text) => request.warn("UnknownVolumeType", text),
+            }
+        }
         if let Some(adjustment) = &self.iops_adjustment {
             request.inform("IOPSAdjusted", adjustment);
         }

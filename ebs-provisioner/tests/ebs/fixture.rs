@@ -22,7 +22,7 @@ pub const SCALED_FLAGS: [&str; 4] = [
     "--poll-interval=100ms",
     "--retry-interval-max=1s",
     "--visibility-lag=2s",
-    "--allow-empty-zones",
+    "--allow-empty-zones=true",
 ];
 
 /// What the stock driver's policies allow of the simulator's actions, less tagging after creation.

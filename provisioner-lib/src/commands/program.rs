@@ -13,12 +13,17 @@ use crate::{Builder, Controller, Error, Options, Provisioner, shutdown_signal};
 pub fn arguments() -> Vec<OsString> {
     let mut arguments = Vec::from_iter(env::args_os());
     let is_subcommand = |it: &OsString| it.to_str().is_some_and(Command::has_subcommand);
-    if let Some(flags_before) = arguments.iter().skip(1).position(is_subcommand) {
-        // Repeated flags add up only on one side of the subcommand.
-        let at = if flags_before == 0 { 2 } else { 1 };
-        let flags = env::var("PROVISIONER_FLAGS").unwrap_or_default();
-        arguments.splice(at..at, flags.lines().filter(|flag| !flag.is_empty()).map(Into::into));
+    let Some(before) = arguments.iter().skip(1).position(is_subcommand) else { return arguments };
+    // Repeated flags add up only on one side of the subcommand, so all go after it, unless the
+    // word may be a flag's value.
+    let previous = arguments[before].to_string_lossy();
+    let is_certain = before == 0 || !previous.starts_with('-') || previous.contains('=');
+    if is_certain {
+        arguments[1..=before + 1].rotate_right(1);
     }
+    let (at, flags) =
+        (1 + usize::from(is_certain), env::var("PROVISIONER_FLAGS").unwrap_or_default());
+    arguments.splice(at..at, flags.lines().filter(|flag| !flag.is_empty()).map(Into::into));
     arguments
 }
 

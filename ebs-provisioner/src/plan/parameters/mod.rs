@@ -24,8 +24,11 @@ const DEFAULT_TYPE: &str = "gp3";
 const STORAGE_CLASS: &str = "StorageClass";
 const ATTRIBUTES_CLASS: &str = "VolumeAttributesClass";
 
-/// An event's reason and message.
-pub type Remark = (&'static str, String);
+/// Where a volume's type keeps a setting from working as it reads.
+pub enum Remark {
+    Ignored(String),
+    UnknownType(String),
+}
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Parameters {
@@ -107,16 +110,12 @@ impl Parameters {
         VolumeType::named(self.volume_type()).is_none_or(|it| it.iops.is_some())
     }
 
-    /// Where the type keeps a setting from working as it reads.
     pub fn remarks(&self) -> Vec<Remark> {
         let kind = self.volume_type();
         let ignored = |parameter| {
-            (
-                "ParameterIgnored",
-                format!(
-                    "The parameter {parameter} has no effect on a {kind} volume, and is left out"
-                ),
-            )
+            Remark::Ignored(format!(
+                "The parameter {parameter} has no effect on a {kind} volume, and is left out"
+            ))
         };
         let iops = self.iops.map(|iops| match iops {
             Iops::Total(_) => "iops",
@@ -126,7 +125,7 @@ impl Parameters {
             let message = format!(
                 "This release knows no limits for the type {kind}, so {parameter} is neither lowered nor raised, and EC2 judges it"
             );
-            ("UnknownVolumeType", message)
+            Remark::UnknownType(message)
         });
         let iops = iops.filter(|_| !self.takes_iops()).map(ignored);
         let throughput =

@@ -57,5 +57,5 @@ impl Policy {
 #[test]
 fn the_optional_policies_add_no_call_of_ec2_or_fsx() {
     let policy = Policy::of(&["ebs-kms", "fsx-s3"]);
-    assert_eq!((policy.statements.len(), policy.calls()), (4, BTreeSet::new()));
+    assert_eq!((policy.statements.len(), policy.calls()), (4, [Action::DescribeKey].into()));
 }

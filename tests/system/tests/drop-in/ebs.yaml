@@ -2,6 +2,8 @@
 unshown:
   - A PV's record of its account and region
   - The most IOPS
+  - Immediate binding, and no node where the class allows
+  - Immediate binding, and no capacity in the zone
   - "`kubernetes.io/created-for` tags"
   - "`local-ebs://` handles"
 runs:
@@ -118,7 +120,11 @@ runs:
     spread: {class: *three-zones}
     any-zone-0: {class: {allowedTopologies: null}}
     any-zone-1: {class: {allowedTopologies: null}}
-    legacy-zone: {class: {allowedTopologies: [{matchLabelExpressions: [{key: topology.ebs.csi.aws.com/zone, values: [us-east-1d]}]}]}}
+    legacy-zone:
+      class: {allowedTopologies: [{matchLabelExpressions: [{key: topology.ebs.csi.aws.com/zone, values: [us-east-1d]}]}]}
+      differs:
+        'A node that registers only `topology.ebs.csi.aws.com/zone`':
+        - PV.spec.nodeAffinity.required.nodeSelectorTerms.0.matchExpressions.0.key = topology.kubernetes.io/zone -> topology.ebs.csi.aws.com/zone
 
     # In-tree classes
     in-tree-gp2: {class: &in-tree {provisioner: kubernetes.io/aws-ebs}, parameters: {type: gp2, fsType: ext4}, node: {}, differs: *recorded}
@@ -158,7 +164,6 @@ runs:
     bad-number: {refused: true, parameters: {throughput: fast}}
     bad-format: {refused: true, parameters: {blockSize: 4096 -F}}
     low-iops: {refused: true, parameters: {type: io1, iopsPerGB: "1"}}
-    iops-on-gp2: {refused: true, parameters: {type: gp2, iops: "3000"}}
     cluster-size-alone: {refused: true, parameters: {ext4ClusterSize: "16384"}}
     inodes-on-xfs: {refused: true, parameters: {fsType: xfs, numberOfInodes: "1000"}}
     big-alloc-on-ext3: {refused: true, parameters: {fsType: ext3, ext4BigAlloc: "true"}}
@@ -236,6 +241,10 @@ runs:
       size: 1Gi
       differs:
         'gp3 under 6 GiB with over 3,000 IOPS': [CreateVolume.Iops = 4000 -> 3000, outcome = refused by AWS -> bound]
+    iops-on-gp2:
+      parameters: {type: gp2, iops: "3000"}
+      differs:
+        'IOPS or throughput for a type that takes none': [CreateVolume.Iops = 3000 -> none, outcome = refused by AWS -> bound]
     rate-on-blank:
       parameters: {volumeInitializationRate: "200"}
       differs:

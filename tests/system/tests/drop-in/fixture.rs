@@ -141,6 +141,8 @@ impl Fixture {
             "--leader-election-renew-deadline=10s",
             "--leader-election-retry-period=2s",
         ]);
+        // Most cases name a zone and have no node.
+        command.args((self.driver == Driver::Ebs).then_some("--allow-empty-zones"));
         command.arg("--kubeconfig").arg(self.cluster.plane().audited_kubeconfig());
         Controller::Ours(self.cluster.launch(&mut command).await)
     }
