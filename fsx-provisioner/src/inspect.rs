@@ -34,14 +34,18 @@ impl Inspector for Flags {
         }
         let tier = class.tier();
         let groups = Some(security_groups.join(", ")).filter(|groups| !groups.is_empty());
+        let size = gib.map_or("no fixed size".into(), |gib| format!("{gib} GiB"));
         let subnets = network
             .subnets()
             .map(|(id, zone)| zone.map_or(id.into(), |zone| format!("{id} in {zone}")));
         let facts = [
-            Some(format!("a {} file system of {gib} GiB on {}", tier.deployment, tier.storage)),
+            Some(format!("a {} file system of {size} on {}", tier.deployment, tier.storage)),
             fact("subnet", Some(Vec::from_iter(subnets).join(", "))),
             fact("security groups", groups),
             fact("MB/s per TiB", class.throughput),
+            fact("MB/s", class.throughput_capacity),
+            fact("read cache", class.read_cache_mode),
+            fact("read cache GiB", class.read_cache_gib),
             fact("drive cache", class.drive_cache),
             fact("Lustre", class.version),
             fact("KMS key", class.kms_key),

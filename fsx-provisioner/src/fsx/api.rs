@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use aws_sdk_fsx::Client;
+use aws_sdk_fsx::{Client, types::DeleteFileSystemLustreConfiguration};
 use provisioner_lib::{
     Clearance, Error,
     aws::{self, Account, Class, fsx::*},
@@ -60,8 +60,10 @@ impl Api {
     }
 
     pub async fn delete(&self, clearance: &Clearance) -> Result<Answer, Error> {
-        let send =
-            || self.client.delete_file_system().file_system_id(clearance.storage_id()).send();
+        // AWS calls this the default, but Intelligent-Tiering is reported to differ.
+        let lustre = DeleteFileSystemLustreConfiguration::builder().skip_final_backup(true).build();
+        let request = self.client.delete_file_system().lustre_configuration(lustre);
+        let send = || request.clone().file_system_id(clearance.storage_id()).send();
         Ok(self
             .account
             .call_checked(DELETE_FILE_SYSTEM, || clearance.confirm(), send)

@@ -6,14 +6,15 @@ use aws_sdk_fsx::types::{
 };
 
 use crate::model::{
-    FileSystem, Growth, Progress, State, Tier, VOLUME_NAME,
+    ELASTIC_VOLUME_NAME, FileSystem, Growth, Progress, State, Tier, VOLUME_NAME,
     tier::{SCRATCH_1, SSD},
 };
 
 /// AWS's model makes every field optional. One without an id is of no use.
 pub fn file_system(described: types::FileSystem) -> Option<FileSystem> {
     let is_lustre = described.file_system_type == Some(FileSystemType::Lustre);
-    let name_tag = described.tags().iter().find(|tag| tag.key() == Some(VOLUME_NAME));
+    let tag = |key| described.tags().iter().find(|tag| tag.key() == Some(key));
+    let name_tag = tag(VOLUME_NAME).or_else(|| tag(ELASTIC_VOLUME_NAME));
     Some(FileSystem {
         volume_name: name_tag.and_then(|tag| tag.value.clone()).filter(|_| is_lustre),
         tier: described.lustre_configuration().map(|lustre| Tier {
@@ -38,7 +39,7 @@ pub fn file_system(described: types::FileSystem) -> Option<FileSystem> {
             None => State::Troubled("in no state".into()),
         },
         failure: described.failure_details.and_then(|details| details.message),
-        gib: described.storage_capacity.and_then(|gib| gib.try_into().ok()),
+        gib: described.storage_capacity.and_then(|gib| gib.try_into().ok()).filter(|gib| *gib > 0),
         created: described.creation_time.and_then(|time| time.try_into().ok()),
         dns_name: described.dns_name.filter(|name| !name.is_empty()),
         mount_name: described.lustre_configuration.and_then(|lustre| lustre.mount_name),

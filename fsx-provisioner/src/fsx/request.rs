@@ -4,7 +4,7 @@ use aws_sdk_fsx::{
     operation::create_file_system::builders::CreateFileSystemInputBuilder,
     types::{
         CreateFileSystemLustreConfiguration, CreateFileSystemLustreMetadataConfiguration,
-        FileSystemType, Tag,
+        FileSystemType, LustreReadCacheConfiguration, Tag,
     },
 };
 
@@ -17,7 +17,7 @@ pub fn create(order: &Order) -> CreateFileSystemInputBuilder {
     let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
     CreateFileSystemInputBuilder::default()
         .file_system_type(FileSystemType::Lustre)
-        .storage_capacity(*gib)
+        .set_storage_capacity(*gib)
         .set_security_group_ids((!groups.is_empty()).then(|| groups.clone()))
         .set_storage_type(settings.storage.map(Into::into))
         .set_kms_key_id(settings.kms_key.clone())
@@ -31,10 +31,16 @@ fn lustre(class: Settings) -> CreateFileSystemLustreConfiguration {
         let metadata = CreateFileSystemLustreMetadataConfiguration::builder();
         metadata.mode(mode.into()).set_iops(class.metadata_iops).build()
     });
+    let read_cache = class.read_cache_mode.map(|mode| {
+        let cache = LustreReadCacheConfiguration::builder();
+        cache.sizing_mode(mode.into()).set_size_gib(class.read_cache_gib).build()
+    });
     CreateFileSystemLustreConfiguration::builder()
         .set_deployment_type(class.deployment.map(Into::into))
         .set_drive_cache_type(class.drive_cache.map(Into::into))
         .set_per_unit_storage_throughput(class.throughput)
+        .set_throughput_capacity(class.throughput_capacity)
+        .set_data_read_cache_configuration(read_cache)
         .set_import_path(class.import_path)
         .set_export_path(class.export_path)
         .set_auto_import_policy(class.auto_import.map(Into::into))

@@ -8,6 +8,9 @@ use super::{Growth, Tier};
 
 /// Holds the PV's name, as with the stock driver. A claim's file system is found by it.
 pub const VOLUME_NAME: &str = "CSIVolumeName";
+/// Takes its place on a file system that has no size. Every stock controller in the account reads
+/// the size of whatever has the other tag, and crashes if there is none.
+pub const ELASTIC_VOLUME_NAME: &str = "provisioner-lib/volume-name";
 
 #[derive(Clone, Debug)]
 pub struct FileSystem {
@@ -41,6 +44,10 @@ pub enum State {
 impl FileSystem {
     pub fn is_for_a_claim(&self) -> bool {
         self.volume_name.is_some()
+    }
+
+    pub fn is_elastic(&self) -> bool {
+        self.tier.as_ref().is_some_and(Tier::is_elastic)
     }
 
     pub fn failure(&self) -> &str {

@@ -5,7 +5,7 @@ mod growth;
 mod order;
 pub mod tier;
 
-pub use file_system::{FileSystem, State, VOLUME_NAME};
+pub use file_system::{ELASTIC_VOLUME_NAME, FileSystem, State, VOLUME_NAME};
 pub use growth::{Growth, Progress};
 pub use order::{Order, Settings};
 pub use tier::{GIB, Tier};

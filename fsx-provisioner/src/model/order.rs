@@ -6,7 +6,8 @@ use super::tier::{SCRATCH_1, SSD, Tier};
 
 /// All but the subnet, which may depend on the node, and the token.
 pub struct Order {
-    pub gib: i32,
+    /// Intelligent-Tiering has none.
+    pub gib: Option<i32>,
     pub security_groups: Vec<String>,
     pub tags: Tags,
     pub settings: Settings,
@@ -19,6 +20,10 @@ pub struct Settings {
     pub storage: Option<&'static str>,
     pub drive_cache: Option<&'static str>,
     pub throughput: Option<i32>,
+    /// In MB/s, for Intelligent-Tiering, as is the read cache.
+    pub throughput_capacity: Option<i32>,
+    pub read_cache_mode: Option<&'static str>,
+    pub read_cache_gib: Option<i32>,
     pub kms_key: Option<String>,
     pub import_path: Option<String>,
     pub export_path: Option<String>,

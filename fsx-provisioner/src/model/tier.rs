@@ -25,6 +25,11 @@ pub struct Tier {
 }
 
 impl Tier {
+    /// Intelligent-Tiering has no size, and holds whatever is written to it.
+    pub fn is_elastic(&self) -> bool {
+        self.storage == INTELLIGENT_TIERING
+    }
+
     /// The smallest size, in GiB, that holds `bytes`, unless that is over `limit_bytes`.
     pub fn round_up(&self, bytes: u64, limit_bytes: Option<u64>) -> Result<i32, Mistake> {
         let wanted = bytes.div_ceil(GIB).max(1);

@@ -40,6 +40,14 @@ impl Provision<'_> {
             );
             self.request.inform("CapacityRoundedUp", &message);
         }
+        if fs.is_elastic() {
+            let message = format!(
+                "File system {} has no size: the claim's request limits nothing, and whatever is \
+                 stored is billed",
+                fs.id
+            );
+            self.request.inform("CapacityUnlimited", &message);
+        }
         Ok(fs)
     }
 

@@ -3,10 +3,11 @@
 use provisioner_lib::{Claim, Error, ProvisionRequest, aws::Tags};
 
 use super::{
+    DRIVER,
     parameters::{Network, Parameters},
     tags,
 };
-use crate::model::Order;
+use crate::model::{ELASTIC_VOLUME_NAME, Order, VOLUME_NAME};
 
 /// With the network in which to choose its subnet.
 pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<(Order, Network), Error> {
@@ -19,10 +20,30 @@ pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<(Order, Ne
         reading.parameters.map_err(|problem| Error::invalid(in_class(problem.to_string())))?;
     let claim = request.claim();
     check_access_modes(claim)?;
-    let gib = settings.tier().round_up(claim.bytes, claim.limit_bytes)?;
-    let tags = tags::combine(request.volume_name(), extra_tags, &tags)
+    let tier = settings.tier();
+    let gib = (!tier.is_elastic()).then(|| tier.round_up(claim.bytes, claim.limit_bytes));
+    let gib = gib.transpose()?;
+    let mut tags = tags::combine(request.volume_name(), extra_tags, &tags)
         .map_err(|problem| Error::invalid(in_class(format!("with --extra-tags, {problem}"))))?;
+    if tier.is_elastic() {
+        keep_from_stock(request, &mut tags);
+    }
     Ok((Order { gib, security_groups: network.security_groups.clone(), tags, settings }, network))
+}
+
+/// A stock controller crashes when it meets a file system that has no size.
+fn keep_from_stock(request: &ProvisionRequest, tags: &mut Tags) {
+    tags.remove(VOLUME_NAME);
+    tags.insert(ELASTIC_VOLUME_NAME, request.volume_name());
+    let class = request.class();
+    if class.allows_expansion && class.provisioner != DRIVER {
+        let message = format!(
+            "StorageClass {}: turn allowVolumeExpansion off. The stock controller grows this \
+             class's volumes, and crashes on one of storageType INTELLIGENT_TIERING",
+            class.name
+        );
+        request.warn("ExpansionUnsafe", &message);
+    }
 }
 
 fn check_access_modes(claim: &Claim) -> Result<(), Error> {

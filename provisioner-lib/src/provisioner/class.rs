@@ -29,6 +29,9 @@ pub struct Class {
     pub allowed_topologies: Vec<TopologySelectorTerm>,
     /// Whether the binding mode is `WaitForFirstConsumer`, so that every request has a node.
     pub waits_for_consumer: bool,
+    /// Whether claims may ask for more, which `allowVolumeExpansion` says.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub allows_expansion: bool,
     pub(crate) reserved: BTreeMap<String, String>,
 }
 
@@ -44,9 +47,10 @@ pub enum ReclaimPolicy {
 }
 
 impl Class {
-    /// Equal but for annotations, which can change without the class being replaced.
+    /// Equal but for what can change without the class being replaced.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
-        *other == Self { annotations: other.annotations.clone(), ..self.clone() }
+        let (annotations, allows_expansion) = (other.annotations.clone(), other.allows_expansion);
+        *other == Self { annotations, allows_expansion, ..self.clone() }
     }
 }
 
@@ -65,6 +69,7 @@ impl From<StorageClass> for Class {
             },
             mount_options: class.mount_options.unwrap_or_default(),
             allowed_topologies: class.allowed_topologies.unwrap_or_default(),
+            allows_expansion: class.allow_volume_expansion == Some(true),
             reserved,
             waits_for_consumer: class.volume_binding_mode.as_deref()
                 == Some("WaitForFirstConsumer"),

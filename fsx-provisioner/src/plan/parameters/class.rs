@@ -9,7 +9,7 @@ use provisioner_lib::{
 
 use super::{
     network::Network,
-    rules,
+    rules, tiering,
     values::{flag, one_of, s3_path, time_of_week},
 };
 use crate::{
@@ -44,6 +44,7 @@ impl Parameters {
         let mut problems: Vec<_> = reader.mistakes().iter().map(Mistake::to_string).collect();
         // A value that could not be read would break rules that the class keeps.
         if problems.is_empty() {
+            tiering::fill_in(&mut parameters.settings);
             warnings.extend(parameters.drop_idle_values());
             problems = rules::broken(&parameters.network, &parameters.settings);
         }
@@ -62,6 +63,9 @@ impl Parameters {
             storage: reader.read("storageType", one_of(&[HDD, INTELLIGENT_TIERING, SSD])),
             drive_cache: reader.read("driveCacheType", one_of(&["NONE", "READ"])),
             throughput: reader.number("perUnitStorageThroughput"),
+            throughput_capacity: reader.number("throughputCapacity"),
+            read_cache_mode: reader.read("dataReadCacheSizingMode", one_of(&tiering::CACHE_MODES)),
+            read_cache_gib: reader.number("dataReadCacheSizeGiB"),
             kms_key: reader.text("kmsKeyId"),
             import_path: reader.read("s3ImportPath", s3_path),
             export_path: reader.read("s3ExportPath", s3_path),

@@ -5,6 +5,7 @@ mod network;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod tiering;
 mod values;
 
 pub use class::Parameters;

@@ -1,6 +1,6 @@
 //! The combinations that AWS forbids, in the class's own words. AWS judges whatever passes.
 
-use super::{network::Network, values::is_time_of_day};
+use super::{network::Network, tiering, values::is_time_of_day};
 use crate::model::{Settings, tier::*};
 
 const MAX_RETENTION_DAYS: i32 = 90;
@@ -14,7 +14,7 @@ pub fn broken(network: &Network, class: &Settings) -> Vec<String> {
     rules.s3();
     rules.protection();
     rules.metadata();
-    rules.broken
+    [rules.broken, tiering::broken(class)].concat()
 }
 
 struct Rules<'a> {
@@ -25,11 +25,6 @@ struct Rules<'a> {
 
 impl Rules<'_> {
     fn storage(&mut self) {
-        self.require(
-            self.tier.storage != INTELLIGENT_TIERING,
-            "storageType INTELLIGENT_TIERING is not supported: it needs settings that no parameter \
-             gives",
-        );
         if self.tier.storage == HDD {
             self.require(
                 self.tier.deployment == PERSISTENT_1,
@@ -50,6 +45,7 @@ impl Rules<'_> {
     fn throughput(&mut self) {
         let Tier { deployment, storage, throughput, .. } = self.tier.clone();
         let offered: &[i32] = match (deployment.as_str(), storage.as_str()) {
+            (_, INTELLIGENT_TIERING) => return,
             (PERSISTENT_1, SSD) => &[50, 100, 200],
             (PERSISTENT_1, HDD) => &[12, 40],
             (PERSISTENT_2, SSD) => &[125, 250, 500, 1000],
@@ -112,13 +108,16 @@ impl Rules<'_> {
                 .require(!self.tier.has_efa, "efaEnabled needs a metadataConfigurationMode");
         };
         self.require(
-            is_persistent_2,
+            is_persistent_2 || self.tier.is_elastic(),
             "metadataConfigurationMode needs deploymentType PERSISTENT_2",
         );
         self.require(
             !matches!(version.as_deref(), Some("2.10" | "2.12")),
             "metadataConfigurationMode needs fileSystemTypeVersion 2.15",
         );
+        if self.tier.is_elastic() {
+            return;
+        }
         if *mode == "AUTOMATIC" {
             return self.require(
                 metadata_iops.is_none(),

@@ -11,6 +11,8 @@ fn read(line: &str) -> Reading {
 
 const P1: &str = "deploymentType=PERSISTENT_1;perUnitStorageThroughput=50";
 const P2: &str = "deploymentType=PERSISTENT_2;perUnitStorageThroughput=125";
+const TIERED: &str =
+    "deploymentType=PERSISTENT_2;storageType=INTELLIGENT_TIERING;throughputCapacity=4000";
 
 #[test]
 fn a_refusal_names_its_one_cause() {
@@ -32,7 +34,22 @@ fn a_refusal_names_its_one_cause() {
         ("P1;storageType=HDD;perUnitStorageThroughput=12", "needs a driveCacheType"),
         ("storageType=HDD;driveCacheType=NONE", "HDD needs deploymentType PERSISTENT_1"),
         ("driveCacheType=READ", "driveCacheType needs storageType HDD"),
-        ("P2;storageType=INTELLIGENT_TIERING", "INTELLIGENT_TIERING is not supported"),
+        ("TIERED;deploymentType=", "INTELLIGENT_TIERING needs deploymentType PERSISTENT_2"),
+        ("TIERED;perUnitStorageThroughput=125", "perUnitStorageThroughput does not work"),
+        ("TIERED;throughputCapacity=", "throughputCapacity must be"),
+        ("TIERED;throughputCapacity=5000", "a multiple of 4000"),
+        ("TIERED;throughputCapacity=2004000", "up to 2000000"),
+        ("TIERED;dataReadCacheSizeGiB=64", "needs dataReadCacheSizingMode USER_PROVISIONED"),
+        ("TIERED;dataReadCacheSizingMode=user_provisioned", "from 32 to 131072"),
+        (
+            "TIERED;dataReadCacheSizingMode=USER_PROVISIONED;dataReadCacheSizeGiB=63;throughputCapacity=8000",
+            "from 64 to 262144",
+        ),
+        ("TIERED;metadataConfigurationMode=AUTOMATIC", "must be USER_PROVISIONED"),
+        ("TIERED;metadataIops=3000", "6000 or 12000"),
+        ("TIERED;fileSystemTypeVersion=2.12", "fileSystemTypeVersion 2.15"),
+        ("P2;throughputCapacity=4000", "throughputCapacity needs storageType INTELLIGENT"),
+        ("P2;dataReadCacheSizingMode=NO_CACHE", "dataReadCacheSizingMode needs storageType"),
         ("kmsKeyId=alias/a", "kmsKeyId needs deploymentType"),
         ("s3ImportPath=bucket", "s3://bucket"),
         ("s3ExportPath=s3://a", "s3ExportPath needs an s3ImportPath"),
@@ -58,7 +75,7 @@ fn a_refusal_names_its_one_cause() {
         ("extraTags=aws:team=a", "AWS reserves"),
         ("extraTags=CSIVolumeName=pvc-other", "the provisioner's own"),
     ] {
-        let line = line.replace("P1", P1).replace("P2", P2);
+        let line = line.replace("P1", P1).replace("P2", P2).replace("TIERED", TIERED);
         let problem = read(&line).parameters.expect_err(&line).to_string();
         assert!(problem.contains(cause) && !problem.contains("; subnetId"), "{line}: {problem}");
     }
@@ -88,6 +105,7 @@ fn an_unknown_key_is_matched_with_the_nearest() {
         ("subnetid", "subnetId"),
         ("securityGroups", "securityGroupIds"),
         ("deployment_type", "deploymentType"),
+        ("readCacheSizingMode", "dataReadCacheSizingMode"),
         ("perUnitThroughput", "perUnitStorageThroughput"),
     ] {
         let reading = read(&format!("{typed}=x"));
