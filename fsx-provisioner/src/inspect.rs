@@ -13,7 +13,7 @@ use provisioner_lib::{
 use crate::{
     flags::Flags,
     fsx::Api,
-    model::{FileSystem, GIB, Order, State},
+    model::{FileSystem, GIB, LinkOrder, Order, State},
     ops::probe,
     plan::{self, DRIVER},
 };
@@ -62,7 +62,8 @@ impl Inspector for Flags {
             fact("EFA", class.has_efa.then_some("on")),
         ];
         let tags = tags.iter().map(|(key, value)| format!("tag {key}={value}"));
-        Ok(facts.into_iter().flatten().chain(tags).collect())
+        let links = plan::links(request)?.into_iter().map(describe_link);
+        Ok(facts.into_iter().flatten().chain(links).chain(tags).collect())
     }
 
     async fn probe_account(&self, secret: Option<&Secret>) -> Result<Vec<Finding>, Error> {
@@ -109,4 +110,11 @@ impl Flags {
         listing.caveats.push("a file system's tags name no cluster, so clusters cannot be told apart: one without an entry may be another cluster's, and in use".into());
         Ok(listing)
     }
+}
+
+fn describe_link(link: LinkOrder) -> String {
+    let list = |events: &[&str]| if events.is_empty() { "nothing".into() } else { events.join(", ") };
+    let existing = if link.imports_existing { "imported" } else { "not imported" };
+    let (imports, exports) = (list(&link.import_events), list(&link.export_events));
+    format!("link {}: existing objects {existing}; imports {imports}; exports {exports}", link.ends)
 }

@@ -1,4 +1,4 @@
-//! One account's FSx: its client, and the two pollers through which all describes go.
+//! One account's FSx: its client, and the pollers through which all describes go.
 
 use std::{convert::Infallible, sync::Arc};
 
@@ -8,7 +8,7 @@ use provisioner_lib::{
     cloud::{self, Inventory, InventoryOptions, Waiter, WaiterOptions},
 };
 
-use super::{Api, Timing};
+use super::{Api, Timing, links::Links};
 use crate::model::FileSystem;
 
 /// The most that DescribeFileSystems takes.
@@ -22,6 +22,7 @@ pub struct Fsx {
     pub timing: Timing,
     /// By volume name. FSx has no filter by tag, so without it each claim would list the account.
     pub inventory: Inventory<FileSystem, aws::Error>,
+    pub links: Links,
     waiter: Waiter<String, FileSystem, aws::Error>,
 }
 
@@ -34,6 +35,7 @@ impl Fsx {
         let polling = WaiterOptions::new(timing.poll_interval).batch_size(IDS_PER_DESCRIBE);
         let poller = api.clone();
         Self {
+            links: Links::new(&api, timing, metrics),
             api,
             timing,
             inventory: Inventory::new(listing.metrics(metrics, METRICS_NAME)),

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use aws_sdk_fsx::{Client, types::DeleteFileSystemLustreConfiguration};
+use aws_sdk_fsx::{Client, types::{DeleteFileSystemLustreConfiguration, Filter, FilterName}};
 use provisioner_lib::{
     Clearance, Error,
     aws::{self, Account, Class, fsx::*},
@@ -26,7 +26,7 @@ impl<T> From<Result<T, aws::Error>> for Answer<T> {
 
 pub struct Api {
     pub account: Account,
-    client: Client,
+    pub(super) client: Client,
 }
 
 impl Api {
@@ -90,11 +90,8 @@ impl Api {
         self: Arc<Self>,
         ids: Vec<String>,
     ) -> Result<HashMap<String, FileSystem>, BatchError<String, aws::Error>> {
-        match self.describe(Some(&ids)).await {
-            Ok(found) => Ok(found.into_iter().map(|fs| (fs.id.clone(), fs)).collect()),
-            Err(error) if error.class() == Class::NotFound && ids.len() == 1 => Ok(HashMap::new()),
-            Err(error) => Err(error.blame(&ids)),
-        }
+        let found = or_absent(self.describe(Some(&ids)).await, &ids)?;
+        Ok(found.into_iter().map(|fs| (fs.id.clone(), fs)).collect())
     }
 
     /// Every page, since even a describe by ids may come in several.
@@ -105,5 +102,20 @@ impl Api {
             .account
             .call_paged(DESCRIBE_FILE_SYSTEMS, send, |it| (it.file_systems, it.next_token));
         Ok(all.await?.into_iter().filter_map(replies::file_system).collect())
+    }
+}
+
+pub(super) fn by_file_system(ids: &[String]) -> Filter {
+    Filter::builder().name(FilterName::FileSystemId).set_values(Some(ids.into())).build()
+}
+
+/// One unknown id may fail a whole describe. Once it is asked about alone, that is its answer.
+pub(super) fn or_absent<T>(
+    described: Result<Vec<T>, aws::Error>,
+    ids: &[String],
+) -> Result<Vec<T>, BatchError<String, aws::Error>> {
+    match described {
+        Err(error) if error.class() == Class::NotFound && ids.len() == 1 => Ok(Vec::new()),
+        described => described.map_err(|error| error.blame(ids)),
     }
 }

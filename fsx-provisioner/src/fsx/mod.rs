@@ -3,6 +3,7 @@
 mod account;
 mod api;
 mod flags;
+mod links;
 mod network;
 mod replies;
 mod request;

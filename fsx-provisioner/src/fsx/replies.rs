@@ -4,6 +4,7 @@ use aws_sdk_fsx::types::{
     self, AdministrativeAction, AdministrativeActionType, FileSystemLifecycle, FileSystemType,
     Status,
 };
+use provisioner_lib::aws::Tags;
 
 use crate::model::{
     ELASTIC_VOLUME_NAME, FileSystem, Growth, Progress, State, Tier, VOLUME_NAME,
@@ -17,6 +18,7 @@ pub fn file_system(described: types::FileSystem) -> Option<FileSystem> {
     let name_tag = tag(VOLUME_NAME).or_else(|| tag(ELASTIC_VOLUME_NAME));
     Some(FileSystem {
         volume_name: name_tag.and_then(|tag| tag.value.clone()).filter(|_| is_lustre),
+        tags: tags(described.tags()),
         tier: described.lustre_configuration().map(|lustre| Tier {
             deployment: lustre.deployment_type().map_or(SCRATCH_1, |it| it.as_str()).into(),
             storage: described.storage_type().map_or(SSD, |it| it.as_str()).into(),
@@ -44,6 +46,14 @@ pub fn file_system(described: types::FileSystem) -> Option<FileSystem> {
         dns_name: described.dns_name.filter(|name| !name.is_empty()),
         mount_name: described.lustre_configuration.and_then(|lustre| lustre.mount_name),
     })
+}
+
+pub fn tags(described: &[types::Tag]) -> Tags {
+    described.iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default()))).collect()
+}
+
+pub fn reason(message: Option<&str>) -> String {
+    message.unwrap_or("AWS gives no reason").into()
 }
 
 fn growth(action: &AdministrativeAction) -> Option<Growth> {

@@ -7,14 +7,14 @@ use aws_sdk_fsx::{
         FileSystemType, LustreReadCacheConfiguration, Tag,
     },
 };
+use provisioner_lib::aws::Tags;
 
 use crate::model::{Order, Settings};
 
 /// It has the stock driver's fields and no others, so that a token which either of us has used
 /// gives the other the same file system.
 pub fn create(order: &Order) -> CreateFileSystemInputBuilder {
-    let Order { gib, security_groups: groups, tags, settings } = order;
-    let tags = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
+    let Order { gib, security_groups: groups, settings, .. } = order;
     CreateFileSystemInputBuilder::default()
         .file_system_type(FileSystemType::Lustre)
         .set_storage_capacity(*gib)
@@ -22,8 +22,14 @@ pub fn create(order: &Order) -> CreateFileSystemInputBuilder {
         .set_storage_type(settings.storage.map(Into::into))
         .set_kms_key_id(settings.kms_key.clone())
         .set_file_system_type_version(settings.version.clone())
-        .set_tags(Some(tags.collect()))
+        .set_tags(tags(&order.tags))
         .lustre_configuration(lustre(settings.clone()))
+}
+
+/// FSx takes no empty list.
+pub fn tags(tags: &Tags) -> Option<Vec<Tag>> {
+    let list = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
+    (!tags.is_empty()).then(|| list.collect())
 }
 
 fn lustre(class: Settings) -> CreateFileSystemLustreConfiguration {

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use provisioner_lib::cloud::Named;
+use provisioner_lib::{aws::Tags, cloud::Named};
 
 use super::{Growth, Tier};
 
@@ -20,6 +20,7 @@ pub struct FileSystem {
     pub failure: Option<String>,
     /// Set only for a Lustre file system that was made for a claim.
     pub volume_name: Option<String>,
+    pub tags: Tags,
     pub gib: Option<u64>,
     pub created: Option<SystemTime>,
     /// Set only for Lustre.

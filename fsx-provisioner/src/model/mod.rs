@@ -2,10 +2,12 @@
 
 mod file_system;
 mod growth;
+mod link;
 mod order;
 pub mod tier;
 
 pub use file_system::{ELASTIC_VOLUME_NAME, FileSystem, State, VOLUME_NAME};
 pub use growth::{Growth, Progress};
+pub use link::{Ends, Link, LinkOrder, LinkState};
 pub use order::{Order, Settings};
 pub use tier::{GIB, Tier};

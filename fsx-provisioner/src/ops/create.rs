@@ -77,6 +77,7 @@ impl Provision<'_> {
     async fn create(&mut self, extra_tags: &Tags) -> Result<FileSystem, Error> {
         let (order, network) = plan::order(self.request, extra_tags)?;
         let subnet = network.subnet_for(self.request.node())?;
+        self.check_may_link().await?;
         let is_first_try = self.request.generation() == 0 && self.progress.failures == 0;
         let name = is_first_try.then(|| self.request.volume_name().to_owned());
         if let Some(token) = self.progress.token.clone().or(name) {

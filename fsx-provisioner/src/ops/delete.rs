@@ -5,7 +5,7 @@ use tokio::time::Instant;
 
 use crate::{
     fsx::{Answer, Fsx},
-    model::{FileSystem, State},
+    model::{FileSystem, LinkState, State},
 };
 
 #[derive(PartialEq)]
@@ -54,6 +54,24 @@ async fn begin(fsx: &Fsx, clearance: &Clearance) -> Result<Removal, Error> {
             // Such as a running data repository task, which ends by itself.
             Some(_) if was_at_rest => return Err(Error::retry(refusal)),
             Some(_) => was_at_rest = true,
+        }
+        if refusal.message().to_lowercase().contains("association") {
+            unlink(fsx, clearance).await?;
+        }
+    }
+}
+
+/// AWS does not say whether links go with their file system, so they are deleted if it asks.
+async fn unlink(fsx: &Fsx, clearance: &Clearance) -> Result<(), Error> {
+    loop {
+        let links = fsx.links.of(clearance.storage_id()).await?;
+        let Some(link) = links.first() else { return Ok(()) };
+        if links.iter().all(|link| link.state != LinkState::Changing)
+            && let Answer::Failed(error) =
+                fsx.api.delete_link(&link.id, || clearance.confirm()).await?
+            && error.class() != Class::NotFound
+        {
+            return Err(Error::retry(error));
         }
     }
 }

@@ -4,6 +4,7 @@ mod abandon;
 mod attempt;
 mod create;
 mod delete;
+mod link;
 pub mod probe;
 mod progress;
 mod provision;

@@ -18,6 +18,9 @@ pub struct Progress {
     /// Failed file systems that may hold data, and have unresolved entries of their own.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<String>,
+    /// How many links failed or vanished. It is a part of their tokens.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub lost_links: u32,
 }
 
 impl Progress {
@@ -28,12 +31,20 @@ impl Progress {
 
     /// Saves it, with no file system.
     pub async fn save(&self, request: &ProvisionRequest) -> Result<(), Error> {
-        let data = serde_json::to_string(self)?;
-        request.save_checkpoint(|saved| (saved.storage_id, saved.data) = (None, Some(data))).await
+        self.save_with(request, None).await
+    }
+
+    pub async fn save_with(&self, request: &ProvisionRequest, id: Option<&str>) -> Result<(), Error> {
+        let (id, data) = (id.map(Into::into), serde_json::to_string(self)?);
+        request.save_checkpoint(|saved| (saved.storage_id, saved.data) = (id, Some(data))).await
     }
 
     /// Whether the last file system is gone, and no create has been sent since.
     pub fn is_between_tries(&self) -> bool {
         self.failures > 0 && self.token.is_none()
     }
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }

@@ -17,7 +17,7 @@ const REASON_CHARS: usize = 600;
 
 /// How a creation ends.
 enum Fate {
-    Ready(Volume),
+    Ready(Box<FileSystem>),
     Failed(String),
     Deleted,
 }
@@ -46,7 +46,7 @@ impl Provision<'_> {
 
     async fn finish(&mut self, id: &str, watch: Watch) -> Result<Volume, Error> {
         let failure = match self.while_wanted(self.follow(id, watch)).await?? {
-            Fate::Ready(volume) => return Ok(volume),
+            Fate::Ready(fs) => return self.complete(*fs).await,
             Fate::Deleted => {
                 // Elsewhere, one that is alive and well cannot be found either.
                 self.request.confirm().await?;
@@ -64,6 +64,12 @@ impl Provision<'_> {
         (self.progress.token, self.progress.last_failure) = (None, failure);
         self.progress.save(self.request).await?;
         Err(Error::unknown(self.verdict()))
+    }
+
+    /// Does what only a file system that is available can have done to it.
+    async fn complete(&mut self, fs: FileSystem) -> Result<Volume, Error> {
+        self.link(&fs).await?;
+        pv::describe(&fs).ok_or_else(|| Error::unknown(format!("{} has no DNS name", fs.id)))
     }
 
     /// Gets a failed file system out of the next try's way.
@@ -95,10 +101,8 @@ impl Provision<'_> {
             self.vouch(fs);
             (last_seen, is_deleting) = (Instant::now(), fs.state == State::Deleting);
             let trouble = match &fs.state {
-                State::Available => match pv::describe(fs) {
-                    Some(volume) => return Some(Fate::Ready(volume)),
-                    None => Some("has no DNS name".to_owned()),
-                },
+                State::Available if fs.dns_name.is_none() => Some("has no DNS name".to_owned()),
+                State::Available => return Some(Fate::Ready(Box::new(fs.clone()))),
                 State::Failed => {
                     return Some(Fate::Failed(fs.failure().chars().take(REASON_CHARS).collect()));
                 }

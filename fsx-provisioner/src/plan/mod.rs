@@ -1,10 +1,12 @@
 //! What classes, claims and PVs call for. Nothing here calls AWS or waits.
 
+mod links;
 mod order;
 mod parameters;
 pub mod pv;
 pub mod tags;
 
+pub use links::links;
 pub use order::order;
 pub use parameters::Network;
 pub use pv::DRIVER;

@@ -4,6 +4,7 @@ use provisioner_lib::{Claim, Error, ProvisionRequest, aws::Tags};
 
 use super::{
     DRIVER,
+    links::shared_exports,
     parameters::{Network, Parameters},
     tags,
 };
@@ -16,8 +17,11 @@ pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<(Order, Ne
     for warning in reading.warnings {
         request.warn("ParameterIgnored", &in_class(warning));
     }
-    let Parameters { network, settings, tags } =
+    let Parameters { network, settings, links, tags } =
         reading.parameters.map_err(|problem| Error::invalid(in_class(problem.to_string())))?;
+    for warning in shared_exports(&links) {
+        request.warn("SharedExportPath", &in_class(warning));
+    }
     let claim = request.claim();
     check_access_modes(claim)?;
     let tier = settings.tier();

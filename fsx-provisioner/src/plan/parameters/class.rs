@@ -8,12 +8,13 @@ use provisioner_lib::{
 };
 
 use super::{
+    links,
     network::Network,
     rules, tiering,
     values::{flag, one_of, s3_path, time_of_week},
 };
 use crate::{
-    model::{Settings, tier::*},
+    model::{LinkOrder, Settings, tier::*},
     plan::tags,
 };
 
@@ -24,6 +25,8 @@ const AUTO_IMPORT_POLICIES: [&str; 4] = ["NEW", "NEW_CHANGED", "NEW_CHANGED_DELE
 pub struct Parameters {
     pub network: Network,
     pub settings: Settings,
+    /// Their paths are templates.
+    pub links: Vec<LinkOrder>,
     pub tags: Tags,
 }
 
@@ -47,6 +50,9 @@ impl Parameters {
             tiering::fill_in(&mut parameters.settings);
             warnings.extend(parameters.drop_idle_values());
             problems = rules::broken(&parameters.network, &parameters.settings);
+            if !parameters.links.is_empty() {
+                problems.extend(links::broken(&parameters.settings));
+            }
         }
         let parameters =
             if problems.is_empty() { Ok(parameters) } else { Err(problems.join("; ").into()) };
@@ -81,7 +87,8 @@ impl Parameters {
             metadata_iops: reader.number("metadataIops"),
             has_efa: reader.read("efaEnabled", flag) == Some(true),
         };
-        Self { network, settings, tags: reader.read("extraTags", tags::parse).unwrap_or_default() }
+        let links = reader.read(links::KEY, links::parse).unwrap_or_default();
+        Self { network, settings, links, tags: reader.read("extraTags", tags::parse).unwrap_or_default() }
     }
 
     /// The stock driver drops these too, so a class that has them must go on working.

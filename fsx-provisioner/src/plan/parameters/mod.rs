@@ -1,6 +1,7 @@
 //! A StorageClass's parameters.
 
 mod class;
+pub mod links;
 mod network;
 mod rules;
 #[cfg(test)]

@@ -13,6 +13,7 @@ const P1: &str = "deploymentType=PERSISTENT_1;perUnitStorageThroughput=50";
 const P2: &str = "deploymentType=PERSISTENT_2;perUnitStorageThroughput=125";
 const TIERED: &str =
     "deploymentType=PERSISTENT_2;storageType=INTELLIGENT_TIERING;throughputCapacity=4000";
+const LINK: &str = "dataRepositoryAssociations=[{fileSystemPath: /a, dataRepositoryPath: 's3://b'}]";
 
 #[test]
 fn a_refusal_names_its_one_cause() {
@@ -50,6 +51,12 @@ fn a_refusal_names_its_one_cause() {
         ("TIERED;fileSystemTypeVersion=2.12", "fileSystemTypeVersion 2.15"),
         ("P2;throughputCapacity=4000", "throughputCapacity needs storageType INTELLIGENT"),
         ("P2;dataReadCacheSizingMode=NO_CACHE", "dataReadCacheSizingMode needs storageType"),
+        ("LINK", "dataRepositoryAssociations does not work with deploymentType SCRATCH_1"),
+        ("P1;LINK", "needs fileSystemTypeVersion 2.12"),
+        ("deploymentType=SCRATCH_2;fileSystemTypeVersion=2.10;LINK", "fileSystemTypeVersion 2.12"),
+        ("TIERED;LINK", "does not work with storageType INTELLIGENT_TIERING"),
+        ("P1;fileSystemTypeVersion=2.15;s3ImportPath=s3://a;LINK", "work with s3ImportPath"),
+        ("P2;automaticBackupRetentionDays=1;LINK", "work with automaticBackupRetentionDays"),
         ("kmsKeyId=alias/a", "kmsKeyId needs deploymentType"),
         ("s3ImportPath=bucket", "s3://bucket"),
         ("s3ExportPath=s3://a", "s3ExportPath needs an s3ImportPath"),
@@ -75,7 +82,7 @@ fn a_refusal_names_its_one_cause() {
         ("extraTags=aws:team=a", "AWS reserves"),
         ("extraTags=CSIVolumeName=pvc-other", "the provisioner's own"),
     ] {
-        let line = line.replace("P1", P1).replace("P2", P2).replace("TIERED", TIERED);
+        let line = line.replace("P1", P1).replace("P2", P2).replace("TIERED", TIERED).replace("LINK", LINK);
         let problem = read(&line).parameters.expect_err(&line).to_string();
         assert!(problem.contains(cause) && !problem.contains("; subnetId"), "{line}: {problem}");
     }
@@ -123,7 +130,7 @@ proptest! {
 
     #[test]
     fn any_text_is_accepted_or_refused_by_name(
-        key in "subnetId|subnetIdsByZone|securityGroupIds|s3ImportPath|extraTags|weeklyMaintenanceStartTime|perUnitStorageThroughput",
+        key in "subnetId|subnetIdsByZone|securityGroupIds|s3ImportPath|dataRepositoryAssociations|extraTags|weeklyMaintenanceStartTime|perUnitStorageThroughput",
         value in "(s3://|subnet-|[0-9=,: é]|[^;]){0,12}",
     ) {
         if let Err(problem) = read(&format!("{key}={value}")).parameters {
