@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use provisioner_lib::{
     Abandoned, Capabilities, Error, Place, ProvisionRequest, ProvisionedVolume, Provisioner,
-    Resize, Resized, Secret, Volume,
+    Resize, Resized, Secret, Snapshot, SnapshotRequest, StoredSnapshot, Volume,
     aws::{self, Accounts, Tags},
     prometheus::Registry,
 };
@@ -12,7 +12,7 @@ use provisioner_lib::{
 use crate::{
     flags::Flags,
     fsx::Fsx,
-    ops::{Expansion, Provision, Removal, remove},
+    ops::{Expansion, Provision, Removal, backup, remove},
     plan::{DRIVER, pv},
 };
 
@@ -67,6 +67,22 @@ impl Provisioner for Lustre {
         Expansion { fsx: &fsx, volume, id }.run(resize).await
     }
 
+    async fn take_snapshot(&self, request: &SnapshotRequest) -> Result<Snapshot, Error> {
+        backup::take(&*self.account(request.secret()).await?, request, &self.extra_tags).await
+    }
+
+    async fn find_snapshots(&self, request: &SnapshotRequest) -> Result<Vec<Snapshot>, Error> {
+        backup::find(&*self.account(request.secret()).await?, request).await
+    }
+
+    async fn describe_snapshot(&self, stored: &StoredSnapshot) -> Result<Option<Snapshot>, Error> {
+        backup::look_up(&*self.account(stored.secret()).await?, stored.id()).await
+    }
+
+    async fn delete_snapshot(&self, stored: &StoredSnapshot) -> Result<(), Error> {
+        backup::delete(&*self.account(stored.secret()).await?, &stored.clearance()?).await
+    }
+
     async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {
         Ok(self.account(secret).await?.api.account.place().await)
     }
@@ -80,6 +96,8 @@ impl Provisioner for Lustre {
         Capabilities::default()
             .csi_driver(DRIVER)
             .node_labels()
+            .snapshotting()
+            .checks_restore_size()
             .expansion()
             .interruptible_resize()
             .gated_cleanup()

@@ -3,7 +3,7 @@
 use std::{fmt::Display, sync::Arc};
 
 use provisioner_lib::{
-    Error, ProvisionRequest, Secret,
+    Error, ProvisionRequest, Secret, SnapshotRequest,
     aws::{self, Accounts},
     cloud::Named,
     commands::{Finding, Inspector, Listing, Storage},
@@ -13,7 +13,7 @@ use provisioner_lib::{
 use crate::{
     flags::Flags,
     fsx::Api,
-    model::{FileSystem, GIB, LinkOrder, Order, State},
+    model::{Backup, FileSystem, GIB, LinkOrder, Order, State},
     ops::probe,
     plan::{self, DRIVER},
 };
@@ -27,8 +27,8 @@ impl Inspector for Flags {
         fn fact(name: &str, value: Option<impl Display>) -> Option<String> {
             value.map(|value| format!("{name} {value}"))
         }
-        let (order, network) = plan::order(request, &self.extra_tags())?;
-        let Order { gib, security_groups, tags, settings: class } = order;
+        let (order, network) = plan::order(request, &self.extra_tags(), None)?;
+        let Order { gib, security_groups, tags, settings: class, .. } = order;
         if !request.class().waits_for_consumer {
             network.subnet_for(None)?;
         }
@@ -66,12 +66,20 @@ impl Inspector for Flags {
         Ok(facts.into_iter().flatten().chain(links).chain(tags).collect())
     }
 
+    fn preview_snapshot(&self, request: &SnapshotRequest) -> Option<Result<Vec<String>, Error>> {
+        (!request.is_group()).then(|| {
+            let tags = plan::backup::own_tags(request, &self.extra_tags())?;
+            let tags = tags.iter().map(|(key, value)| format!("tag {key}={value}"));
+            Ok(["a backup, with its file system's tags".into()].into_iter().chain(tags).collect())
+        })
+    }
+
     async fn probe_account(&self, secret: Option<&Secret>) -> Result<Vec<Finding>, Error> {
         Ok(probe::account(&*self.api(secret).await?).await)
     }
 
     async fn probe_class(&self, request: &ProvisionRequest) -> Result<Vec<Finding>, Error> {
-        let (order, network) = plan::order(request, &self.extra_tags())?;
+        let (order, network) = plan::order(request, &self.extra_tags(), None)?;
         Ok(probe::class(&*self.api(request.secret()).await?, &order, &network).await)
     }
 
@@ -105,9 +113,14 @@ impl Flags {
         };
         let mut listing = Listing::default();
         listing.storage.extend(
-            api.list().await?.into_iter().filter(|fs| fs.state != State::Deleting).map(describe),
+            api.clone().list().await?.into_iter().filter(|fs| fs.state != State::Deleting).map(describe),
         );
         listing.caveats.push("a file system's tags name no cluster, so clusters cannot be told apart: one without an entry may be another cluster's, and in use".into());
+        match api.list_backups().await {
+            Ok(backups) => listing.snapshots.extend(backups.into_iter().map(describe_backup)),
+            // The stock driver's policy must still list file systems.
+            Err(error) => listing.caveats.push(format!("backups are left out: {error}")),
+        }
         Ok(listing)
     }
 }
@@ -117,4 +130,12 @@ fn describe_link(link: LinkOrder) -> String {
     let existing = if link.imports_existing { "imported" } else { "not imported" };
     let (imports, exports) = (list(&link.import_events), list(&link.export_events));
     format!("link {}: existing objects {existing}; imports {imports}; exports {exports}", link.ends)
+}
+
+fn describe_backup(backup: Backup) -> Storage {
+    let mut storage = Storage::default();
+    storage.volume_name = backup.request_name().map(Into::into);
+    storage.bytes = backup.gib().map(|gib| gib * GIB);
+    (storage.id, storage.created) = (backup.id, Some(backup.created));
+    storage
 }

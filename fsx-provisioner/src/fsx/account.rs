@@ -8,7 +8,7 @@ use provisioner_lib::{
     cloud::{self, Inventory, InventoryOptions, Waiter, WaiterOptions},
 };
 
-use super::{Api, Timing, links::Links};
+use super::{Api, Timing, backups::Backups, links::Links};
 use crate::model::FileSystem;
 
 /// The most that DescribeFileSystems takes.
@@ -23,6 +23,7 @@ pub struct Fsx {
     /// By volume name. FSx has no filter by tag, so without it each claim would list the account.
     pub inventory: Inventory<FileSystem, aws::Error>,
     pub links: Links,
+    pub backups: Backups,
     waiter: Waiter<String, FileSystem, aws::Error>,
 }
 
@@ -36,6 +37,7 @@ impl Fsx {
         let poller = api.clone();
         Self {
             links: Links::new(&api, timing, metrics),
+            backups: Backups::new(&api, timing, metrics),
             api,
             timing,
             inventory: Inventory::new(listing.metrics(metrics, METRICS_NAME)),

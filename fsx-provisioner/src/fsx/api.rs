@@ -42,10 +42,18 @@ impl Api {
         token: &str,
         check: impl FnMut() -> C,
     ) -> Result<Answer<Option<FileSystem>>, Error> {
-        let request = || request::create(order).subnet_ids(subnet).client_request_token(token);
-        let send = || request().send_with(&self.client);
-        let reply = self.account.call_checked(CREATE_FILE_SYSTEM, check, send).await?;
-        Ok(reply.map(|reply| reply.file_system.and_then(replies::file_system)).into())
+        let described = if order.backup_id.is_some() {
+            let request = request::restore(order).subnet_ids(subnet).client_request_token(token);
+            let send = || request.clone().send_with(&self.client);
+            let reply = self.account.call_checked(CREATE_FILE_SYSTEM_FROM_BACKUP, check, send);
+            reply.await?.map(|reply| reply.file_system)
+        } else {
+            let request = request::create(order).subnet_ids(subnet).client_request_token(token);
+            let send = || request.clone().send_with(&self.client);
+            let reply = self.account.call_checked(CREATE_FILE_SYSTEM, check, send);
+            reply.await?.map(|reply| reply.file_system)
+        };
+        Ok(described.map(|described| described.and_then(replies::file_system)).into())
     }
 
     pub async fn grow<C: Future<Output = Result<(), Error>>>(

@@ -2,6 +2,7 @@
 
 mod account;
 mod api;
+mod backups;
 mod flags;
 mod links;
 mod network;

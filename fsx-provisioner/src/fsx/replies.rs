@@ -19,12 +19,11 @@ pub fn file_system(described: types::FileSystem) -> Option<FileSystem> {
     Some(FileSystem {
         volume_name: name_tag.and_then(|tag| tag.value.clone()).filter(|_| is_lustre),
         tags: tags(described.tags()),
-        tier: described.lustre_configuration().map(|lustre| Tier {
-            deployment: lustre.deployment_type().map_or(SCRATCH_1, |it| it.as_str()).into(),
-            storage: described.storage_type().map_or(SSD, |it| it.as_str()).into(),
-            throughput: lustre.per_unit_storage_throughput,
-            has_efa: lustre.efa_enabled == Some(true),
-        }),
+        tier: tier(&described),
+        gib: gib(&described),
+        has_import_path: described
+            .lustre_configuration()
+            .is_some_and(|lustre| lustre.data_repository_configuration.is_some()),
         growth: described
             .administrative_actions()
             .iter()
@@ -41,11 +40,25 @@ pub fn file_system(described: types::FileSystem) -> Option<FileSystem> {
             None => State::Troubled("in no state".into()),
         },
         failure: described.failure_details.and_then(|details| details.message),
-        gib: described.storage_capacity.and_then(|gib| gib.try_into().ok()).filter(|gib| *gib > 0),
         created: described.creation_time.and_then(|time| time.try_into().ok()),
         dns_name: described.dns_name.filter(|name| !name.is_empty()),
         mount_name: described.lustre_configuration.and_then(|lustre| lustre.mount_name),
     })
+}
+
+pub fn tier(described: &types::FileSystem) -> Option<Tier> {
+    described.lustre_configuration().map(|lustre| Tier {
+        deployment: lustre.deployment_type().map_or(SCRATCH_1, |it| it.as_str()).into(),
+        storage: described.storage_type().map_or(SSD, |it| it.as_str()).into(),
+        throughput: lustre.per_unit_storage_throughput,
+        has_efa: lustre.efa_enabled == Some(true),
+    })
+}
+
+/// Whatever figure AWS gives for Intelligent-Tiering is no size.
+pub fn gib(described: &types::FileSystem) -> Option<u64> {
+    let is_elastic = described.storage_type == Some(types::StorageType::IntelligentTiering);
+    described.storage_capacity.filter(|_| !is_elastic)?.try_into().ok()
 }
 
 pub fn tags(described: &[types::Tag]) -> Tags {

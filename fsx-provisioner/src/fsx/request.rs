@@ -1,7 +1,10 @@
-//! From an order to the SDK's CreateFileSystem request.
+//! From an order to the SDK's request.
 
 use aws_sdk_fsx::{
-    operation::create_file_system::builders::CreateFileSystemInputBuilder,
+    operation::{
+        create_file_system::builders::CreateFileSystemInputBuilder,
+        create_file_system_from_backup::builders::CreateFileSystemFromBackupInputBuilder,
+    },
     types::{
         CreateFileSystemLustreConfiguration, CreateFileSystemLustreMetadataConfiguration,
         FileSystemType, LustreReadCacheConfiguration, Tag,
@@ -18,6 +21,19 @@ pub fn create(order: &Order) -> CreateFileSystemInputBuilder {
     CreateFileSystemInputBuilder::default()
         .file_system_type(FileSystemType::Lustre)
         .set_storage_capacity(*gib)
+        .set_security_group_ids((!groups.is_empty()).then(|| groups.clone()))
+        .set_storage_type(settings.storage.map(Into::into))
+        .set_kms_key_id(settings.kms_key.clone())
+        .set_file_system_type_version(settings.version.clone())
+        .set_tags(tags(&order.tags))
+        .lustre_configuration(lustre(settings.clone()))
+}
+
+/// The size is left to the backup.
+pub fn restore(order: &Order) -> CreateFileSystemFromBackupInputBuilder {
+    let Order { backup_id, security_groups: groups, settings, .. } = order;
+    CreateFileSystemFromBackupInputBuilder::default()
+        .set_backup_id(backup_id.clone())
         .set_security_group_ids((!groups.is_empty()).then(|| groups.clone()))
         .set_storage_type(settings.storage.map(Into::into))
         .set_kms_key_id(settings.kms_key.clone())

@@ -26,6 +26,7 @@ pub struct FileSystem {
     /// Set only for Lustre.
     pub tier: Option<Tier>,
     pub growth: Option<Growth>,
+    pub has_import_path: bool,
     pub dns_name: Option<String>,
     pub mount_name: Option<String>,
 }

@@ -8,6 +8,8 @@ use super::tier::{SCRATCH_1, SSD, Tier};
 pub struct Order {
     /// Intelligent-Tiering has none.
     pub gib: Option<i32>,
+    /// The backup to restore.
+    pub backup_id: Option<String>,
     pub security_groups: Vec<String>,
     pub tags: Tags,
     pub settings: Settings,

@@ -75,7 +75,8 @@ impl Provision<'_> {
     }
 
     async fn create(&mut self, extra_tags: &Tags) -> Result<FileSystem, Error> {
-        let (order, network) = plan::order(self.request, extra_tags)?;
+        let backup = self.backup().await?;
+        let (order, network) = plan::order(self.request, extra_tags, backup.as_ref())?;
         let subnet = network.subnet_for(self.request.node())?;
         self.check_may_link().await?;
         let is_first_try = self.request.generation() == 0 && self.progress.failures == 0;
@@ -139,7 +140,7 @@ impl Provision<'_> {
         match self.fsx.api.create(order, subnet, token, check).await {
             Ok(Answer::Done(fs)) => {
                 let fs =
-                    fs.ok_or_else(|| Error::unknown("CreateFileSystem named no file system"))?;
+                    fs.ok_or_else(|| Error::unknown("FSx's reply named no file system"))?;
                 creation.created(fs.clone());
                 // The reply to a replayed token may describe the file system as it once was.
                 if fs.created.is_some_and(|time| time.elapsed().unwrap_or_default() < FRESH_REPLY) {

@@ -2,6 +2,7 @@
 
 mod abandon;
 mod attempt;
+pub mod backup;
 mod create;
 mod delete;
 mod link;
@@ -9,6 +10,7 @@ pub mod probe;
 mod progress;
 mod provision;
 mod resize;
+mod restore;
 
 pub use attempt::Provision;
 pub use delete::{Removal, remove};

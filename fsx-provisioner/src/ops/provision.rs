@@ -68,6 +68,7 @@ impl Provision<'_> {
 
     /// Does what only a file system that is available can have done to it.
     async fn complete(&mut self, fs: FileSystem) -> Result<Volume, Error> {
+        let fs = self.grow_to_fit(fs).await?;
         self.link(&fs).await?;
         pv::describe(&fs).ok_or_else(|| Error::unknown(format!("{} has no DNS name", fs.id)))
     }

@@ -6,14 +6,21 @@ use super::{
     DRIVER,
     links::shared_exports,
     parameters::{Network, Parameters},
-    tags,
+    restore, tags,
 };
-use crate::model::{ELASTIC_VOLUME_NAME, Order, VOLUME_NAME};
+use crate::model::{Backup, ELASTIC_VOLUME_NAME, Order, VOLUME_NAME};
 
 /// With the network in which to choose its subnet.
-pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<(Order, Network), Error> {
-    let reading = Parameters::read(&request.class().parameters);
+pub fn order(
+    request: &ProvisionRequest,
+    extra_tags: &Tags,
+    backup: Option<&Backup>,
+) -> Result<(Order, Network), Error> {
     let in_class = |text| format!("StorageClass {}: {text}", request.class().name);
+    let origin = backup.map(restore::origin).transpose()?;
+    let parameters = restore::parameters(&request.class().parameters, origin)
+        .map_err(|problem| Error::invalid(in_class(problem.to_string())))?;
+    let reading = Parameters::read(&parameters);
     for warning in reading.warnings {
         request.warn("ParameterIgnored", &in_class(warning));
     }
@@ -25,14 +32,19 @@ pub fn order(request: &ProvisionRequest, extra_tags: &Tags) -> Result<(Order, Ne
     let claim = request.claim();
     check_access_modes(claim)?;
     let tier = settings.tier();
-    let gib = (!tier.is_elastic()).then(|| tier.round_up(claim.bytes, claim.limit_bytes));
-    let gib = gib.transpose()?;
+    let gib = match origin {
+        _ if tier.is_elastic() => None,
+        Some(origin) => Some(restore::size(claim, origin)?),
+        None => Some(tier.round_up(claim.bytes, claim.limit_bytes)?),
+    };
     let mut tags = tags::combine(request.volume_name(), extra_tags, &tags)
         .map_err(|problem| Error::invalid(in_class(format!("with --extra-tags, {problem}"))))?;
     if tier.is_elastic() {
         keep_from_stock(request, &mut tags);
     }
-    Ok((Order { gib, security_groups: network.security_groups.clone(), tags, settings }, network))
+    let backup_id = backup.map(|backup| backup.id.clone());
+    let security_groups = network.security_groups.clone();
+    Ok((Order { gib, backup_id, security_groups, tags, settings }, network))
 }
 
 /// A stock controller crashes when it meets a file system that has no size.

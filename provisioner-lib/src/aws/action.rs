@@ -68,10 +68,14 @@ pub mod ec2 {
 /// FSx's actions on file systems, their links and backups. We know of no published quotas, so these are cautious guesses.
 pub mod fsx {
     actions! {
+        CREATE_BACKUP = "CreateBackup", 2:10;
         CREATE_DATA_REPOSITORY_ASSOCIATION = "CreateDataRepositoryAssociation", 2:10;
         CREATE_FILE_SYSTEM = "CreateFileSystem", 2:10;
+        CREATE_FILE_SYSTEM_FROM_BACKUP = "CreateFileSystemFromBackup", 2:10;
+        DELETE_BACKUP = "DeleteBackup", 2:10;
         DELETE_DATA_REPOSITORY_ASSOCIATION = "DeleteDataRepositoryAssociation", 2:10;
         DELETE_FILE_SYSTEM = "DeleteFileSystem", 2:10;
+        DESCRIBE_BACKUPS = "DescribeBackups", 5:20;
         DESCRIBE_DATA_REPOSITORY_ASSOCIATIONS = "DescribeDataRepositoryAssociations", 5:20;
         DESCRIBE_FILE_SYSTEMS = "DescribeFileSystems", 5:20;
         UPDATE_FILE_SYSTEM = "UpdateFileSystem", 2:10;

@@ -38,7 +38,10 @@ impl Class {
             | "ServerInternal"
             | "ServiceUnavailable"
             | "Unavailable" => Self::Transient,
-            "ConcurrentSnapshotLimitExceeded"
+            "BackupBeingCopied"
+            | "BackupInProgress"
+            | "BackupRestoring"
+            | "ConcurrentSnapshotLimitExceeded"
             | "ConcurrentTagAccess"
             | "IncorrectInstanceState"
             | "IncorrectModificationState"

@@ -16,6 +16,7 @@ use crate::Role;
 pub struct Capabilities {
     pub(crate) block_mode: bool,
     pub(crate) snapshots: bool,
+    pub(crate) checks_restore_size: bool,
     pub(crate) snapshotting: bool,
     pub(crate) group_snapshots: bool,
     pub(crate) clones: bool,
@@ -60,6 +61,7 @@ impl Default for Capabilities {
         Self {
             block_mode: false,
             snapshots: false,
+            checks_restore_size: false,
             snapshotting: false,
             group_snapshots: false,
             clones: false,
@@ -96,6 +98,14 @@ impl Capabilities {
     pub fn snapshots(mut self) -> Self {
         self.snapshots = true;
         self
+    }
+
+    /// Leaves it to `provision` to refuse a claim that is too small for its snapshot. That suits
+    /// storage that rounds sizes up, where a snapshot can be larger than the claim that it is of.
+    /// Implies [`snapshots`](Self::snapshots).
+    pub fn checks_restore_size(mut self) -> Self {
+        self.checks_restore_size = true;
+        self.snapshots()
     }
 
     /// Takes and deletes snapshots, through [`take_snapshot`](crate::Provisioner::take_snapshot),

@@ -82,8 +82,9 @@ pub struct Node {
     pub annotations: BTreeMap<String, String>,
 }
 
-/// What the new volume must contain. It has been checked to be ready, of this driver, no larger
-/// than the request, and in the claim's own namespace.
+/// What the new volume must contain. It has been checked to be ready, of this driver, in the
+/// claim's own namespace and, unless the backend [checks that](crate::Capabilities::checks_restore_size),
+/// no larger than the request.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind")]
 #[non_exhaustive]

@@ -60,7 +60,9 @@ impl Source {
             self.fault(Reason::Blocked, "has no VolumeSnapshotContent that is bound to it")
         })?;
         self.check_driver(runtime, &content.spec.driver)?;
-        self.check_size(claim, status.restore_size.map(Into::into))?;
+        if !runtime.capabilities.checks_restore_size {
+            self.check_size(claim, status.restore_size.map(Into::into))?;
+        }
         let mode = content
             .spec
             .source_volume_mode

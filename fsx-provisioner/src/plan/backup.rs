@@ -1,0 +1,62 @@
+//! From a VolumeSnapshot to the backup that it asks for.
+
+use provisioner_lib::{
+    SnapshotRequest,
+    aws::Tags,
+    parameters::{Mistake, Reader},
+};
+
+use super::tags;
+use crate::model::{
+    ELASTIC_VOLUME_NAME, FileSystem, SNAPSHOT_NAME, VOLUME_NAME,
+    tier::{SCRATCH_1, SCRATCH_2},
+};
+
+/// The tags that the flags and the class ask for, and the name. It needs no call.
+pub fn own_tags(request: &SnapshotRequest, from_flag: &Tags) -> Result<Tags, Mistake> {
+    let mut reader = Reader::new(request.parameters());
+    let from_class = reader.read("extraTags", tags::parse).unwrap_or_default();
+    if let Some((key, hint)) = reader.unknown().next() {
+        return Err(format!("unknown parameter {key:?}; {hint}").into());
+    }
+    if from_class.get(SNAPSHOT_NAME).is_some() {
+        reader.refuse("extraTags", format!("the tag {SNAPSHOT_NAME:?} is the provisioner's own"));
+    }
+    if let Some(mistake) = reader.mistakes().first() {
+        return Err(mistake.clone());
+    }
+    let name = [(SNAPSHOT_NAME, request.name())];
+    let tags: Tags = from_flag.iter().chain(from_class.iter()).chain(name).collect();
+    tags.check()?;
+    Ok(tags)
+}
+
+/// Adds the file system's tags, as far as there is room. FSx copies none once it is given any.
+pub fn with_inherited(mut tags: Tags, fs: &FileSystem) -> Tags {
+    for (key, value) in fs.tags.iter() {
+        let is_free = tags.get(key).is_none() && ![VOLUME_NAME, ELASTIC_VOLUME_NAME].contains(&key);
+        if is_free && tags.insert(key, value).is_none() && tags.check().is_err() {
+            tags.remove(key);
+        }
+    }
+    tags
+}
+
+/// The request's name, unless FSx would refuse it, as it may that of a hand-written content.
+pub fn token(request: &SnapshotRequest) -> Option<&str> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
+    Some(request.name()).filter(|name| name.len() <= 63 && name.chars().all(is_allowed))
+}
+
+/// Refuses the file systems of which FSx takes no backup.
+pub fn check_source(fs: &FileSystem, has_links: bool) -> Result<(), Mistake> {
+    let obstacle = match fs.tier.as_ref().map(|tier| tier.deployment.as_str()) {
+        None => "is not a Lustre file system".into(),
+        Some(scratch @ (SCRATCH_1 | SCRATCH_2)) => format!("is of deploymentType {scratch}"),
+        _ if fs.has_import_path => "has an s3ImportPath".into(),
+        _ if has_links => "has dataRepositoryAssociations".into(),
+        _ => return Ok(()),
+    };
+    Err(format!("{} {obstacle}; FSx backs up only persistent ones with no link to S3", fs.id)
+        .into())
+}
