@@ -36,6 +36,15 @@ pub enum Action {
     DescribeFileSystems,
     UpdateFileSystem,
 
+    CreateDataRepositoryAssociation,
+    DeleteDataRepositoryAssociation,
+    DescribeDataRepositoryAssociations,
+
+    CreateBackup,
+    CreateFileSystemFromBackup,
+    DeleteBackup,
+    DescribeBackups,
+
     DescribeKey,
 
     AssumeRole,

@@ -44,6 +44,9 @@ impl Rate {
             CreateSnapshots | EnableFastSnapshotRestores | LockSnapshot => Self::new(50, 5.0),
             CreateFileSystem | DeleteFileSystem | UpdateFileSystem => Self::new(50, 5.0),
             DescribeFileSystems => Self::new(50, 10.0),
+            CreateDataRepositoryAssociation | DeleteDataRepositoryAssociation => Self::new(50, 5.0),
+            CreateBackup | CreateFileSystemFromBackup | DeleteBackup => Self::new(50, 5.0),
+            DescribeBackups | DescribeDataRepositoryAssociations => Self::new(50, 10.0),
             AssumeRole
             | AssumeRoleWithWebIdentity
             | GetCallerIdentity

@@ -86,12 +86,20 @@ pub enum Switch {
     FsxDeletedTokenSpent,
     /// FSx leaves unknown ids out, unless all are unknown. Off: one fails the call.
     FsxSkipsUnknownIds,
-    /// A new file system is missing from describes at first. Off: it shows at once.
+    /// A new file system, link or backup is missing from describes at first. Off: it shows at once.
     FsxDescribeLags,
     /// A file system cannot be deleted while CREATING. Off: it can.
     FsxRefusesEarlyDelete,
     /// A file system cannot be deleted while DELETING. Off: the call succeeds.
     FsxRefusesSecondDelete,
+    /// A file system that has links cannot be deleted. Off: they go with it.
+    FsxLinksBlockDelete,
+    /// A link is refused while another of its file system is CREATING. Off: it queues.
+    FsxRefusesParallelLinks,
+    /// An unknown file system in a filter fails the describe. Off: it matches nothing.
+    FsxFiltersRefuseUnknownIds,
+    /// Intelligent-Tiering takes a final backup unless it is told not to. Off: only if told to.
+    FsxTieringTakesFinalBackup,
     /// The capacity steps for growing an EFA file system hold at creation. Off: the usual steps.
     FsxEfaSteps,
     /// FSx throttles with `RequestLimitExceeded`. Off: with `ThrottlingException`.
@@ -137,6 +145,14 @@ pub struct Timing {
     pub file_system_lag: Duration,
     /// FSx remembers a token, under [`Switch::FsxForgetsTokens`]. Default: 5 min.
     pub file_system_token: Duration,
+    /// A link is CREATING, once it has its turn. Default: 10 min.
+    pub link_creating: Duration,
+    /// A link is DELETING. Default: 2 min.
+    pub link_deleting: Duration,
+    /// A backup is PENDING and then CREATING. Default: 1 min in all.
+    pub backup_starting: Duration,
+    /// A backup is TRANSFERRING. Default: 5 min.
+    pub backup_transferring: Duration,
     /// Temporary credentials last, unless the request says how long. Default: 1 h.
     pub credentials: Duration,
 }
@@ -162,6 +178,10 @@ impl Default for Timing {
             file_system_optimizing: Duration::from_hours(1),
             file_system_lag: Duration::from_secs(10),
             file_system_token: Duration::from_mins(5),
+            link_creating: Duration::from_mins(10),
+            link_deleting: Duration::from_mins(2),
+            backup_starting: Duration::from_mins(1),
+            backup_transferring: Duration::from_mins(5),
             credentials: Duration::from_hours(1),
         }
     }

@@ -52,6 +52,8 @@ pub use ec2::{
 };
 pub use fault::{Fault, Injection};
 pub use fsx::{
+    backup::{Backup, BackupLifecycle},
+    link::{Link, LinkLifecycle},
     model::{FileSystem, Lifecycle},
     update::{Update, UpdateStatus},
 };

@@ -7,6 +7,8 @@ use std::{
     time::Duration,
 };
 
+use crate::BackupLifecycle;
+
 /// A passing state in which a test can hold resources.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stage {
@@ -26,8 +28,12 @@ pub enum Stage {
     Modifying,
     /// Modifications and updates that have taken effect, but are not complete.
     Optimizing,
-    /// Snapshots that are `pending`.
+    /// Snapshots that are `pending`, and backups that are TRANSFERRING.
     Snapshotting,
+    /// Backups that are PENDING or CREATING.
+    BackupStarting,
+    /// Links that are being created.
+    Linking,
 }
 
 /// How a passing state ends.
@@ -43,6 +49,10 @@ pub(crate) enum Change {
     ModificationFails { message: String },
     VolumeOptimized,
     SnapshotEnds { failure: Option<String> },
+    LinkEnds { failure: Option<String> },
+    LinkDeleted,
+    BackupAdvances { to: BackupLifecycle, lasting: Duration, next: Box<Change> },
+    BackupEnds { failure: Option<String> },
     FileSystemReady,
     FileSystemFails { message: String },
     FileSystemDeleted,
@@ -63,11 +73,13 @@ impl Change {
             | Self::VolumeVanishes
             | Self::FileSystemReady
             | Self::FileSystemFails { .. } => Stage::Creating,
-            Self::VolumeDeleted | Self::FileSystemDeleted => Stage::Deleting,
+            Self::VolumeDeleted | Self::FileSystemDeleted | Self::LinkDeleted => Stage::Deleting,
+            Self::LinkEnds { .. } => Stage::Linking,
+            Self::BackupAdvances { .. } => Stage::BackupStarting,
             Self::Attached { .. } => Stage::Attaching,
             Self::Detached { .. } => Stage::Detaching,
             Self::VolumeInitialized => Stage::Initializing,
-            Self::SnapshotEnds { .. } => Stage::Snapshotting,
+            Self::SnapshotEnds { .. } | Self::BackupEnds { .. } => Stage::Snapshotting,
             Self::UpdateBegins { .. } => Stage::UpdatePending,
             Self::VolumeModified { .. }
             | Self::ModificationFails { .. }

@@ -84,7 +84,7 @@ impl AccountState {
     }
 
     pub fn apply(&mut self, (id, change): Event, at: Duration) {
-        let sequel = if self.fsx.file_systems.get(&id).is_some() {
+        let sequel = if self.fsx.has(&id) {
             self.fsx.apply(&id, change, at)
         } else {
             self.ec2.apply(&id, change, at)

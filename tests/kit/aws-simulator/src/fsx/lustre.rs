@@ -32,6 +32,7 @@ pub(super) fn configure(call: &mut Call) -> Result<FileSystem> {
     let repository = request.repository()?;
     let (retention_days, backup_time) = request.backups(repository.is_some())?;
     let kms_key_arn = request.key(call)?;
+    let tiering_throughput = request.tiering_throughput()?;
     let mount_name = match request.deployment {
         "SCRATCH_1" => "fsx".to_owned(),
         _ => (0..8).map(|_| call.account.random.lowercase()).collect(),
@@ -40,7 +41,8 @@ pub(super) fn configure(call: &mut Call) -> Result<FileSystem> {
         "DeploymentType": request.deployment,
         "MountName": mount_name,
         "PerUnitStorageThroughput": throughput,
-        "ThroughputCapacity": request.tiering_throughput()?,
+        "ThroughputCapacity": tiering_throughput,
+        "DataReadCacheConfiguration": tiering_throughput.map(|it| request.read_cache(it)).transpose()?,
         "DriveCacheType": request.drive_cache()?,
         "DataCompressionType": request.choice("DataCompressionType", &["NONE", "LZ4"])?.unwrap_or("NONE"),
         "WeeklyMaintenanceStartTime": request.maintenance()?,
@@ -114,9 +116,9 @@ impl<'a> Request<'a> {
         let has_cache = self.get("DataReadCacheConfiguration.SizingMode").is_some();
         if self.storage == TIERING {
             ensure!(
-                asked.is_some_and(|asked| asked > 0 && asked % 4000 == 0),
+                asked.is_some_and(|asked| (1..=2_000_000).contains(&asked) && asked % 4000 == 0),
                 BAD_REQUEST,
-                "{TIERING} needs a ThroughputCapacity that is a multiple of 4000."
+                "{TIERING} needs a ThroughputCapacity that is a multiple of 4000, up to 2000000."
             );
             ensure!(has_cache, BAD_REQUEST, "{TIERING} needs a DataReadCacheConfiguration.");
         } else {
@@ -127,6 +129,22 @@ impl<'a> Request<'a> {
             );
         }
         Ok(asked)
+    }
+
+    fn read_cache(&self, throughput: u32) -> Result<Value> {
+        let mode = self.get("DataReadCacheConfiguration.SizingMode");
+        let servers = throughput / 4000;
+        let gib = match (mode, self.number("DataReadCacheConfiguration.SizeGiB")?) {
+            (Some("NO_CACHE"), None) => None,
+            (Some("PROPORTIONAL_TO_THROUGHPUT_CAPACITY"), None) => Some(5 * throughput),
+            (Some("USER_PROVISIONED"), Some(gib))
+                if (32 * servers..=131_072 * servers).contains(&gib) =>
+            {
+                Some(gib)
+            }
+            _ => refuse!(BAD_REQUEST, "The DataReadCacheConfiguration is not valid."),
+        };
+        Ok(without_nulls(json!({ "SizingMode": mode, "SizeGiB": gib })))
     }
 
     fn capacity(&self, throughput: Option<u32>, efa_steps: bool) -> Result<Option<u32>> {
@@ -337,7 +355,7 @@ fn choice<'a>(params: &'a Params, name: &str, allowed: &[&str]) -> Result<Option
     }
 }
 
-fn bucket(path: &str) -> Option<&str> {
+pub(super) fn bucket(path: &str) -> Option<&str> {
     path.strip_prefix("s3://")?.split('/').next().filter(|name| !name.is_empty())
 }
 

@@ -1,5 +1,8 @@
 //! FSx: the life cycle of file systems, their tokens, quotas and listing.
 
+pub(crate) mod backup;
+pub(crate) mod link;
+mod listing;
 mod lustre;
 pub(crate) mod model;
 mod request;
@@ -12,9 +15,14 @@ use std::{
 
 use serde_json::{Value, json};
 
-use self::model::{FileSystem, Lifecycle, without_nulls};
+use self::{
+    backup::Backup,
+    link::Link,
+    listing::Listed,
+    model::{FileSystem, Lifecycle, without_nulls},
+};
 use crate::{
-    Action, Switch,
+    Action, Switch, Tags,
     store::Store,
     timeline::{Change, Sequel},
     wire::{ApiError, Result, ensure, is_id, refuse},
@@ -30,6 +38,13 @@ pub(crate) struct Fsx {
     pub file_systems: Store<FileSystem>,
     /// The file system that each token made, and the fingerprint of that request.
     tokens: HashMap<String, (String, u64)>,
+    pub links: Store<Link>,
+    link_tokens: HashMap<String, (String, u64)>,
+    pub doomed_links: (usize, String),
+    pub backups: Store<Backup>,
+    backup_tokens: HashMap<String, (String, u64)>,
+    pub doomed_backups: (usize, String),
+    pub quota_backups: Option<usize>,
     pub quota_count: Option<usize>,
     pub quota_gib: Option<u64>,
     /// Subnets and security groups that don't exist. Every other well-formed id does.
@@ -41,8 +56,21 @@ pub(crate) struct Fsx {
 }
 
 impl Fsx {
+    pub fn has(&self, id: &str) -> bool {
+        self.file_systems.get(id).is_some()
+            || self.links.get(id).is_some()
+            || self.backups.get(id).is_some()
+    }
+
     /// Ends a passing state, unless the file system has left it some other way.
     pub fn apply(&mut self, id: &str, change: Change, at: Duration) -> Sequel {
+        if let Some(backup) = self.backups.get_mut(id) {
+            return backup.apply(change);
+        }
+        if let Some(link) = self.links.get_mut(id) {
+            link.apply(change);
+            return None;
+        }
         let fs = self.file_systems.get_mut(id)?;
         match (change, fs.lifecycle) {
             (Change::FileSystemReady, Lifecycle::Creating) => {
@@ -66,8 +94,19 @@ impl Fsx {
 pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
     let reply = match action {
         Action::CreateFileSystem => {
-            json!({ "FileSystem": create(call)?.describe(&call.account.id) })
+            json!({ "FileSystem": create(call, request::file_system)?.describe(&call.account.id) })
         }
+        Action::CreateFileSystemFromBackup => {
+            json!({ "FileSystem": create(call, backup::restored)?.describe(&call.account.id) })
+        }
+        Action::CreateBackup => json!({ "Backup": backup::create(call)?.describe(&call.account.id) }),
+        Action::DeleteBackup => backup::delete(call)?,
+        Action::DescribeBackups => listing::describe::<Backup>(call)?,
+        Action::CreateDataRepositoryAssociation => {
+            json!({ "Association": link::create(call)?.describe(&call.account.id) })
+        }
+        Action::DeleteDataRepositoryAssociation => link::delete(call)?,
+        Action::DescribeDataRepositoryAssociations => listing::describe::<Link>(call)?,
         Action::DeleteFileSystem => delete(call)?,
         Action::UpdateFileSystem => {
             json!({ "FileSystem": update::update(call)?.describe(&call.account.id) })
@@ -78,32 +117,23 @@ pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
     Ok(reply.to_string())
 }
 
-fn create(call: &mut Call) -> Result<FileSystem> {
+fn create(call: &mut Call, configure: fn(&mut Call) -> Result<FileSystem>) -> Result<FileSystem> {
     let token = request::token(call.params)?;
     if let Some(earlier) = token.map(|token| replay(call, token)).transpose()?.flatten() {
         return Ok(earlier);
     }
-    let mut fs = request::file_system(call)?;
+    let mut fs = configure(call)?;
     check_quota(&call.account.fsx, &fs)?;
 
-    let lag = if call.is_on(Switch::FsxDescribeLags) {
-        call.config.timing.file_system_lag
-    } else {
-        Duration::ZERO
-    };
+    let lag = lag(call);
     let Call { account, config, now, params } = call;
     fs.id = account.new_id("fs");
     fs.lifecycle = Lifecycle::Creating;
     fs.client_token = token.map(str::to_owned);
     fs.created_at = *now;
     fs.visible_at = *now + lag;
-    let fate = match &mut account.fsx.doomed {
-        (left @ 1.., message) => {
-            *left -= 1;
-            Change::FileSystemFails { message: message.clone() }
-        }
-        _ => Change::FileSystemReady,
-    };
+    let fate = take_doom(&mut account.fsx.doomed)
+        .map_or(Change::FileSystemReady, |message| Change::FileSystemFails { message });
     account.timeline.schedule(*now + config.timing.file_system_creating, &fs.id, fate);
     if let Some(token) = token {
         account.fsx.tokens.insert(token.to_owned(), (fs.id.clone(), params.fingerprint(&[])));
@@ -117,17 +147,42 @@ fn replay(call: &Call, token: &str) -> Result<Option<FileSystem>> {
     let Some((id, fingerprint)) = fsx.tokens.get(token) else {
         return Ok(None);
     };
-    let remembered = fsx.file_systems.get(id).filter(|fs| {
-        let expired = call.now >= fs.created_at + call.config.timing.file_system_token;
-        let forgotten = expired && call.is_on(Switch::FsxForgetsTokens);
-        !forgotten && (fs.exists() || call.is_on(Switch::FsxDeletedTokenSpent))
-    });
-    match remembered {
-        Some(fs) if !fs.exists() || *fingerprint != call.params.fingerprint(&[]) => {
-            Err(token_mismatch())
-        }
-        earlier => Ok(earlier.cloned()),
+    let Some(fs) = fsx.file_systems.get(id) else { return Ok(None) };
+    Ok(token_stands(call, *fingerprint, fs.created_at, fs.exists())?.then(|| fs.clone()))
+}
+
+/// Whether a token brings back what it made. If not, it is as good as new.
+fn token_stands(call: &Call, fingerprint: u64, used_at: Duration, exists: bool) -> Result<bool> {
+    let is_expired = call.now >= used_at + call.config.timing.file_system_token;
+    if is_expired && call.is_on(Switch::FsxForgetsTokens)
+        || !exists && !call.is_on(Switch::FsxDeletedTokenSpent)
+    {
+        return Ok(false);
     }
+    let is_same = exists && fingerprint == call.params.fingerprint(&[]);
+    is_same.then_some(true).ok_or_else(token_mismatch)
+}
+
+/// How long describes miss what this call makes.
+fn lag(call: &Call) -> Duration {
+    let lags = call.is_on(Switch::FsxDescribeLags);
+    if lags { call.config.timing.file_system_lag } else { Duration::ZERO }
+}
+
+/// Why the next resource of a kind fails, if it is to.
+fn take_doom((left, message): &mut (usize, String)) -> Option<String> {
+    *left = left.checked_sub(1)?;
+    Some(message.clone())
+}
+
+/// The file system that the call names, for work that needs it AVAILABLE.
+fn available<'a>(call: &'a Call) -> Result<&'a FileSystem> {
+    let id = call.params.get("FileSystemId").unwrap_or_default();
+    check_id(id)?;
+    let fs = call.account.fsx.file_systems.get(id).filter(|fs| fs.exists());
+    let fs = fs.ok_or_else(|| not_found(call, id))?;
+    ensure!(fs.lifecycle == Lifecycle::Available, BAD_REQUEST, "{id} is not AVAILABLE.");
+    Ok(fs)
 }
 
 fn token_mismatch() -> ApiError {
@@ -162,6 +217,14 @@ fn delete(call: &mut Call) -> Result<Value> {
     let id = call.params.get("FileSystemId").unwrap_or_default();
     check_id(id)?;
     request::token(call.params)?;
+    ensure!(
+        !call.is_on(Switch::FsxLinksBlockDelete) || call.account.fsx.links_of(id).is_empty(),
+        BAD_REQUEST,
+        "File system {id} still has data repository associations."
+    );
+    if let Some(fs) = wants_final_backup(call).cloned() {
+        backup::take(call, fs, Tags::new());
+    }
     let not_found = not_found(call, id);
     let Call { account, config, now, .. } = call;
     let fs = account.fsx.file_systems.get_mut(id).filter(|fs| fs.exists()).ok_or(not_found)?;
@@ -180,6 +243,16 @@ fn delete(call: &mut Call) -> Result<Value> {
         }
     }
     Ok(json!({ "FileSystemId": id, "Lifecycle": Lifecycle::Deleting }))
+}
+
+fn wants_final_backup<'a>(call: &'a Call) -> Option<&'a FileSystem> {
+    available(call).ok().filter(|fs| match call.params.get("LustreConfiguration.SkipFinalBackup") {
+        Some(skip) => skip == "false",
+        None => {
+            fs.storage_type.as_deref() == Some("INTELLIGENT_TIERING")
+                && call.is_on(Switch::FsxTieringTakesFinalBackup)
+        }
+    })
 }
 
 fn describe(call: &mut Call) -> Result<Value> {

@@ -1,4 +1,4 @@
-//! FSx's one resource.
+//! A file system.
 
 use std::time::Duration;
 
@@ -41,6 +41,8 @@ pub struct FileSystem {
     pub holds_data: bool,
     /// The token that it was created under.
     pub client_token: Option<String>,
+    /// The backup that it was restored from.
+    pub restored_from: Option<String>,
     /// The creation time that clients are told, by the real clock.
     pub creation_time: Timestamp,
     /// When it was created.
@@ -85,6 +87,7 @@ impl FileSystem {
             updates: Vec::new(),
             holds_data: false,
             client_token: None,
+            restored_from: None,
             creation_time: Timestamp::now(),
             created_at: Duration::ZERO,
             visible_at: Duration::ZERO,
@@ -120,7 +123,6 @@ impl FileSystem {
 
     /// As FSx describes it.
     pub(crate) fn describe(&self, account: &str) -> Value {
-        let tags = self.tags.iter().map(|(key, value)| json!({ "Key": key, "Value": value }));
         let actions: Vec<_> = self.updates.iter().rev().flat_map(Update::actions).collect();
         without_nulls(json!({
             "OwnerId": account,
@@ -138,7 +140,7 @@ impl FileSystem {
             "KmsKeyId": self.kms_key_arn,
             "LustreConfiguration": self.lustre,
             "AdministrativeActions": (!actions.is_empty()).then_some(actions),
-            "Tags": (!self.tags.is_empty()).then(|| tags.collect::<Vec<_>>()),
+            "Tags": tag_list(&self.tags),
         }))
     }
 }
@@ -159,6 +161,11 @@ pub enum Lifecycle {
     Deleted,
     /// Stands for a state that AWS adds after the client was built.
     NotYetInvented,
+}
+
+pub(super) fn tag_list(tags: &Tags) -> Option<Value> {
+    let list = tags.iter().map(|(key, value)| json!({ "Key": key, "Value": value }));
+    (!tags.is_empty()).then(|| list.collect())
 }
 
 pub(super) fn epoch_seconds(time: Timestamp) -> f64 {

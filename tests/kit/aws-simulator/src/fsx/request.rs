@@ -71,7 +71,7 @@ fn network(call: &Call, list: &str, prefix: &str, member: &'static str) -> Resul
     call.params.list(list).into_iter().map(check).collect()
 }
 
-fn tags(params: &Params) -> Result<Tags> {
+pub(super) fn tags(params: &Params) -> Result<Tags> {
     let allowed = |text: &str| {
         text.chars().all(|c| {
             c.is_alphanumeric() || c.is_whitespace() && !c.is_control() || "_.:/=+-@".contains(c)

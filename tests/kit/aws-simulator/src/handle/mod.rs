@@ -3,6 +3,7 @@
 mod calls;
 mod conditions;
 mod env;
+mod lustre;
 mod resources;
 
 use std::{

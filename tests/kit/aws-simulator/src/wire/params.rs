@@ -60,6 +60,14 @@ impl Params {
         Some(Self(Arc::new(flat)))
     }
 
+    pub(crate) fn with_defaults<'a>(
+        &self,
+        defaults: impl IntoIterator<Item = (&'a str, Option<String>)>,
+    ) -> Self {
+        let defaults = defaults.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+        Self(Arc::new(defaults.chain(BTreeMap::clone(&self.0)).collect()))
+    }
+
     pub(crate) fn tag_list(&self, name: &str) -> Vec<(&str, Option<&str>)> {
         let tag = |n| {
             Some((self.get(&format!("{name}.{n}.Key"))?, self.get(&format!("{name}.{n}.Value"))))
