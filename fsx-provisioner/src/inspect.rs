@@ -113,7 +113,12 @@ impl Flags {
         };
         let mut listing = Listing::default();
         listing.storage.extend(
-            api.clone().list().await?.into_iter().filter(|fs| fs.state != State::Deleting).map(describe),
+            api.clone()
+                .list()
+                .await?
+                .into_iter()
+                .filter(|fs| fs.state != State::Deleting)
+                .map(describe),
         );
         listing.caveats.push("a file system's tags name no cluster, so clusters cannot be told apart: one without an entry may be another cluster's, and in use".into());
         match api.list_backups().await {
@@ -126,7 +131,8 @@ impl Flags {
 }
 
 fn describe_link(link: LinkOrder) -> String {
-    let list = |events: &[&str]| if events.is_empty() { "nothing".into() } else { events.join(", ") };
+    let list =
+        |events: &[&str]| if events.is_empty() { "nothing".into() } else { events.join(", ") };
     let existing = if link.imports_existing { "imported" } else { "not imported" };
     let (imports, exports) = (list(&link.import_events), list(&link.export_events));
     format!("link {}: existing objects {existing}; imports {imports}; exports {exports}", link.ends)

@@ -2,7 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use aws_sdk_fsx::{Client, types::{DeleteFileSystemLustreConfiguration, Filter, FilterName}};
+use aws_sdk_fsx::{
+    Client,
+    types::{DeleteFileSystemLustreConfiguration, Filter, FilterName},
+};
 use provisioner_lib::{
     Clearance, Error,
     aws::{self, Account, Class, fsx::*},

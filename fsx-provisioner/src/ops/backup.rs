@@ -36,10 +36,13 @@ pub async fn take(fsx: &Fsx, request: &SnapshotRequest, flag: &Tags) -> Result<S
 /// The file system, if FSx would back it up now.
 async fn source(fsx: &Fsx, id: &str) -> Result<FileSystem, Error> {
     if !is_id("fs", id) {
-        return Err(Error::invalid(format!("{id:?} is not a file system's id, so it has no backups")));
+        return Err(Error::invalid(format!(
+            "{id:?} is not a file system's id, so it has no backups"
+        )));
     }
     let (fs, links) = tokio::join!(fsx.watch(id).until(|fs| Some(fs.cloned())), fsx.links.of(id));
-    let fs = fs.map_err(failed_look)?.ok_or_else(|| Error::invalid(format!("{id} does not exist")))?;
+    let fs =
+        fs.map_err(failed_look)?.ok_or_else(|| Error::invalid(format!("{id} does not exist")))?;
     // If links cannot be described, FSx judges.
     backup::check_source(&fs, links.is_ok_and(|links| !links.is_empty()))?;
     match fs.state {

@@ -139,8 +139,7 @@ impl Provision<'_> {
         let creation = self.fsx.inventory.creating(name);
         match self.fsx.api.create(order, subnet, token, check).await {
             Ok(Answer::Done(fs)) => {
-                let fs =
-                    fs.ok_or_else(|| Error::unknown("FSx's reply named no file system"))?;
+                let fs = fs.ok_or_else(|| Error::unknown("FSx's reply named no file system"))?;
                 creation.created(fs.clone());
                 // The reply to a replayed token may describe the file system as it once was.
                 if fs.created.is_some_and(|time| time.elapsed().unwrap_or_default() < FRESH_REPLY) {

@@ -66,16 +66,18 @@ impl Provision<'_> {
                 (None, Some(since)) if since.elapsed() < self.fsx.timing.visibility_lag => {}
                 (None, Some(_)) => {
                     self.renew_link_tokens(fs).await?;
-                    return Err(Error::unknown(format!("{title}, was accepted but does not exist")));
+                    return Err(Error::unknown(format!(
+                        "{title}, was accepted but does not exist"
+                    )));
                 }
             }
             let state = link.map_or(LinkState::Changing, |link| link.state.clone());
             if reported.as_ref() != Some(&state) {
                 let waiting = format!("File system {} is waiting for {title}", fs.id);
                 match &state {
-                    LinkState::Troubled(trouble) => {
-                        self.request.warn("LinkUnhealthy", &format!("{waiting}, which is {trouble}"))
-                    }
+                    LinkState::Troubled(trouble) => self
+                        .request
+                        .warn("LinkUnhealthy", &format!("{waiting}, which is {trouble}")),
                     _ => self.request.inform("CreatingLink", &waiting),
                 }
                 reported = Some(state);

@@ -34,7 +34,11 @@ impl Progress {
         self.save_with(request, None).await
     }
 
-    pub async fn save_with(&self, request: &ProvisionRequest, id: Option<&str>) -> Result<(), Error> {
+    pub async fn save_with(
+        &self,
+        request: &ProvisionRequest,
+        id: Option<&str>,
+    ) -> Result<(), Error> {
         let (id, data) = (id.map(Into::into), serde_json::to_string(self)?);
         request.save_checkpoint(|saved| (saved.storage_id, saved.data) = (id, Some(data))).await
     }

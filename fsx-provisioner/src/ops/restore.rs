@@ -48,7 +48,9 @@ impl Provision<'_> {
             };
             // For a while describes go on showing the increase before ours.
             match failure(now).filter(|failure| Some(failure) != earlier.as_ref()) {
-                Some((_, why)) => Some(Err(Error::unknown(format!("FSx failed to grow {id}: {why}")))),
+                Some((_, why)) => {
+                    Some(Err(Error::unknown(format!("FSx failed to grow {id}: {why}"))))
+                }
                 None => (now.state == State::Available && !is_short(now)).then(|| Ok(now.clone())),
             }
         };

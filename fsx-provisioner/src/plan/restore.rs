@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::{
-    Claim, DataSource, ProvisionRequest, aws::is_id, parameters::Mistake,
-};
+use provisioner_lib::{Claim, DataSource, ProvisionRequest, aws::is_id, parameters::Mistake};
 
 use super::parameters::links;
 use crate::model::{Backup, Origin, tier::HDD};
@@ -17,10 +15,16 @@ const USER_PROVISIONED: &str = "USER_PROVISIONED";
 pub fn backup_id(request: &ProvisionRequest) -> Result<Option<&str>, Mistake> {
     let Some(DataSource::Snapshot { name, handle, .. }) = request.source() else { return Ok(None) };
     if !is_id("backup", handle) {
-        return Err(format!("VolumeSnapshot {name} has the handle {handle:?}, which is no backup's id").into());
+        return Err(format!(
+            "VolumeSnapshot {name} has the handle {handle:?}, which is no backup's id"
+        )
+        .into());
     }
     let class = request.class();
-    match [links::KEY, "s3ImportPath"].into_iter().find(|key| given(&class.parameters, key).is_some()) {
+    match [links::KEY, "s3ImportPath"]
+        .into_iter()
+        .find(|key| given(&class.parameters, key).is_some())
+    {
         Some(key) => {
             Err(format!("StorageClass {}: {key} does not work with a restore", class.name).into())
         }

@@ -23,7 +23,25 @@ async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_a
     let fixture = Fixture::new().await;
     let file = fixture.folder().join("class.yaml");
     let zonal = format!("parameters: {{subnetIdsByZone: us-east-1a={SUBNET}}}");
+    let p2 = format!("subnetId: {SUBNET}, deploymentType: PERSISTENT_2");
+    let tiered = format!("{p2}, storageType: INTELLIGENT_TIERING");
+    let linked = |path: &str| {
+        let export = "s3: {autoExportPolicy: {events: [NEW]}}";
+        let links = format!("[{{fileSystemPath: /a, dataRepositoryPath: '{path}', {export}}}]");
+        format!(
+            "parameters: {{{p2}, perUnitStorageThroughput: '125', dataRepositoryAssociations: {links:?}}}"
+        )
+    };
     for (rest, status, words) in [
+        (format!("parameters: {{{tiered}, throughputCapacity: '4000'}}"), 0, "no fixed size"),
+        (format!("parameters: {{{tiered}}}"), 1, "throughputCapacity must be"),
+        (
+            linked("s3://b/${pvc.namespace}/${pvc.name}"),
+            0,
+            "link /a/ to s3://b/default/data-app-0/",
+        ),
+        (linked("s3://b"), 0, "overwrite or delete each other's objects"),
+        (linked("s3://b/${pvc.uid}"), 1, "dataRepositoryAssociations: link 1"),
         (
             format!("parameters: {{subnetId: {SUBNET}, deploymentType: scratch_2}}"),
             0,
@@ -45,6 +63,15 @@ async fn check_says_what_a_class_would_create_or_what_is_wrong_without_calling_a
         std::fs::write(&file, format!("{head}\n{rest}\n")).unwrap();
         let outcome = run(&fixture, &["check", "--size=1.2Ti", file.to_str().unwrap()]);
         assert!(outcome.0 == status && outcome.1.contains(words), "{rest}: {outcome:?}");
+    }
+    for (parameters, status, words) in
+        [("extraTags: a=b", 0, "tag a=b"), ("extraTag: a=b", 1, "did you mean \"extraTags\"")]
+    {
+        let head = "apiVersion: snapshot.storage.k8s.io/v1\nkind: VolumeSnapshotClass\nmetadata: {name: nightly}";
+        let rest = format!("driver: {}\ndeletionPolicy: Delete", fixture.name());
+        std::fs::write(&file, format!("{head}\n{rest}\nparameters: {{{parameters}}}")).unwrap();
+        let outcome = run(&fixture, &["check", file.to_str().unwrap()]);
+        assert!(outcome.0 == status && outcome.1.contains(words), "{parameters}: {outcome:?}");
     }
     assert_eq!(fixture.aws.total().calls, 0);
 }

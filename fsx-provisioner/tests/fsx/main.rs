@@ -1,5 +1,6 @@
 //! `fsx-provisioner` as a process, on a real control plane, against the AWS simulator.
 
+mod backups;
 mod basics;
 mod calls;
 mod classes;
@@ -10,9 +11,11 @@ mod failures;
 mod fixture;
 mod inventory;
 mod keeping;
+mod links;
 mod removal;
 mod restarts;
 mod service;
+mod tiering;
 
 mod shared {
     aws_fixture::shared_rules!(crate::service::Fsx);

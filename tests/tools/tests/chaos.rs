@@ -20,6 +20,9 @@ fn nothing_is_lost_duplicated_or_leaked() {
     for what in [
         "volumes made",
         "file systems made",
+        "PVs with links",
+        "Intelligent-Tiering file systems",
+        "backups asked for",
         "replicas frozen",
         "links to the API server cut",
         "API server restarts",

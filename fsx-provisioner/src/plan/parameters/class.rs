@@ -88,7 +88,12 @@ impl Parameters {
             has_efa: reader.read("efaEnabled", flag) == Some(true),
         };
         let links = reader.read(links::KEY, links::parse).unwrap_or_default();
-        Self { network, settings, links, tags: reader.read("extraTags", tags::parse).unwrap_or_default() }
+        Self {
+            network,
+            settings,
+            links,
+            tags: reader.read("extraTags", tags::parse).unwrap_or_default(),
+        }
     }
 
     /// The stock driver drops these too, so a class that has them must go on working.

@@ -13,7 +13,8 @@ const P1: &str = "deploymentType=PERSISTENT_1;perUnitStorageThroughput=50";
 const P2: &str = "deploymentType=PERSISTENT_2;perUnitStorageThroughput=125";
 const TIERED: &str =
     "deploymentType=PERSISTENT_2;storageType=INTELLIGENT_TIERING;throughputCapacity=4000";
-const LINK: &str = "dataRepositoryAssociations=[{fileSystemPath: /a, dataRepositoryPath: 's3://b'}]";
+const LINK: &str =
+    "dataRepositoryAssociations=[{fileSystemPath: /a, dataRepositoryPath: 's3://b'}]";
 
 #[test]
 fn a_refusal_names_its_one_cause() {
@@ -82,7 +83,11 @@ fn a_refusal_names_its_one_cause() {
         ("extraTags=aws:team=a", "AWS reserves"),
         ("extraTags=CSIVolumeName=pvc-other", "the provisioner's own"),
     ] {
-        let line = line.replace("P1", P1).replace("P2", P2).replace("TIERED", TIERED).replace("LINK", LINK);
+        let line = line
+            .replace("P1", P1)
+            .replace("P2", P2)
+            .replace("TIERED", TIERED)
+            .replace("LINK", LINK);
         let problem = read(&line).parameters.expect_err(&line).to_string();
         assert!(problem.contains(cause) && !problem.contains("; subnetId"), "{line}: {problem}");
     }

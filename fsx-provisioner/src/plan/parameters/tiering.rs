@@ -72,6 +72,8 @@ fn cache_fault(class: &Settings, throughput: i32) -> Option<String> {
     let [least, most] = CACHE_GIB.map(|gib| gib * (throughput / SERVER));
     let fits = class.read_cache_gib.is_some_and(|gib| (least..=most).contains(&gib));
     (!fits).then(|| {
-        format!("dataReadCacheSizeGiB must be from {least} to {most} at throughputCapacity {throughput}")
+        format!(
+            "dataReadCacheSizeGiB must be from {least} to {most} at throughputCapacity {throughput}"
+        )
     })
 }

@@ -13,7 +13,7 @@ use super::{
     request, take_doom,
 };
 use crate::{
-    Switch, Tags,
+    Tags,
     store::Store,
     timeline::{Change, Sequel},
     wire::{ApiError, Result, ensure, refuse},
@@ -199,7 +199,11 @@ pub(super) fn delete(call: &mut Call) -> Result<Value> {
     let is_restoring = |fs: &FileSystem| {
         fs.lifecycle == Lifecycle::Creating && fs.restored_from.as_ref() == Some(&id)
     };
-    ensure!(!fsx.file_systems.iter().any(is_restoring), "BackupRestoring", "{id} is being restored.");
+    ensure!(
+        !fsx.file_systems.iter().any(is_restoring),
+        "BackupRestoring",
+        "{id} is being restored."
+    );
     backup.lifecycle = BackupLifecycle::Deleted;
     fsx.backups.insert(&id, backup);
     Ok(json!({ "BackupId": id, "Lifecycle": BackupLifecycle::Deleted }))
@@ -216,7 +220,8 @@ pub(super) fn restored(call: &mut Call) -> Result<FileSystem> {
         ("FileSystemTypeVersion", source.version.clone()),
     ]);
     let (config, now) = (call.config, call.now);
-    let fs = request::file_system(&mut Call { params: &params, config, account: call.account, now })?;
+    let fs =
+        request::file_system(&mut Call { params: &params, config, account: call.account, now })?;
     let setting = |fs: &FileSystem, name| fs.lustre.as_ref().map(|it| it[name].clone());
     let matches = [
         ("StorageCapacity", fs.capacity_gib == source.capacity_gib),

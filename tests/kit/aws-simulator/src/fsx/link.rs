@@ -252,9 +252,8 @@ fn check_room(call: &Call, new: &Link, others: &[&Link]) -> Result<()> {
         let message = format!("A file system may have at most {MAX_LINKS} associations.");
         return Err(ApiError::new("ServiceLimitExceeded", message));
     }
-    let overlap = |a: &str, b: &str| {
-        closed(a).starts_with(&closed(b)) || closed(b).starts_with(&closed(a))
-    };
+    let overlap =
+        |a: &str, b: &str| closed(a).starts_with(&closed(b)) || closed(b).starts_with(&closed(a));
     for other in others {
         ensure!(
             !overlap(&other.file_system_path, &new.file_system_path)

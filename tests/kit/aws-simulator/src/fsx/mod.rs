@@ -99,7 +99,9 @@ pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
         Action::CreateFileSystemFromBackup => {
             json!({ "FileSystem": create(call, backup::restored)?.describe(&call.account.id) })
         }
-        Action::CreateBackup => json!({ "Backup": backup::create(call)?.describe(&call.account.id) }),
+        Action::CreateBackup => {
+            json!({ "Backup": backup::create(call)?.describe(&call.account.id) })
+        }
         Action::DeleteBackup => backup::delete(call)?,
         Action::DescribeBackups => listing::describe::<Backup>(call)?,
         Action::CreateDataRepositoryAssociation => {

@@ -1,11 +1,13 @@
 //! The simulator, tested through the real SDKs. One target, since each links aws-sdk-ec2.
 
 mod attachments;
+mod backups;
 mod describes;
 mod expansion;
 mod faults;
 mod file_systems;
 mod identity;
+mod links;
 mod lustre;
 mod modifications;
 mod program;

@@ -26,6 +26,7 @@ impl World {
         let records = Records { orphans: self.orphans()?, ..self.records().await };
         let mut violations = [records.violations(), self.noted.clone()].concat();
         violations.extend(self.judge_snapshots(&records.orphans).await);
+        violations.extend(self.judge_lustre(&records.pvs));
         for log in self.replica_logs()? {
             if String::from_utf8_lossy(&fs::read(&log)?).contains("panicked at") {
                 violations.push(format!(
@@ -174,8 +175,10 @@ impl World {
                     id: it.id,
                 }
             });
-        let file_systems = account.file_systems_ever().into_iter().map(|it| Storage {
-            owner: owner(it.tag("CSIVolumeName")),
+        let file_systems =
+            account.file_systems_ever().into_iter().filter(|it| it.tag(SOURCE).is_none());
+        let file_systems = file_systems.map(|it| Storage {
+            owner: owner(it.tag("CSIVolumeName").or(it.tag("provisioner-lib/volume-name"))),
             holds_data: it.holds_data,
             created_at: it.created_at,
             last_published: self.witness.last_published(&it.id),

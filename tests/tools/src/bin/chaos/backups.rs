@@ -1,4 +1,4 @@
-//! Snapshots and groups of a few volumes that outlast the run, and the rules for them.
+//! Snapshots and groups of a few volumes and file systems that outlast the run, and the rules for them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -6,17 +6,20 @@ use std::{
     time::Duration,
 };
 
-use aws_simulator::{Account, Attachment, Instance, Snapshot, Volume, VolumeState};
+use aws_simulator::{
+    Account, Attachment, Backup, FileSystem, Instance, Snapshot, Volume, VolumeState,
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use testbed::{Kind, Sandbox, SnapshotController, text};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::world::{EBS, World};
+use crate::world::{EBS, FSX, World};
 
 /// Begins the names of the volumes' PVs, and is a tag of theirs. The other rules leave them out.
 pub const SOURCE: &str = "source";
 const INSTANCES: usize = 6;
+const FILE_SYSTEMS: usize = 4;
 const DEVICES: [&str; 3] = ["/dev/xvdaa", "/dev/xvdab", "/dev/xvdac"];
 const LIVE_SNAPSHOTS: usize = 10;
 /// In simulated time: how long a thawed leader may take to send a call that was on its way out.
@@ -46,6 +49,7 @@ impl Backups {
         for policy in ["Delete", "Retain"] {
             let (name, patch) = (policy.to_lowercase(), json!({"deletionPolicy": policy}));
             cluster.snapshot_class(&name, EBS, patch.clone()).await;
+            cluster.snapshot_class(&format!("fsx-{name}"), FSX, patch.clone()).await;
             cluster.group_snapshot_class(&name, EBS, patch).await;
         }
         for host in 0..INSTANCES {
@@ -77,7 +81,16 @@ impl Backups {
                     .await;
             }
         }
-        cluster.all_bound(INSTANCES * DEVICES.len()).await;
+        for number in 0..FILE_SYSTEMS {
+            let lustre = Some(json!({"DeploymentType": "PERSISTENT_2"}));
+            let tags = [(SOURCE.into(), String::new())].into();
+            let id = aws.add_file_system(FileSystem { lustre, tags, ..FileSystem::default() });
+            let name = format!("{SOURCE}-fs-{number}");
+            let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": {"driver": FSX, "volumeHandle": id}});
+            cluster.create(Kind::VOLUME, &name, json!({"spec": spec})).await;
+            cluster.claim(&name, "", json!({"spec": {"volumeName": name}})).await;
+        }
+        cluster.all_bound(INSTANCES * DEVICES.len() + FILE_SYSTEMS).await;
 
         let were_ready = Arc::<Mutex<BTreeSet<_>>>::default();
         let (watcher, notes) = (cluster.clone(), were_ready.clone());
@@ -135,6 +148,10 @@ impl World {
                 .cluster
                 .group_snapshot_of(&name, json!({"group": host.to_string()}), class)
                 .await;
+        } else if self.random.u8(..3) == 0 {
+            (kind, name) = (Kind::SNAPSHOT, format!("backup-{}", self.count("backups asked for")));
+            let claim = format!("{SOURCE}-fs-{}", self.random.usize(..FILE_SYSTEMS));
+            content = backups.cluster.snapshot_of(&name, &claim, &format!("fsx-{class}")).await;
         } else {
             (kind, name) =
                 (Kind::SNAPSHOT, format!("single-{}", self.count("snapshots asked for")));
@@ -158,7 +175,8 @@ impl World {
     pub async fn judge_snapshots(&mut self, listed: &[String]) -> Vec<String> {
         let Some(backups) = self.backups.take() else { return Vec::new() };
         let (mut violations, contents) = (backups.unfinished().await, backups.contents().await);
-        let snapshots = Vec::from_iter(self.accounts().iter().flat_map(Account::snapshots));
+        let mut snapshots = Vec::from_iter(self.accounts().iter().flat_map(Account::snapshots));
+        snapshots.extend(self.accounts().iter().flat_map(Account::backups).map(as_snapshot));
         for snapshot in &snapshots {
             let Snapshot { id, created_at, .. } = snapshot;
             let request =
@@ -190,6 +208,13 @@ impl World {
         }
         violations
     }
+}
+
+/// As much of a backup as the rules read.
+fn as_snapshot(backup: Backup) -> Snapshot {
+    let deleted_at = (!backup.exists()).then_some(backup.created_at);
+    let Backup { id, tags, created_at, .. } = backup;
+    Snapshot { id, tags, created_at, deleted_at, ..Snapshot::default() }
 }
 
 fn is_ready(object: &Value) -> bool {

@@ -7,13 +7,14 @@ use crate::{
     accounts::{Place, SECRET},
     backups::Backups,
     ledger::Claim,
+    lustre::{self, LINKED},
     records::{handle, is_retained},
     schedule::Trouble,
     world::{EBS, FSX, World},
 };
 
-const CLASSES: [&str; 6] =
-    ["immediate", "late", "retained", "late-retained", "delegated", "lustre"];
+const CLASSES: [&str; 8] =
+    ["immediate", "late", "retained", "late-retained", "delegated", "lustre", LINKED, "tiered"];
 /// Beyond this many, each new claim displaces an old one.
 const LIVE_CLAIMS: usize = 80;
 
@@ -36,7 +37,9 @@ impl World {
     pub async fn churn(&mut self) {
         let class = match self.random.u8(..20) {
             0 => "retained",
-            1..=3 => "lustre",
+            1 => "lustre",
+            2 => LINKED,
+            3 => "tiered",
             4..=8 => "late",
             9..=11 if self.flags.has(Trouble::RepointSecret) => "delegated",
             _ => "immediate",
@@ -176,9 +179,7 @@ impl World {
     async fn make_class(&mut self, name: &str) {
         let edition = format!("edition={}", self.random.u32(..));
         let (provisioner, parameters) = match name {
-            "lustre" => {
-                (FSX, json!({"subnetId": "subnet-0123456789abcdef0", "extraTags": edition}))
-            }
+            "lustre" | LINKED | "tiered" => (FSX, lustre::parameters(name, &edition)),
             "delegated" => (
                 EBS,
                 json!({

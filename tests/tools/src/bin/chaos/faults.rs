@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::world::World;
 
-const ACTIONS: [Action; 12] = [
+const ACTIONS: [Action; 18] = [
     Action::CreateVolume,
     Action::DeleteVolume,
     Action::DescribeVolumes,
@@ -22,6 +22,12 @@ const ACTIONS: [Action; 12] = [
     Action::CreateSnapshots,
     Action::DeleteSnapshot,
     Action::DescribeSnapshots,
+    Action::CreateDataRepositoryAssociation,
+    Action::DeleteDataRepositoryAssociation,
+    Action::DescribeDataRepositoryAssociations,
+    Action::CreateBackup,
+    Action::DeleteBackup,
+    Action::DescribeBackups,
 ];
 
 /// Often longer than the Lease, but not than the Lease and the visibility lag together.
@@ -155,6 +161,7 @@ impl World {
             let fault = fault.clone().times(self.random.usize(1..4));
             self.injections.push((what, self.keys.account(&self.aws).inject(action, fault)));
         }
+        self.keys.account(&self.aws).fail_next_links(1, "chaos");
     }
 
     pub fn mend_what_is_due(&mut self) {

@@ -7,6 +7,7 @@ mod backups;
 mod churn;
 mod faults;
 mod ledger;
+mod lustre;
 mod nodes;
 mod records;
 mod restore;

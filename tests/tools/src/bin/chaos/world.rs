@@ -76,7 +76,10 @@ impl World {
     pub async fn start(flags: Flags) -> Result<Self> {
         let cluster = Sandbox::on(ControlPlane::start().await?).await;
         // Odd seeds have AWS behave the other way wherever its behaviour is unknown.
-        let [plain, switched] = Config::scaled(TIME_SCALE).both_ways();
+        let mut config = Config::scaled(TIME_SCALE);
+        // So that a linked claim is often bound before it is deleted.
+        config.timing.link_creating /= 10;
+        let [plain, switched] = config.both_ways();
         let aws = Arc::new(Simulator::start(if flags.seed % 2 == 1 { switched } else { plain })?);
         let mut seats = Vec::new();
         for program in PROGRAMS.into_iter().flat_map(|program| [program; 2]) {
@@ -134,7 +137,7 @@ impl World {
             let mut command = self.command(program, &self.keys.account(&self.aws), proxy.port());
             command.args(FLAGS).arg(match program {
                 "ebs-provisioner" => "--aws-rate=CreateVolume=500:100,DeleteVolume=500:100,AttachVolume=500:50,DetachVolume=500:50",
-                _ => "--aws-rate=CreateFileSystem=200:10,DeleteFileSystem=200:10,DescribeFileSystems=500:20",
+                _ => "--aws-rate=CreateFileSystem=200:10,DeleteFileSystem=200:10,DescribeFileSystems=500:20,CreateDataRepositoryAssociation=200:10,DescribeDataRepositoryAssociations=500:20,CreateBackup=200:10,DeleteBackup=200:10,DescribeBackups=500:20",
             });
             self.seats[position].replica = Some(self.cluster.spawn(&mut command));
         }
