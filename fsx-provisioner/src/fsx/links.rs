@@ -40,7 +40,8 @@ impl Links {
                 move |ids| lister.clone().find_links(ids),
             ),
             permission: Waiter::batched(polling("link_permission").patience(1), move |_| {
-                prober.clone().describe_any_link()
+                let api = prober.clone();
+                async move { Ok(api.peek_at_links().await.map(|()| HashMap::new())?) }
             }),
         }
     }
@@ -92,6 +93,12 @@ impl Api {
         Ok(reply.await?.map(drop).into())
     }
 
+    /// The least that shows that links can be described.
+    pub async fn peek_at_links(&self) -> Result<(), aws::Error> {
+        let send = || self.client.describe_data_repository_associations().max_results(1).send();
+        self.account.call(DESCRIBE_DATA_REPOSITORY_ASSOCIATIONS, send).await.map(drop)
+    }
+
     async fn find_links(
         self: Arc<Self>,
         ids: Vec<String>,
@@ -107,14 +114,6 @@ impl Api {
             found.entry(link.file_system_id.clone()).or_default().push(link);
         }
         Ok(found)
-    }
-
-    async fn describe_any_link(
-        self: Arc<Self>,
-    ) -> Result<HashMap<(), ()>, BatchError<(), aws::Error>> {
-        let send = || self.client.describe_data_repository_associations().max_results(1).send();
-        self.account.call(DESCRIBE_DATA_REPOSITORY_ASSOCIATIONS, send).await?;
-        Ok(HashMap::new())
     }
 }
 

@@ -10,6 +10,8 @@ pub struct Order {
     pub gib: Option<i32>,
     /// The backup to restore.
     pub backup_id: Option<String>,
+    /// Whether links follow the create.
+    pub has_links: bool,
     pub security_groups: Vec<String>,
     pub tags: Tags,
     pub settings: Settings,

@@ -59,6 +59,12 @@ pub async fn class(api: &Api, order: &Order, network: &Network) -> Vec<Finding> 
     if vpcs.len() > 1 && !order.security_groups.is_empty() {
         findings.push(Finding::Doubt("these are in several VPCs, and a group works only in its own, or one that it is shared with".into()));
     }
+    if order.has_links {
+        findings.push(match api.peek_at_links().await {
+            Ok(()) => Finding::Sound("DescribeDataRepositoryAssociations is allowed".into()),
+            Err(error) => Finding::Fault(error.to_string()),
+        });
+    }
     if let Some(key) = &order.settings.kms_key {
         findings.push(api.account.probe_key(key).await);
     }

@@ -44,7 +44,10 @@ pub fn order(
     }
     let backup_id = backup.map(|backup| backup.id.clone());
     let security_groups = network.security_groups.clone();
-    Ok((Order { gib, backup_id, security_groups, tags, settings }, network))
+    Ok((
+        Order { gib, backup_id, has_links: !links.is_empty(), security_groups, tags, settings },
+        network,
+    ))
 }
 
 /// A stock controller crashes when it meets a file system that has no size.

@@ -99,6 +99,10 @@ async fn check_tries_the_network_as_far_as_its_rights_allow_and_takes_repeated_f
     expect(1, &format!("error: {GROUP} does not exist"));
     fixture.set_class(json!({"subnetIdsByZone": format!("us-east-1b={SUBNET}")})).await;
     expect(1, "is given for us-east-1b, and is in us-east-1a");
+    fixture
+        .set_class(crate::links::linked("[{fileSystemPath: /, dataRepositoryPath: 's3://b'}]"))
+        .await;
+    expect(1, "error: DescribeDataRepositoryAssociations: AccessDenied");
     fixture.aws.deny(Action::DescribeFileSystems);
     expect(1, "error: DescribeFileSystems: AccessDenied");
     assert_eq!(fixture.aws.count(Action::CreateFileSystem).calls, 0);
