@@ -20,7 +20,7 @@ fn nothing_is_lost_duplicated_or_leaked() {
     for what in [
         "volumes made",
         "file systems made",
-        "PVs with links",
+        "calls for a link to S3",
         "Intelligent-Tiering file systems",
         "backups asked for",
         "replicas frozen",

@@ -29,6 +29,9 @@ impl World {
     pub fn judge_lustre(&mut self, pvs: &[Value]) -> Vec<String> {
         let (accounts, mut violations) = (self.accounts(), Vec::new());
         let links = Vec::from_iter(accounts.iter().flat_map(Account::links));
+        let calls =
+            accounts.iter().map(|it| it.count(Action::CreateDataRepositoryAssociation).calls);
+        self.add("calls for a link to S3", calls.sum());
         for fs in accounts.iter().flat_map(Account::file_systems_ever) {
             if fs.storage_type.as_deref() == Some(TIERING) {
                 self.count("Intelligent-Tiering file systems");
