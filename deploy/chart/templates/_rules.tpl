@@ -29,6 +29,7 @@
 - apiGroups: [storage.k8s.io]
   resources: [volumeattributesclasses]
   verbs: [get, list]
+{{- end }}
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshots]
   verbs: [get, list, patch]
@@ -42,7 +43,6 @@
 - apiGroups: [groupsnapshot.storage.k8s.io]
   resources: [volumegroupsnapshotclasses, volumegroupsnapshotcontents]
   verbs: [list]
-{{- end }}
 {{- if include "provisioner.replacesStock" . }}
 - apiGroups: [""]
   resources: [persistentvolumeclaims/status]
@@ -54,6 +54,7 @@
 - apiGroups: [storage.k8s.io]
   resources: [volumeattachments/status]
   verbs: [patch]
+{{- end }}
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshotclasses]
   verbs: [get, list, watch]
@@ -74,7 +75,6 @@
   verbs: [patch]
 {{- end }}
 {{- end }}
-{{- end }}
 
 {{/* The Leases are named, since kube-system also has the control plane's. A create cannot be. */}}
 {{- define "provisioner.leaseRules" -}}
@@ -91,8 +91,8 @@
     - external-resizer-{{ $lease }}
     {{- if eq .Values.driver "ebs" }}
     - external-attacher-leader-{{ $lease }}
-    - external-snapshotter-leader-{{ $lease }}
     {{- end }}
+    - external-snapshotter-leader-{{ $lease }}
     {{- end }}
 {{- end }}
 

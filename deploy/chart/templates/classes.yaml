@@ -1,5 +1,5 @@
-{{- if and (ne .Values.driver "ebs") (or .Values.volumeAttributesClasses .Values.volumeSnapshotClasses) }}
-{{- fail "volumeAttributesClasses and volumeSnapshotClasses are for driver=ebs" }}
+{{- if and (ne .Values.driver "ebs") .Values.volumeAttributesClasses }}
+{{- fail "volumeAttributesClasses are for driver=ebs" }}
 {{- end }}
 {{- $driver := include "provisioner.csiDriver" . }}
 {{- $served := .Capabilities.APIVersions }}

@@ -3,6 +3,7 @@
 mod chart;
 mod image;
 mod life_cycle;
+mod lustre;
 mod manual;
 mod monitoring;
 mod policy;
