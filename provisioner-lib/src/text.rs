@@ -33,16 +33,30 @@ pub(crate) fn for_log(message: &str) -> String {
     printable(truncate(message, 4096))
 }
 
-/// What to tell someone who typed an unknown name: the nearest known one, or else all of them.
+/// What to tell someone who typed an unknown name: a known one that is close, or else all of them.
 pub(crate) fn hint(typed: &str, known: &[impl AsRef<str>]) -> String {
-    /// Below this similarity a suggestion misleads more often than it helps.
-    const NEAR: f64 = 0.8;
     let known: Vec<_> = known.iter().map(AsRef::as_ref).collect();
-    let likeness = |name: &str| strsim::jaro_winkler(&typed.to_lowercase(), &name.to_lowercase());
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(name) if likeness(name) >= NEAR => format!("did you mean {name:?}?"),
-        _ => format!("expected one of {}", known.join(", ")),
+    let close = known.iter().filter_map(|name| Some((slips(typed, name)?, name)));
+    match close.min_by_key(|(slips, _)| *slips) {
+        Some((_, name)) => format!("did you mean {name:?}?"),
+        None => format!("expected one of {}", known.join(", ")),
     }
+}
+
+/// How many letters are wrong, if `typed` can be `meant` misspelt, or with one part left out or
+/// added. Letter case, punctuation and a domain in front say nothing of that.
+fn slips(typed: &str, meant: &str) -> Option<usize> {
+    let [typed, meant] = [typed, meant].map(|name| {
+        let name = name.rsplit('/').next().unwrap_or(name);
+        name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "")
+    });
+    let [typed_length, meant_length] = [&typed, &meant].map(|name| name.chars().count());
+    let (short, long) = (typed_length.min(meant_length), typed_length.max(meant_length));
+    let start = typed.chars().zip(meant.chars()).take_while(|(a, b)| a == b).count();
+    let end = typed.chars().rev().zip(meant.chars().rev()).take_while(|(a, b)| a == b).count();
+    let is_shortened = start + end >= short && short * 9 >= long * 4;
+    let slips = strsim::osa_distance(&typed, &meant);
+    (is_shortened || slips <= (short / 4).max(1)).then_some(slips)
 }
 
 pub(crate) fn random_suffix(length: usize) -> String {
@@ -102,6 +116,38 @@ mod tests {
         }
         for wrap in [Outer::Quiet, Outer::Repeating] {
             assert_eq!(with_causes(&wrap(std::io::Error::other("full"))), "saving: full");
+        }
+    }
+
+    #[test]
+    fn only_a_close_name_is_suggested() {
+        let known = [
+            "automaticBackupRetentionDays",
+            "csi.storage.k8s.io/fstype",
+            "dataCompressionType",
+            "dataReadCacheSizingMode",
+            "iops",
+            "perUnitStorageThroughput",
+            "storageType",
+            "tagSpecification_1",
+        ];
+        for (typed, meant) in [
+            ("ipos", Some("iops")),
+            ("STORAGE_TYPE", Some("storageType")),
+            ("tagSpec_1", Some("tagSpecification_1")),
+            ("perUnitThroughput", Some("perUnitStorageThroughput")),
+            ("readCacheSizingMode", Some("dataReadCacheSizingMode")),
+            ("csi.storage.k8s.io/fs-typ", Some("csi.storage.k8s.io/fstype")),
+            ("csi.storage.k8s.io/zone", None),
+            ("throughputCapacity", None),
+            ("dataRepositoryAssociations", None),
+            ("storageCapacity", None),
+            ("automaticImport", None),
+            ("", None),
+        ] {
+            let hint = hint(typed, &known);
+            let expected = meant.map_or("expected one of".into(), |it| format!("mean {it:?}?"));
+            assert!(hint.contains(&expected), "{typed}: {hint}");
         }
     }
 
