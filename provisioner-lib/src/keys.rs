@@ -34,6 +34,8 @@ pub(crate) const SNAPSHOT_FINALIZER: &str =
 
 /// Our own: the revision that a PV was last refreshed to.
 pub(crate) const REVISION: &str = "provisioner-lib/revision";
+/// Our own: a digest of the claim's listed labels and annotations, as a PV last took them in.
+pub(crate) const CLAIM_REVISION: &str = "provisioner-lib/claim-revision";
 /// Our own: the [`Place`](crate::Place) in which a PV's storage, or a content's snapshot, was made.
 pub(crate) const PLACE: &str = "provisioner-lib/place";
 /// Our own: a time that is written before a deletion only to see the write come back on the watch.

@@ -3,6 +3,7 @@
 mod callbacks;
 mod capabilities;
 mod change;
+mod claim_keys;
 mod class;
 mod clearance;
 mod csi_settings;
@@ -25,6 +26,7 @@ pub(crate) use callbacks::Callbacks;
 pub use capabilities::Capabilities;
 pub(crate) use capabilities::{NodeRule, TopologyKeys};
 pub use change::{Attachment, Resize, ResizeProgress, Resized};
+pub(crate) use claim_keys::ClaimKeys;
 pub use class::{AttributesClass, Class, ReclaimPolicy, Secret};
 pub use clearance::{Clearance, Provenance, Verdict};
 pub(crate) use csi_settings::CsiSettings;
@@ -180,6 +182,10 @@ pub trait Provisioner: Send + Sync + 'static {
     /// Brings an existing volume up to the backend's [`Capabilities::revision`], as when the tags
     /// that every volume should have were changed. The annotations returned are written to the PV
     /// with the revision, so they record only what has happened.
+    ///
+    /// It is also called when the volume's [claim](ProvisionedVolume::claim) changes one of the
+    /// [`claim_labels`](Capabilities::claim_labels) or
+    /// [`claim_annotations`](Capabilities::claim_annotations).
     fn refresh(
         &self,
         volume: &ProvisionedVolume,

@@ -78,6 +78,8 @@ pub mod fsx {
         DESCRIBE_BACKUPS = "DescribeBackups", 5:20;
         DESCRIBE_DATA_REPOSITORY_ASSOCIATIONS = "DescribeDataRepositoryAssociations", 5:20;
         DESCRIBE_FILE_SYSTEMS = "DescribeFileSystems", 5:20;
+        TAG_RESOURCE = "TagResource", 2:10;
+        UNTAG_RESOURCE = "UntagResource", 2:10;
         UPDATE_FILE_SYSTEM = "UpdateFileSystem", 2:10;
     }
 }

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use super::ClaimKeys;
 use crate::Role;
 
 /// What a backend opts in to. A claim that needs anything else gets a Warning and no volume.
@@ -30,6 +31,7 @@ pub struct Capabilities {
     pub(crate) modifier_annotations: Vec<String>,
     pub(crate) revision: Option<String>,
     pub(crate) claim_metadata: bool,
+    pub(crate) claim_keys: ClaimKeys,
     pub(crate) node_labels: bool,
     pub(crate) node_annotations: bool,
     pub(crate) csi_driver: Option<String>,
@@ -75,6 +77,7 @@ impl Default for Capabilities {
             modifier_annotations: Vec::new(),
             revision: None,
             claim_metadata: false,
+            claim_keys: ClaimKeys::default(),
             node_labels: false,
             node_annotations: false,
             csi_driver: None,
@@ -196,6 +199,20 @@ impl Capabilities {
     /// Puts the claim's labels and annotations in the request, and so in the journal.
     pub fn claim_metadata(mut self) -> Self {
         self.claim_metadata = true;
+        self
+    }
+
+    /// Puts only these of the claim's labels in the request. With a [`revision`](Self::revision),
+    /// a later edit of one has the claim's volume [refreshed](crate::Provisioner::refresh).
+    pub fn claim_labels(mut self, keys: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.claim_keys.labels = keys.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Like [`claim_labels`](Self::claim_labels), for annotations. Each value is cut to 512
+    /// characters.
+    pub fn claim_annotations(mut self, keys: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.claim_keys.annotations = keys.into_iter().map(Into::into).collect();
         self
     }
 

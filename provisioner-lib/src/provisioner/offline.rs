@@ -27,6 +27,10 @@ impl Callbacks for Offline {
     fn report(&self, severity: Severity, _: &str, message: &str) {
         self.0.lock().push((severity, message.into()));
     }
+
+    fn annotate<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<(), Error>> {
+        Box::pin(async { Ok(()) })
+    }
 }
 
 impl RequestCallbacks for Offline {

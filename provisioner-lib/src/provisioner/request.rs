@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AttributesClass, Checkpoint, Class, CsiSettings, Error, Offline, Places, Provenance,
+    AttributesClass, Checkpoint, ClaimKeys, Class, CsiSettings, Error, Offline, Places, Provenance,
     RequestCallbacks, Secret, Topology, Verdict,
 };
 use crate::{
@@ -39,14 +39,40 @@ pub struct Claim {
     pub access_modes: Vec<String>,
     /// File system or raw block device.
     pub volume_mode: VolumeMode,
-    /// Empty without [`claim_metadata`](crate::Capabilities::claim_metadata). The claim's owner
-    /// writes these: never let them decide which existing storage is used.
+    /// Empty without [`claim_metadata`](crate::Capabilities::claim_metadata) or
+    /// [`claim_labels`](crate::Capabilities::claim_labels). The claim's owner writes these: never
+    /// let them decide which existing storage is used.
     pub untrusted_labels: BTreeMap<String, String>,
     /// As [`untrusted_labels`](Self::untrusted_labels).
     pub untrusted_annotations: BTreeMap<String, String>,
 }
 
 impl Claim {
+    /// With no labels or annotations.
+    pub(crate) fn new(claim: &PersistentVolumeClaim) -> Result<Self, Error> {
+        let spec = claim.spec.clone().unwrap_or_default();
+        let resources = spec.resources.unwrap_or_default();
+        let storage = |amounts: Option<BTreeMap<String, _>>| {
+            let amount = amounts.unwrap_or_default().remove("storage");
+            amount.as_ref().map(quantity::to_bytes).transpose().map_err(Error::invalid)
+        };
+        Ok(Self {
+            namespace: claim.metadata.namespace.clone().unwrap_or_default(),
+            name: claim.metadata.name.clone().unwrap_or_default(),
+            uid: claim.metadata.uid.clone().unwrap_or_default(),
+            bytes: storage(resources.requests)?
+                .ok_or_else(|| Error::invalid("the claim requests no storage"))?,
+            limit_bytes: storage(resources.limits)?,
+            access_modes: spec.access_modes.unwrap_or_default(),
+            volume_mode: VolumeMode::from_spec(spec.volume_mode.as_deref()),
+            ..Self::default()
+        })
+    }
+
+    pub(crate) fn include(&mut self, keys: &ClaimKeys, claim: &PersistentVolumeClaim) {
+        [self.untrusted_labels, self.untrusted_annotations] = keys.pick(&claim.metadata);
+    }
+
     pub(crate) fn subject(&self) -> Subject {
         Subject::claim(&self.namespace, &self.name, &self.uid)
     }
@@ -132,28 +158,11 @@ fn is_zero(count: &u32) -> bool {
 impl Intent {
     /// The part that follows from the claim and class alone.
     pub(crate) fn new(class: Arc<Class>, claim: &PersistentVolumeClaim) -> Result<Self, Error> {
-        let spec = claim.spec.clone().unwrap_or_default();
-        let resources = spec.resources.unwrap_or_default();
-        let storage = |amounts: Option<BTreeMap<String, _>>| {
-            let amount = amounts.unwrap_or_default().remove("storage");
-            amount.as_ref().map(quantity::to_bytes).transpose().map_err(Error::invalid)
-        };
-        let uid = claim.metadata.uid.clone().unwrap_or_default();
-        let volume_name = keys::volume_name(&uid);
+        let volume_name = keys::volume_name(claim.metadata.uid.as_deref().unwrap_or_default());
         Ok(Self {
             csi: class.csi_settings(&volume_name, &claim.metadata)?,
             volume_name,
-            claim: Claim {
-                namespace: claim.metadata.namespace.clone().unwrap_or_default(),
-                name: claim.metadata.name.clone().unwrap_or_default(),
-                uid,
-                bytes: storage(resources.requests)?
-                    .ok_or_else(|| Error::invalid("the claim requests no storage"))?,
-                limit_bytes: storage(resources.limits)?,
-                access_modes: spec.access_modes.unwrap_or_default(),
-                volume_mode: VolumeMode::from_spec(spec.volume_mode.as_deref()),
-                ..Claim::default()
-            },
+            claim: Claim::new(claim)?,
             class,
             ..Self::default()
         })

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use k8s_openapi::api::core::v1::{self as core, PersistentVolume, PersistentVolumeSpec};
 
 use super::{
-    AttributesClass, Callbacks, Class, Clearance, Error, Offline, Places, Secret, Topology,
+    AttributesClass, Callbacks, Claim, Class, Clearance, Error, Offline, Places, Secret, Topology,
     Whereabouts, storage_id,
 };
 use crate::cluster::Severity;
@@ -107,6 +107,7 @@ pub struct ProvisionedVolume {
     pub(crate) pv: PersistentVolume,
     pub(crate) class: Option<Arc<Class>>,
     pub(crate) attributes_class: Option<AttributesClass>,
+    pub(crate) claim: Option<Box<Claim>>,
     pub(crate) secret: Option<Secret>,
     pub(crate) places: Places,
     /// Whether the gate has let its deletion through.
@@ -121,6 +122,7 @@ impl ProvisionedVolume {
             pv,
             class: class.map(Arc::new),
             attributes_class: None,
+            claim: None,
             secret: None,
             places: Places::default(),
             is_cleared: true,
@@ -153,6 +155,19 @@ impl ProvisionedVolume {
     /// still exists and names this driver.
     pub fn attributes_class(&self) -> Option<&AttributesClass> {
         self.attributes_class.as_ref()
+    }
+
+    /// During [`refresh`](crate::Provisioner::refresh), the PV's claim with its
+    /// [listed](crate::Capabilities::claim_labels) labels and annotations, if the claim still exists
+    /// and the backend lists any.
+    pub fn claim(&self) -> Option<&Claim> {
+        self.claim.as_deref()
+    }
+
+    /// During [`refresh`](crate::Provisioner::refresh), notes on the PV what is about to be done.
+    /// The refresh is then repeated until it has succeeded, even if its cause is undone.
+    pub async fn save_annotation(&self, key: &str, value: &str) -> Result<(), Error> {
+        self.callbacks.annotate(key, value).await
     }
 
     /// The secret that the PV names for this operation, or else the provisioner secret that it was

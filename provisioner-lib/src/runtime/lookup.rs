@@ -82,6 +82,7 @@ impl Runtime {
             pv,
             class,
             attributes_class: None,
+            claim: None,
             secret,
             places,
             is_cleared: false,

@@ -100,9 +100,10 @@ impl ClaimSummary {
             demand,
             reads,
             protected_as: is_protected.then(|| Source::at(Kind::Claim, claim)),
-            metadata_hash: text::hash(
+            metadata_hash: text::hash((
                 able.claim_metadata.then_some((&claim.labels, &claim.annotations)),
-            ),
+                able.claim_keys.pick(claim),
+            )),
         }))
     }
 

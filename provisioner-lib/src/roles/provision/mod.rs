@@ -8,6 +8,7 @@ mod handles;
 mod pv_references;
 mod reclaim;
 mod refresh;
+mod revisions;
 mod volume;
 
 use std::sync::{Arc, Weak};
@@ -28,6 +29,7 @@ use crate::{
 use claim::ClaimSummary;
 use handles::{Handles, Inboxes, Summaries};
 use pv_references::PvReferences;
+use revisions::ClaimEdits;
 use volume::PendingVolume;
 
 pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
@@ -63,6 +65,7 @@ pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
     };
     let inboxes = Inboxes::default();
     listen(&runtime, &summaries, &inboxes);
+    let edits = ClaimEdits::install(&mut role, &inboxes.refresh);
 
     let current = Arc::new(Mutex::new(Weak::<Handles>::new()));
     let (seen, own, term) = (runtime.clone(), summaries.clone(), current.clone());
@@ -94,7 +97,7 @@ pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
         tokio::spawn(handles.clone().hand_back_if_frozen());
         tasks.reconcile(&inboxes.create, create::Create(handles.clone()));
         tasks.reconcile(&inboxes.reclaim, reclaim::Reclaim(handles.clone()));
-        tasks.reconcile(&inboxes.refresh, refresh::Refresh(handles.clone()));
+        tasks.reconcile(&inboxes.refresh, refresh::Refresh(handles.clone(), edits.clone()));
         tasks.reconcile(&inboxes.release, data_source::Release(handles.clone()));
         tasks.chore(data_source::sweep_snapshots(handles.clone()));
         tasks.chore(

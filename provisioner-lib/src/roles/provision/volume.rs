@@ -136,10 +136,14 @@ impl VolumeSummary {
             && self.phase == Phase::Released
     }
 
-    pub(crate) fn needs_refresh(&self) -> bool {
+    pub(crate) fn may_refresh(&self) -> bool {
         let is_doomed =
             self.is_terminating || (self.policy_is_delete && self.phase == Phase::Released);
-        self.is_ours && self.has_old_revision && !is_doomed
+        self.is_ours && !is_doomed
+    }
+
+    pub(crate) fn needs_refresh(&self) -> bool {
+        self.has_old_revision && self.may_refresh()
     }
 
     pub(crate) fn has_failed(&self) -> bool {

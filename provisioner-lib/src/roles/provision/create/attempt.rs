@@ -16,9 +16,8 @@ use super::{
 use crate::{
     Place, ProvisionRequest, Volume,
     cluster::Severity,
-    keys,
     provisioner::{Places, Whereabouts},
-    roles::provision::data_source::Source,
+    roles::provision::{data_source::Source, revisions},
     runtime::{Failure, Reason},
 };
 
@@ -39,12 +38,7 @@ impl Driver<'_, '_> {
             if may_have_made { Box::pin(self.place_of_storage()).await } else { Place::default() };
         let mut failure = match answer.and_then(|volume| check(&request, volume)) {
             Ok(mut volume) => {
-                // A replay may have adopted storage that was made under an earlier revision.
-                if let Some(revision) =
-                    runtime.identity.revision.as_ref().filter(|_| !request.is_replay())
-                {
-                    volume = volume.annotation(keys::REVISION, revision);
-                }
+                volume.annotations.extend(revisions::of_new_volume(runtime, &request));
                 let pv = pv::build(&self.entry.request, volume, place, self.run.handles);
                 self.work.unsaved = Some(Box::new(pv));
                 return Outcome::Made;

@@ -67,6 +67,7 @@ impl Driver<'_, '_> {
             pv: self.work.unsaved.as_deref().cloned().unwrap_or_default(),
             class: Some(self.entry.request.class.clone()),
             attributes_class: None,
+            claim: None,
             secret: self.secret.clone(),
             places: self.places.clone(),
             is_cleared: false,

@@ -49,6 +49,7 @@ impl Provisioning<'_> {
             return Err(Reason::Unsupported
                 .because(format!("{} does not support {feature}", runtime.identity.name)));
         }
+        intent.claim.include(&runtime.capabilities.claim_keys, claim);
         if runtime.capabilities.claim_metadata {
             intent.include_claim_metadata(claim);
         }
