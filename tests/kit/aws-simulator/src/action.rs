@@ -35,6 +35,8 @@ pub enum Action {
     DeleteFileSystem,
     DescribeFileSystems,
     UpdateFileSystem,
+    TagResource,
+    UntagResource,
 
     CreateDataRepositoryAssociation,
     DeleteDataRepositoryAssociation,

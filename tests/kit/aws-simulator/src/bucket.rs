@@ -43,6 +43,7 @@ impl Rate {
             AttachVolume | DetachVolume | CopyVolumes | ModifyVolume => Self::new(50, 5.0),
             CreateSnapshots | EnableFastSnapshotRestores | LockSnapshot => Self::new(50, 5.0),
             CreateFileSystem | DeleteFileSystem | UpdateFileSystem => Self::new(50, 5.0),
+            TagResource | UntagResource => Self::new(50, 5.0),
             DescribeFileSystems => Self::new(50, 10.0),
             CreateDataRepositoryAssociation | DeleteDataRepositoryAssociation => Self::new(50, 5.0),
             CreateBackup | CreateFileSystemFromBackup | DeleteBackup => Self::new(50, 5.0),

@@ -102,6 +102,12 @@ pub enum Switch {
     FsxTieringTakesFinalBackup,
     /// The capacity steps for growing an EFA file system hold at creation. Off: the usual steps.
     FsxEfaSteps,
+    /// A change of capacity, throughput, metadata or read cache holds up all four for 6 hours.
+    /// Off: only its own kind.
+    FsxSharedCoolDown,
+    /// A change of compression, backups, maintenance or import is an administrative action that
+    /// takes time. Off: it holds at once, and leaves none.
+    FsxSettingsTakeTime,
     /// FSx throttles with `RequestLimitExceeded`. Off: with `ThrottlingException`.
     FsxSaysRequestLimitExceeded,
 }

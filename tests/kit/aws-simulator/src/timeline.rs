@@ -57,7 +57,7 @@ pub(crate) enum Change {
     FileSystemFails { message: String },
     FileSystemDeleted,
     UpdateBegins { updating: Duration, outcome: Box<Change> },
-    FileSystemGrown { optimizing: Duration },
+    FileSystemUpdated { optimizing: Duration },
     UpdateFails { message: String },
     FileSystemOptimized,
 }
@@ -83,7 +83,7 @@ impl Change {
             Self::UpdateBegins { .. } => Stage::UpdatePending,
             Self::VolumeModified { .. }
             | Self::ModificationFails { .. }
-            | Self::FileSystemGrown { .. }
+            | Self::FileSystemUpdated { .. }
             | Self::UpdateFails { .. } => Stage::Modifying,
             Self::VolumeOptimized | Self::FileSystemOptimized => Stage::Optimizing,
         }

@@ -63,10 +63,10 @@ pub(super) fn configure(call: &mut Call) -> Result<FileSystem> {
     })
 }
 
-struct Request<'a> {
-    params: &'a Params,
-    deployment: &'a str,
-    storage: &'a str,
+pub(super) struct Request<'a> {
+    pub params: &'a Params,
+    pub deployment: &'a str,
+    pub storage: &'a str,
 }
 
 impl<'a> Request<'a> {
@@ -86,7 +86,7 @@ impl<'a> Request<'a> {
         Ok(Self { params, deployment, storage })
     }
 
-    fn throughput(&self) -> Result<Option<u32>> {
+    pub fn throughput(&self) -> Result<Option<u32>> {
         let Self { deployment, storage, .. } = *self;
         let allowed: &[u32] = match (deployment, storage) {
             ("PERSISTENT_1", "SSD") => &[50, 100, 200],
@@ -131,7 +131,7 @@ impl<'a> Request<'a> {
         Ok(asked)
     }
 
-    fn read_cache(&self, throughput: u32) -> Result<Value> {
+    pub fn read_cache(&self, throughput: u32) -> Result<Value> {
         let mode = self.get("DataReadCacheConfiguration.SizingMode");
         let servers = throughput / 4000;
         let gib = match (mode, self.number("DataReadCacheConfiguration.SizeGiB")?) {
@@ -183,7 +183,7 @@ impl<'a> Request<'a> {
         Ok(cache)
     }
 
-    fn metadata(&self) -> Result<Option<Value>> {
+    pub fn metadata(&self) -> Result<Option<Value>> {
         let mode = self.choice("MetadataConfiguration.Mode", &["AUTOMATIC", "USER_PROVISIONED"])?;
         let iops = self.number("MetadataConfiguration.Iops")?;
         let Some(mode) = mode else {
@@ -253,7 +253,7 @@ impl<'a> Request<'a> {
     }
 
     /// The days of retention and the daily start time.
-    fn backups(&self, linked: bool) -> Result<(Option<u32>, Option<&'a str>)> {
+    pub fn backups(&self, linked: bool) -> Result<(Option<u32>, Option<&'a str>)> {
         let days = self.number("AutomaticBackupRetentionDays")?;
         let time = self.get("DailyAutomaticBackupStartTime");
         ensure!(
@@ -276,7 +276,7 @@ impl<'a> Request<'a> {
         Ok((days, time))
     }
 
-    fn maintenance(&self) -> Result<&'a str> {
+    pub fn maintenance(&self) -> Result<&'a str> {
         let window = self.get("WeeklyMaintenanceStartTime").unwrap_or("4:05:30");
         let valid = window.split_once(':').is_some_and(|(day, time)| {
             matches!(day.as_bytes(), [b'1'..=b'7']) && is_time_of_day(time)
@@ -313,7 +313,7 @@ impl<'a> Request<'a> {
         self.deployment.starts_with("PERSISTENT")
     }
 
-    fn get(&self, name: &str) -> Option<&'a str> {
+    pub fn get(&self, name: &str) -> Option<&'a str> {
         self.params.get(&member(name))
     }
 
@@ -321,11 +321,11 @@ impl<'a> Request<'a> {
         self.params.flag(&member(name))
     }
 
-    fn number(&self, name: &str) -> Result<Option<u32>> {
+    pub fn number(&self, name: &str) -> Result<Option<u32>> {
         self.params.number(&member(name), BAD_REQUEST)
     }
 
-    fn choice(&self, name: &str, allowed: &[&str]) -> Result<Option<&'a str>> {
+    pub fn choice(&self, name: &str, allowed: &[&str]) -> Result<Option<&'a str>> {
         choice(self.params, &member(name), allowed)
     }
 }

@@ -6,6 +6,8 @@ mod listing;
 mod lustre;
 pub(crate) mod model;
 mod request;
+mod tags;
+mod tuning;
 pub(crate) mod update;
 
 use std::{
@@ -38,6 +40,8 @@ pub(crate) struct Fsx {
     pub file_systems: Store<FileSystem>,
     /// The file system that each token made, and the fingerprint of that request.
     tokens: HashMap<String, (String, u64)>,
+    /// The fingerprint of the update that each token asked for.
+    update_tokens: HashMap<String, u64>,
     pub links: Store<Link>,
     link_tokens: HashMap<String, (String, u64)>,
     pub doomed_links: (usize, String),
@@ -113,6 +117,8 @@ pub(crate) fn handle(action: Action, call: &mut Call) -> Result<String> {
         Action::UpdateFileSystem => {
             json!({ "FileSystem": update::update(call)?.describe(&call.account.id) })
         }
+        Action::TagResource => tags::tag(call)?,
+        Action::UntagResource => tags::untag(call)?,
         Action::DescribeFileSystems => describe(call)?,
         _ => refuse!("UnknownOperationException", "The operation is not simulated."),
     };

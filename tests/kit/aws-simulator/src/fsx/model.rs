@@ -35,7 +35,7 @@ pub struct FileSystem {
     pub lustre: Option<Value>,
     /// Its tags.
     pub tags: Tags,
-    /// The increases of its capacity, oldest first.
+    /// Its updates, oldest first.
     pub updates: Vec<Update>,
     /// Whether it has ever been [written to](crate::Account::write_to).
     pub holds_data: bool,

@@ -1,4 +1,4 @@
-//! UpdateFileSystem, for the capacity of Lustre file systems, and its administrative actions.
+//! UpdateFileSystem, for Lustre file systems, and its administrative actions.
 
 use std::time::Duration;
 
@@ -10,8 +10,10 @@ use super::{
     BAD_REQUEST, check_id, check_quota, lustre,
     model::{FileSystem, Lifecycle, epoch_seconds, without_nulls},
     not_found, request, token_mismatch,
+    tuning::{self, PLAIN, SCALED},
 };
 use crate::{
+    Switch,
     timeline::{Change, Sequel},
     wire::{Result, ensure, refuse},
     world::Call,
@@ -19,16 +21,19 @@ use crate::{
 
 const COOL_DOWN: Duration = Duration::from_hours(6);
 const REFUSAL: &str = "Unable to perform the storage capacity update.";
+const CAPACITY: &str = "StorageCapacity";
 
-/// One increase of capacity that FSx accepted. The default is a completed one, to seed.
+/// One update that FSx accepted. The default is a completed one, to seed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Update {
     /// Its state.
     pub status: UpdateStatus,
     /// Why it failed.
     pub failure: Option<String>,
-    /// The capacity asked for.
+    /// The capacity asked for, or 0.
     pub target_gib: u32,
+    /// The members of `LustreConfiguration` asked for, or null.
+    pub settings: Value,
     /// The token that it was asked for under.
     pub client_token: Option<String>,
     /// The request time that clients are told, by the real clock.
@@ -37,7 +42,7 @@ pub struct Update {
     pub requested_at: Duration,
 }
 
-/// Where an update is in its life. The capacity changes on entering `UpdatedOptimizing`.
+/// Where an update is in its life. It takes effect on leaving `InProgress`, unless it fails.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[allow(missing_docs)]
@@ -51,6 +56,29 @@ pub enum UpdateStatus {
 }
 
 impl Update {
+    /// What it scales. Each of these has a call and a cool-down of its own.
+    fn scaled(&self) -> Vec<&'static str> {
+        let members = SCALED.into_iter().filter(|member| !self.settings[member].is_null());
+        (self.target_gib > 0).then_some(CAPACITY).into_iter().chain(members).collect()
+    }
+
+    /// Only new file servers need that.
+    fn optimization(&self) -> Option<&'static str> {
+        match self.scaled()[..] {
+            [CAPACITY] => Some("STORAGE_OPTIMIZATION"),
+            ["PerUnitStorageThroughput" | "ThroughputCapacity"] => Some("THROUGHPUT_OPTIMIZATION"),
+            _ => None,
+        }
+    }
+
+    fn take_effect(&self, fs: &mut FileSystem) {
+        fs.capacity_gib = fs.capacity_gib.max(Some(self.target_gib).filter(|gib| *gib > 0));
+        if let (Some(Value::Object(lustre)), Value::Object(new)) = (&mut fs.lustre, &self.settings)
+        {
+            lustre.extend(new.clone());
+        }
+    }
+
     /// The update itself and, unless it failed, the rebalancing that follows it.
     pub(super) fn actions(&self) -> impl Iterator<Item = Value> {
         let time = epoch_seconds(self.request_time);
@@ -58,7 +86,10 @@ impl Update {
             "AdministrativeActionType": "FILE_SYSTEM_UPDATE",
             "RequestTime": time,
             "Status": self.status,
-            "TargetFileSystemValues": { "StorageCapacity": self.target_gib },
+            "TargetFileSystemValues": without_nulls(json!({
+                CAPACITY: (self.target_gib > 0).then_some(self.target_gib),
+                "LustreConfiguration": self.settings,
+            })),
             "FailureDetails": self.failure.as_ref().map(|message| json!({ "Message": message })),
         });
         let rebalancing = match self.status {
@@ -67,9 +98,9 @@ impl Update {
             UpdateStatus::Completed => Some((UpdateStatus::Completed, Some(100))),
             UpdateStatus::Failed => None,
         };
-        let rebalancing = rebalancing.map(|(status, progress)| {
+        let rebalancing = rebalancing.zip(self.optimization()).map(|((status, progress), kind)| {
             json!({
-                "AdministrativeActionType": "STORAGE_OPTIMIZATION",
+                "AdministrativeActionType": kind,
                 "RequestTime": time,
                 "Status": status,
                 "ProgressPercent": progress,
@@ -85,38 +116,66 @@ pub(super) fn update(call: &mut Call) -> Result<FileSystem> {
     let token = request::token(call.params)?;
     let found = call.account.fsx.file_systems.get(id).filter(|fs| fs.exists());
     let mut fs = found.ok_or_else(|| not_found(call, id))?.clone();
-    let simulated = ["FileSystemId", "ClientRequestToken", "StorageCapacity"];
-    if let Some((name, _)) = call.params.iter().find(|(name, _)| !simulated.contains(name)) {
+    let is_simulated = |name: &str| match name.strip_prefix("LustreConfiguration.") {
+        Some(member) => SCALED.iter().chain(&PLAIN).any(|known| member.starts_with(known)),
+        None => ["FileSystemId", "ClientRequestToken", CAPACITY].contains(&name),
+    };
+    if let Some((name, _)) = call.params.iter().find(|(name, _)| !is_simulated(name)) {
         refuse!("UnsupportedOperation", "Updating {name} is not simulated.");
     }
-    let Some(target_gib) = call.params.number("StorageCapacity", BAD_REQUEST)? else {
-        refuse!("MissingFileSystemConfiguration", "The request names nothing to update.");
-    };
-    let client_token = token.map(str::to_owned);
-    if let Some(earlier) =
-        fs.updates.iter().find(|it| token.is_some() && it.client_token == client_token)
-    {
-        return if earlier.target_gib == target_gib { Ok(fs) } else { Err(token_mismatch()) };
+    ensure!(
+        fs.lustre.is_some(),
+        "UnsupportedOperation",
+        "Updating a {} file system is not simulated.",
+        fs.file_system_type
+    );
+    let (client_token, fingerprint) = (token.map(str::to_owned), call.params.fingerprint(&[]));
+    if let Some(earlier) = token.and_then(|token| call.account.fsx.update_tokens.get(token)) {
+        return if *earlier == fingerprint { Ok(fs) } else { Err(token_mismatch()) };
     }
-    check_capacity(&fs, target_gib)?;
-    check_turn(&fs, call.now)?;
-    check_quota(&call.account.fsx, &FileSystem { capacity_gib: Some(target_gib), ..fs.clone() })?;
-
-    let Call { account, config, now, .. } = call;
-    fs.updates.push(Update {
+    let target_gib = call.params.number(CAPACITY, BAD_REQUEST)?;
+    let settings = Some(tuning::asked(call, &fs)?).filter(|settings| *settings != json!({}));
+    ensure!(
+        target_gib.is_some() || settings.is_some(),
+        "MissingFileSystemConfiguration",
+        "The request names nothing to update."
+    );
+    let update = Update {
         status: UpdateStatus::Pending,
         failure: None,
-        target_gib,
-        client_token,
+        target_gib: target_gib.unwrap_or(0),
+        settings: settings.unwrap_or_default(),
+        client_token: client_token.clone(),
         request_time: Timestamp::now(),
-        requested_at: *now,
-    });
+        requested_at: call.now,
+    };
+    ensure!(
+        update.scaled().len() <= 1,
+        BAD_REQUEST,
+        "Update one of {:?} at a time.",
+        update.scaled()
+    );
+    target_gib.map_or(Ok(()), |gib| check_capacity(&fs, gib))?;
+    check_turn(call, &fs, &update)?;
+    if let Some(gib) = target_gib {
+        tuning::check_metadata_for(&fs, gib)?;
+        check_quota(&call.account.fsx, &FileSystem { capacity_gib: target_gib, ..fs.clone() })?;
+    }
+
+    let Call { account, config, now, .. } = call;
+    account.fsx.update_tokens.extend(client_token.map(|token| (token, fingerprint)));
+    if update.scaled().is_empty() && !config.is_on(Switch::FsxSettingsTakeTime) {
+        update.take_effect(&mut fs);
+        account.fsx.file_systems.insert(id, fs.clone());
+        return Ok(fs);
+    }
+    fs.updates.push(update);
     let outcome = Box::new(match &mut account.fsx.doomed_updates {
         (left @ 1.., message) => {
             *left -= 1;
             Change::UpdateFails { message: message.clone() }
         }
-        _ => Change::FileSystemGrown { optimizing: config.timing.file_system_optimizing },
+        _ => Change::FileSystemUpdated { optimizing: config.timing.file_system_optimizing },
     });
     let begins = Change::UpdateBegins { updating: config.timing.file_system_updating, outcome };
     account.timeline.schedule(*now + config.timing.file_system_update_pending, id, begins);
@@ -125,14 +184,20 @@ pub(super) fn update(call: &mut Call) -> Result<FileSystem> {
 }
 
 pub(super) fn apply(fs: &mut FileSystem, change: Change) -> Sequel {
-    let update = fs.updates.last_mut()?;
+    let mut update = fs.updates.last()?.clone();
     let (status, sequel) = match change {
         Change::UpdateBegins { updating, outcome } => {
             (UpdateStatus::InProgress, Some((updating, *outcome)))
         }
-        Change::FileSystemGrown { optimizing } => {
-            fs.capacity_gib = Some(update.target_gib);
-            (UpdateStatus::UpdatedOptimizing, Some((optimizing, Change::FileSystemOptimized)))
+        Change::FileSystemUpdated { optimizing } => {
+            update.take_effect(fs);
+            match update.optimization() {
+                Some(_) => (
+                    UpdateStatus::UpdatedOptimizing,
+                    Some((optimizing, Change::FileSystemOptimized)),
+                ),
+                None => (UpdateStatus::Completed, None),
+            }
         }
         Change::FileSystemOptimized => (UpdateStatus::Completed, None),
         Change::UpdateFails { message } => {
@@ -141,7 +206,7 @@ pub(super) fn apply(fs: &mut FileSystem, change: Change) -> Sequel {
         }
         _ => return None,
     };
-    update.status = status;
+    *fs.updates.last_mut()? = Update { status, ..update };
     if matches!(fs.lifecycle, Lifecycle::Available | Lifecycle::Updating) {
         let offline = status == UpdateStatus::InProgress;
         fs.lifecycle = if offline { Lifecycle::Updating } else { Lifecycle::Available };
@@ -150,13 +215,7 @@ pub(super) fn apply(fs: &mut FileSystem, change: Change) -> Sequel {
 }
 
 fn check_capacity(fs: &FileSystem, target_gib: u32) -> Result<()> {
-    let Some(settings) = &fs.lustre else {
-        refuse!(
-            "UnsupportedOperation",
-            "Updating a {} file system is not simulated.",
-            fs.file_system_type
-        );
-    };
+    let settings = fs.lustre.clone().unwrap_or_default();
     ensure!(
         fs.deployment_type() != Some("SCRATCH_1"),
         BAD_REQUEST,
@@ -183,23 +242,32 @@ fn check_capacity(fs: &FileSystem, target_gib: u32) -> Result<()> {
     Ok(())
 }
 
-fn check_turn(fs: &FileSystem, now: Duration) -> Result<()> {
-    let last = fs.updates.iter().rfind(|update| update.status != UpdateStatus::Failed);
+fn check_turn(call: &Call, fs: &FileSystem, new: &Update) -> Result<()> {
+    let refusal = if new.target_gib > 0 { REFUSAL } else { "Unable to perform the update." };
+    let mut earlier = fs.updates.iter().filter(|update| update.status != UpdateStatus::Failed);
     // Clients know this refusal only by its text, so it is AWS's own.
     ensure!(
-        last.is_none_or(|last| last.status == UpdateStatus::Completed),
+        earlier.clone().all(|update| update.status == UpdateStatus::Completed),
         BAD_REQUEST,
-        "{REFUSAL} There is an update already in progress."
+        "{refusal} There is an update already in progress."
     );
     ensure!(
         fs.lifecycle == Lifecycle::Available,
         BAD_REQUEST,
-        "{REFUSAL} The file system is not AVAILABLE."
+        "{refusal} The file system is not AVAILABLE."
     );
+    let has_no_cache =
+        |lustre: &Value| lustre["DataReadCacheConfiguration"]["SizingMode"] == "NO_CACHE";
+    let adds_or_removes_cache = new.scaled() == ["DataReadCacheConfiguration"]
+        && fs.lustre.iter().chain([&new.settings]).any(has_no_cache);
+    let holds_up = |old: &Update| {
+        let counts = old.scaled() == new.scaled() || call.is_on(Switch::FsxSharedCoolDown);
+        counts && !old.scaled().is_empty() && call.now < old.requested_at + COOL_DOWN
+    };
     ensure!(
-        last.is_none_or(|last| last.requested_at + COOL_DOWN <= now),
+        new.scaled().is_empty() || adds_or_removes_cache || !earlier.any(holds_up),
         BAD_REQUEST,
-        "{REFUSAL} Storage capacity cannot be increased until 6 hours after the last increase was requested."
+        "{refusal} It cannot be made until 6 hours after the last one was requested."
     );
     Ok(())
 }

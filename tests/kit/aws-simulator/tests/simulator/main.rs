@@ -16,4 +16,5 @@ mod status;
 mod support;
 mod tags;
 mod throttling;
+mod tuning;
 mod volumes;
