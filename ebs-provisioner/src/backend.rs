@@ -12,8 +12,9 @@ use provisioner_lib::{
 use crate::{
     ec2::{self, Ec2},
     flags::Flags,
+    model::tags::RULES,
     ops::{self, Provision, Removal, snapshot},
-    plan::{DRIVER, Spec, VolumeFlags, advice, pv, retag, tags},
+    plan::{DRIVER, Spec, VolumeFlags, advice, pv},
 };
 
 pub struct Ebs {
@@ -28,7 +29,7 @@ impl Ebs {
         if flags.controller.stock_metrics {
             metrics = metrics.with_stock_series(registry, "aws_ebs_csi")?;
         }
-        tags::check_flags(&flags.volumes)?;
+        flags.volumes.tags.check(&RULES)?;
         let (ec2_flags, helpers) = (flags.ec2.clone(), metrics.cloud().clone());
         let connect = move |account| Ec2::new(account, &ec2_flags, &helpers);
         Ok(Self {
@@ -53,7 +54,7 @@ impl Provisioner for Ebs {
         let ec2 = self.ec2(request.secret()).await?;
         let volume = Provision { ec2: &ec2, request, spec: &spec }.run().await?;
         let described = pv::describe(&volume, &spec);
-        Ok(retag::with_record(described, &spec.order.tags, &volume.tags, &self.flags))
+        Ok(spec.tag_records.within(&volume.tags).write(described))
     }
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
@@ -86,7 +87,7 @@ impl Provisioner for Ebs {
     }
 
     async fn refresh(&self, volume: &ProvisionedVolume) -> Result<BTreeMap<String, String>, Error> {
-        ops::refresh(&*self.ec2(volume.secret()).await?, volume, &self.flags).await
+        ops::refresh(&*self.ec2(volume.secret()).await?, volume, &self.flags.tags).await
     }
 
     async fn take_snapshot(&self, request: &SnapshotRequest) -> Result<Snapshot, Error> {
@@ -129,7 +130,7 @@ impl Provisioner for Ebs {
     }
 
     fn capabilities(&self) -> Capabilities {
-        let able = retag::capabilities(&self.flags);
+        let able = self.flags.tags.capabilities();
         let able = match self.flags.allow_empty_zones {
             true => able.prefer_node_topologies(),
             false => able.require_node_topologies(advice::EMPTY_ZONE),

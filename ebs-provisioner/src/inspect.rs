@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use aws_tagging::Ownership;
 use provisioner_lib::{
     AttributesClass, Error, ProvisionRequest, Secret, SnapshotRequest,
     aws::{self, Accounts, Tags},
@@ -20,7 +21,6 @@ use crate::{
 
 /// Volumes that the in-tree plugin made have only the second.
 const NAME_TAGS: [&str; 2] = [tags::VOLUME_NAME, "kubernetes.io/created-for/pv/name"];
-const CLUSTER_TAG_PREFIX: &str = "kubernetes.io/cluster/";
 
 impl Inspector for Flags {
     fn default_name(&self) -> &str {
@@ -32,6 +32,7 @@ impl Inspector for Flags {
     }
 
     fn preview(&self, request: &ProvisionRequest) -> Result<Vec<String>, Error> {
+        self.volumes.tags.check(&tags::RULES)?;
         let spec = Spec::new(request, &self.volumes)?;
         spec.report(request);
         refusal(&spec.order).map_or(Ok(()), Err)?;
@@ -51,7 +52,13 @@ impl Inspector for Flags {
         let attributes =
             spec.volume_attributes.iter().map(|(key, value)| format!("attribute {key}={value}"));
         let tags = wanted.tags.iter().map(|(key, value)| format!("tag {key}={value}"));
-        Ok(facts.into_iter().flatten().chain(attributes).chain(tags).collect())
+        Ok(facts
+            .into_iter()
+            .flatten()
+            .chain(attributes)
+            .chain(tags)
+            .chain(self.volumes.tags.listed().describe())
+            .collect())
     }
 
     fn preview_snapshot(&self, request: &SnapshotRequest) -> Option<Result<Vec<String>, Error>> {
@@ -125,17 +132,11 @@ impl Flags {
 
     async fn listing(&self, secret: Option<&Secret>) -> Result<Listing, Error> {
         let api = self.api(secret).await?;
-        let cluster =
-            self.volumes.k8s_tag_cluster_id.as_deref().map(str::trim).filter(|id| !id.is_empty());
 
         let mut listing = Listing::default();
-        let mut unlabelled = 0;
+        let mut ownership = Ownership::new(self.volumes.tags.cluster_id());
         let mut own = |tags: &Tags, name_tags: &[&str], gib: i32| {
-            let owners = Vec::from_iter(
-                tags.iter().filter_map(|(key, _)| key.strip_prefix(CLUSTER_TAG_PREFIX)),
-            );
-            if cluster.is_some_and(|ours| !owners.contains(&ours)) {
-                unlabelled += usize::from(owners.is_empty());
+            if !ownership.admits(tags) {
                 return None;
             }
             let mut storage = Storage::default();
@@ -166,11 +167,7 @@ impl Flags {
             (storage.id, storage.created) = (snapshot.id, Some(snapshot.started));
             listing.snapshots.push(storage);
         }
-        if cluster.is_none() {
-            listing.caveats.push("without --k8s-tag-cluster-id clusters cannot be told apart, so any of these volumes may be another cluster's, and in use".into());
-        } else if unlabelled > 0 {
-            listing.caveats.push(format!("{unlabelled} volume(s) or snapshot(s) that name no cluster cannot be told apart, and were left out; leave out --k8s-tag-cluster-id to see them"));
-        }
+        listing.caveats.extend(ownership.caveat("volume(s) or snapshot(s)"));
         Ok(listing)
     }
 }

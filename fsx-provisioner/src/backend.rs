@@ -1,34 +1,36 @@
 //! FSx for Lustre as the framework sees it.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
+use aws_tagging::TagFlags;
 use provisioner_lib::{
     Abandoned, Capabilities, Error, Place, ProvisionRequest, ProvisionedVolume, Provisioner,
     Resize, Resized, Secret, Snapshot, SnapshotRequest, StoredSnapshot, Volume,
-    aws::{self, Accounts, Tags},
+    aws::{self, Accounts},
     prometheus::Registry,
 };
 
 use crate::{
     flags::Flags,
     fsx::Fsx,
-    ops::{Expansion, Provision, Removal, backup, remove},
-    plan::{DRIVER, pv},
+    ops::{self, Provision, Removal, backup, remove},
+    plan::{DRIVER, pv, tags::RULES},
 };
 
 pub struct Lustre {
     accounts: Accounts<Fsx>,
-    extra_tags: Tags,
+    tags: TagFlags,
 }
 
 impl Lustre {
     pub async fn new(flags: &Flags, registry: &Registry) -> Result<Self, Error> {
+        flags.tags.check(&RULES)?;
         let metrics = aws::Metrics::register(registry)?;
         let (timing, helpers) = (flags.timing, metrics.cloud().clone());
         let connect = move |account| Fsx::new(account, timing, &helpers);
         Ok(Self {
             accounts: Accounts::load(&flags.aws, aws::fsx::ACTIONS, &metrics, connect).await?,
-            extra_tags: flags.extra_tags(),
+            tags: flags.tags.clone(),
         })
     }
 
@@ -42,7 +44,7 @@ impl Lustre {
 impl Provisioner for Lustre {
     async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Error> {
         let fsx = self.account(request.secret()).await?;
-        Provision::new(&fsx, request).run(&self.extra_tags).await
+        Provision::new(&fsx, request).run(&self.tags).await
     }
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
@@ -62,13 +64,15 @@ impl Provisioner for Lustre {
     }
 
     async fn resize(&self, volume: &ProvisionedVolume, resize: &Resize) -> Result<Resized, Error> {
-        let id = pv::file_system_id(volume)?;
-        let fsx = self.account(volume.secret()).await?;
-        Expansion { fsx: &fsx, volume, id }.run(resize).await
+        ops::resize(&*self.account(volume.secret()).await?, volume, resize).await
+    }
+
+    async fn refresh(&self, volume: &ProvisionedVolume) -> Result<BTreeMap<String, String>, Error> {
+        ops::refresh(&*self.account(volume.secret()).await?, volume, &self.tags).await
     }
 
     async fn take_snapshot(&self, request: &SnapshotRequest) -> Result<Snapshot, Error> {
-        backup::take(&*self.account(request.secret()).await?, request, &self.extra_tags).await
+        backup::take(&*self.account(request.secret()).await?, request, &self.tags).await
     }
 
     async fn find_snapshots(&self, request: &SnapshotRequest) -> Result<Vec<Snapshot>, Error> {
@@ -93,12 +97,13 @@ impl Provisioner for Lustre {
 
     fn capabilities(&self) -> Capabilities {
         let lag = self.accounts.default_account().timing.visibility_lag;
-        Capabilities::default()
+        (self.tags.capabilities())
             .csi_driver(DRIVER)
             .node_labels()
             .snapshotting()
             .checks_restore_size()
             .expansion()
+            .modification()
             .interruptible_resize()
             .gated_cleanup()
             .host_attribute("dnsname")

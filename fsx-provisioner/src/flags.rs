@@ -1,16 +1,10 @@
 //! The command line.
 
+use aws_tagging::TagFlags;
 use clap::Parser;
-use provisioner_lib::{
-    Options,
-    aws::{self, Tags},
-    commands::Command,
-};
+use provisioner_lib::{Options, aws, commands::Command};
 
-use crate::{
-    fsx::Timing,
-    plan::{DRIVER, tags},
-};
+use crate::{fsx::Timing, plan::DRIVER};
 
 /// Provisions an Amazon FSx for Lustre file system for each claim, in place of the stock CSI
 /// driver's controller or, under another name, beside it.
@@ -36,24 +30,12 @@ pub struct Flags {
     #[command(flatten)]
     pub controller: Options,
 
-    /// Tags for every new file system; a class's extraTags override them. Repeatable
-    #[arg(long, value_name = "KEY=VALUE,...", value_parser = parse_tags, help_heading = "FSx")]
-    extra_tags: Vec<Tags>,
+    #[command(flatten)]
+    pub tags: TagFlags,
 
     #[command(flatten)]
     pub timing: Timing,
 
     #[command(flatten)]
     pub aws: aws::Args,
-}
-
-impl Flags {
-    /// Of two with one key, the later wins.
-    pub fn extra_tags(&self) -> Tags {
-        self.extra_tags.iter().flat_map(Tags::iter).collect()
-    }
-}
-
-fn parse_tags(list: &str) -> Result<Tags, String> {
-    tags::parse(list).map_err(|mistake| mistake.to_string())
 }

@@ -2,8 +2,9 @@
 
 use std::{fmt::Display, sync::Arc};
 
+use aws_tagging::Ownership;
 use provisioner_lib::{
-    Error, ProvisionRequest, Secret, SnapshotRequest,
+    AttributesClass, Error, ProvisionRequest, Secret, SnapshotRequest,
     aws::{self, Accounts},
     cloud::Named,
     commands::{Finding, Inspector, Listing, Storage},
@@ -15,7 +16,7 @@ use crate::{
     fsx::Api,
     model::{Backup, FileSystem, GIB, LinkOrder, Order, State},
     ops::probe,
-    plan::{self, DRIVER},
+    plan::{self, DRIVER, tags::RULES},
 };
 
 impl Inspector for Flags {
@@ -27,7 +28,8 @@ impl Inspector for Flags {
         fn fact(name: &str, value: Option<impl Display>) -> Option<String> {
             value.map(|value| format!("{name} {value}"))
         }
-        let (order, network) = plan::order(request, &self.extra_tags(), None)?;
+        self.tags.check(&RULES)?;
+        let (order, network) = plan::order(request, &self.tags, None)?;
         let Order { gib, security_groups, tags, settings: class, .. } = order;
         if !request.class().waits_for_consumer {
             network.subnet_for(None)?;
@@ -63,15 +65,25 @@ impl Inspector for Flags {
         ];
         let tags = tags.iter().map(|(key, value)| format!("tag {key}={value}"));
         let links = plan::links(request)?.into_iter().map(describe_link);
-        Ok(facts.into_iter().flatten().chain(links).chain(tags).collect())
+        Ok(facts
+            .into_iter()
+            .flatten()
+            .chain(links)
+            .chain(tags)
+            .chain(self.tags.listed().describe())
+            .collect())
     }
 
     fn preview_snapshot(&self, request: &SnapshotRequest) -> Option<Result<Vec<String>, Error>> {
         (!request.is_group()).then(|| {
-            let tags = plan::backup::own_tags(request, &self.extra_tags())?;
+            let tags = plan::backup::own_tags(request, &self.tags)?;
             let tags = tags.iter().map(|(key, value)| format!("tag {key}={value}"));
             Ok(["a backup, with its file system's tags".into()].into_iter().chain(tags).collect())
         })
+    }
+
+    fn preview_attributes(&self, class: &AttributesClass) -> Option<Result<Vec<String>, Error>> {
+        Some(plan::preview_attributes(class).map_err(Into::into))
     }
 
     async fn probe_account(&self, secret: Option<&Secret>) -> Result<Vec<Finding>, Error> {
@@ -79,7 +91,7 @@ impl Inspector for Flags {
     }
 
     async fn probe_class(&self, request: &ProvisionRequest) -> Result<Vec<Finding>, Error> {
-        let (order, network) = plan::order(request, &self.extra_tags(), None)?;
+        let (order, network) = plan::order(request, &self.tags, None)?;
         Ok(probe::class(&*self.api(request.secret()).await?, &order, &network).await)
     }
 
@@ -112,20 +124,19 @@ impl Flags {
             storage
         };
         let mut listing = Listing::default();
-        listing.storage.extend(
-            api.clone()
-                .list()
-                .await?
-                .into_iter()
-                .filter(|fs| fs.state != State::Deleting)
-                .map(describe),
-        );
-        listing.caveats.push("a file system's tags name no cluster, so clusters cannot be told apart: one without an entry may be another cluster's, and in use".into());
+        let mut ownership = Ownership::new(self.tags.cluster_id());
+        let existing =
+            api.clone().list().await?.into_iter().filter(|fs| fs.state != State::Deleting);
+        listing.storage.extend(existing.filter(|fs| ownership.admits(&fs.tags)).map(describe));
         match api.list_backups().await {
-            Ok(backups) => listing.snapshots.extend(backups.into_iter().map(describe_backup)),
+            Ok(mut backups) => {
+                backups.retain(|backup| ownership.admits(&backup.tags));
+                listing.snapshots.extend(backups.into_iter().map(describe_backup));
+            }
             // The stock driver's policy must still list file systems.
             Err(error) => listing.caveats.push(format!("backups are left out: {error}")),
         }
+        listing.caveats.splice(..0, ownership.caveat("file system(s) or backup(s)"));
         Ok(listing)
     }
 }

@@ -6,13 +6,14 @@ use aws_sdk_ec2::{
     primitives::{DateTime, DateTimeFormat},
     types::Tag,
 };
+use aws_tagging::TagChange;
 use provisioner_lib::{
     Error, ProvisionedVolume,
     aws::{self, ec2::*},
 };
 
 use super::api::{Answer, Api, Described, filter};
-use crate::model::{Modification, Settings, TagChange};
+use crate::model::{Modification, Settings};
 
 impl Api {
     pub async fn modify(

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use aws_tagging::TagChange;
 use provisioner_lib::{
     aws,
     cloud::{self, Batcher, BatcherOptions},
 };
 
 use super::{Api, Ec2Flags};
-use crate::model::TagChange;
 
 /// Volumes come only as fast as their PVs are read and written, with gaps on a busy API server.
 const IDLE: Duration = Duration::from_secs(3);

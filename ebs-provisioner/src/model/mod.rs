@@ -20,7 +20,6 @@ pub use order::{Order, Origin};
 pub use place::Place;
 pub use snapshot::{GroupCut, Lock, LockEnd, Snapshot, SnapshotOrder, SnapshotState};
 pub use spacing::{SNAPSHOT_SPACING, Spacing};
-pub use tags::TagChange;
 pub use trial::Trial;
 pub use volume::{GIB, Source, State, Volume};
 pub use volume_type::{IopsLimits, VolumeType};

@@ -1,5 +1,6 @@
-//! The tags that the provisioner reads back, and a change to a volume's tags.
+//! The tags that are the provisioner's own.
 
+use aws_tagging::{Rules, TagFlags};
 use provisioner_lib::aws::Tags;
 
 /// Holds the PV's name, and so ties a volume to its claim before there is a PV.
@@ -13,17 +14,19 @@ pub const CLUSTER_NAME: &str = "ebs.csi.aws.com/cluster-name";
 pub const IOPS_PER_GIB: &str = "ebs.csi.aws.com/IOPSPerGb";
 pub const RESCALE_IOPS: &str = "ebs.csi.aws.com/AllowAutoIOPSIncreaseOnModify";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum TagChange {
-    Set(Tags),
-    /// Spares a tag whose value is another.
-    Remove(Tags),
-}
+pub const RULES: Rules = Rules {
+    is_reserved: |key| {
+        [VOLUME_NAME, SNAPSHOT_NAME].contains(&key)
+            || ["kubernetes.io", "ebs.csi.aws.com/"].iter().any(|prefix| key.starts_with(prefix))
+    },
+    allows: |_| true,
+    alphabet: "EC2 allows any character",
+};
 
-impl TagChange {
-    /// The calls that have anything to do. Removal comes first, as it makes room.
-    pub fn steps(remove: Tags, set: Tags) -> Vec<Self> {
-        let remove = (!remove.is_empty()).then_some(Self::Remove(remove));
-        remove.into_iter().chain((!set.is_empty()).then_some(Self::Set(set))).collect()
-    }
+/// What volumes and snapshots have alike. `name_tag` holds the name.
+pub fn own(name_tag: &str, name: &str, flags: &TagFlags) -> Tags {
+    let mut tags = flags.cluster_tags(name);
+    tags.extend(flags.cluster_id().map(|id| (CLUSTER_NAME, id)));
+    tags.extend([(name_tag, name), (IS_MANAGED, "true")]);
+    tags
 }

@@ -10,6 +10,7 @@ mod region;
 mod resize;
 mod retag;
 pub mod snapshot;
+mod snapshot_tags;
 
 pub use attach::attach;
 pub use create::Provision;

@@ -151,6 +151,6 @@ fn sole_use(action: Action, flags: &VolumeFlags) -> Option<&'static str> {
     ];
     let tags = [CREATE_TAGS, DELETE_TAGS]
         .map(|it| (it, "--sync-tags and the tags of attribute classes need"));
-    let mut uses = uses.into_iter().chain(tags.into_iter().filter(|_| !flags.sync_tags));
+    let mut uses = uses.into_iter().chain(tags.into_iter().filter(|_| !flags.tags.sync_tags));
     uses.find(|(other, _)| *other == action).map(|(_, need)| need)
 }

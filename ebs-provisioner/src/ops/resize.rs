@@ -44,7 +44,7 @@ pub async fn resize(
     flags: &VolumeFlags,
 ) -> Result<Resized, Error> {
     let id = pv::volume_id(subject.pv())?.to_owned();
-    let goal = Goal::new(resize, pv::names(subject), flags)?;
+    let goal = Goal::new(resize, subject.into(), flags)?;
     for problem in &goal.dropped_tags {
         subject.warn("InvalidTag", &format!("Leaving out a tag: {problem}"));
     }

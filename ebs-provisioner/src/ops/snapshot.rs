@@ -8,6 +8,7 @@ use provisioner_lib::{
     cloud::CallError,
 };
 
+use super::snapshot_tags;
 use crate::{
     ec2::{Answer, Ec2},
     model::{self, GIB, GroupCut, SNAPSHOT_SPACING, SnapshotOrder, SnapshotState},
@@ -28,11 +29,12 @@ pub async fn take(
             "{id:?} is not the id of an EBS volume, so it has no snapshots"
         )));
     }
-    let (order, dropped) = snapshot_order(request, flags)?;
+    let (mut order, dropped) = snapshot_order(request, flags)?;
     if let Some(wait) = ec2.spacing.wait_for(volumes) {
         return Err(too_soon(wait));
     }
     check_zones(ec2, &order).await?;
+    snapshot_tags::add_common(ec2, request, &flags.tags.listed(), &mut order.tags).await?;
     dropped
         .iter()
         .for_each(|problem| request.warn("InvalidTag", &format!("Leaving out a tag: {problem}")));
@@ -113,6 +115,7 @@ pub async fn finish(
     flags: &VolumeFlags,
 ) -> Result<(), Error> {
     let (order, _) = snapshot_order(request, flags)?;
+    snapshot_tags::add_own(ec2, request, &flags.tags.listed(), id).await?;
     let kept = |lack: &str, error: Error| {
         Error::new(error.kind(), format!("{id} is kept, but {lack}: {error}"))
     };

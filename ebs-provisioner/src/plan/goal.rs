@@ -1,5 +1,6 @@
 //! What a claim's new size and class call for, worked out with no call to AWS.
 
+use aws_tagging::{Chosen, Names, TagChange};
 use provisioner_lib::{AttributesClass, Resize, aws::Tags, parameters::Mistake};
 
 use super::{
@@ -7,10 +8,9 @@ use super::{
     parameters::{Iops, Parameters, Remark},
     spec::SAMPLE_NAMES,
     tags,
-    template::Names,
 };
 use crate::model::{
-    GIB, Settings, TagChange, Volume,
+    GIB, Settings, Volume,
     tags::{IOPS_PER_GIB, RESCALE_IOPS},
 };
 
@@ -35,10 +35,11 @@ impl Goal {
         if let Some(class) = &resize.attributes_class {
             goal.class = Parameters::default().with_attributes(&class.parameters)?;
             goal.unwanted_tags = Parameters::tag_deletions(&class.parameters)?;
-            (goal.tags, goal.dropped_tags) = tags::for_parameters(names, &goal.class, flags)?;
+            Chosen { tags: goal.tags, dropped: goal.dropped_tags } =
+                tags::for_parameters(names, &goal.class, &flags.tags)?;
         }
         // The PV records these as the flag's, which wins over a class as it does at creation.
-        for (key, _) in tags::extra_templates(flags).iter().filter(|_| flags.sync_tags) {
+        for (key, _) in flags.tags.extra_templates().iter().filter(|_| flags.tags.sync_tags) {
             goal.tags.remove(key);
             goal.unwanted_tags.retain(|unwanted| unwanted != key);
         }

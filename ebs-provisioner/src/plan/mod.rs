@@ -9,12 +9,9 @@ pub mod in_tree;
 pub mod node_local;
 mod parameters;
 pub mod pv;
-pub mod retag;
 mod spec;
 pub mod tags;
-mod template;
 mod tokens;
-mod user_tag;
 
 pub use driver::{DEVICE_PATH, DRIVER};
 pub use flags::VolumeFlags;

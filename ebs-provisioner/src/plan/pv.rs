@@ -1,7 +1,6 @@
 //! A volume as a PersistentVolume names it.
 
 use provisioner_lib::{
-    ProvisionedVolume,
     aws::is_id,
     k8s_openapi::api::core::v1::{
         AWSElasticBlockStoreVolumeSource, CSIPersistentVolumeSource, PersistentVolume,
@@ -12,7 +11,6 @@ use provisioner_lib::{
 use super::{
     DRIVER,
     spec::{BLOCK_UNTIL_INITIALIZED, Spec},
-    template::Names,
 };
 use crate::model::{
     GIB, Volume,
@@ -50,16 +48,6 @@ fn in_tree_form(volume: &Volume, fs_type: Option<String>) -> provisioner_lib::Vo
         .reachable_from(topology)
         .label(ZONE, &volume.zone)
         .label(REGION, region)
-}
-
-/// For templates. A PV without a claim has empty names for it.
-pub fn names(volume: &ProvisionedVolume) -> Names<'_> {
-    let claim = volume.pv().spec.as_ref().and_then(|spec| spec.claim_ref.as_ref());
-    Names {
-        claim: claim.and_then(|claim| claim.name.as_deref()).unwrap_or_default(),
-        namespace: claim.and_then(|claim| claim.namespace.as_deref()).unwrap_or_default(),
-        volume: volume.name(),
-    }
 }
 
 /// The volume of a CSI PV, or of an in-tree one, whose id may read `aws://us-east-1a/vol-1`.

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use aws_tagging::{Chosen, Names, Records};
 use provisioner_lib::{
     Claim, DataSource, ProvisionRequest, VolumeMode, aws::is_id, parameters::Mistake,
 };
@@ -10,7 +11,6 @@ use super::{
     DRIVER, VolumeFlags, in_tree,
     parameters::{Parameters, Remark},
     tags,
-    template::Names,
 };
 use crate::model::{
     GIB, Order, Source, Volume,
@@ -39,6 +39,7 @@ pub struct Spec {
     pub zone_key: &'static str,
     pub is_in_tree: bool,
 
+    pub tag_records: Records,
     pub dropped_tags: Vec<String>,
     pub iops_adjustment: Option<String>,
     remarks: Vec<Remark>,
@@ -79,12 +80,8 @@ impl Spec {
             volume_attributes.insert(BLOCK_UNTIL_INITIALIZED.into(), "true".into());
         }
 
-        let names = Names {
-            claim: &claim.name,
-            namespace: &claim.namespace,
-            volume: request.volume_name(),
-        };
-        let (tags, dropped_tags) = tags::for_volume(names, &parameters, flags)?;
+        let (Chosen { tags, dropped: dropped_tags }, tag_records) =
+            tags::for_volume(request.into(), claim, &parameters, &flags.tags)?;
         let (places, zone_key) = places(request, flags)?;
         let rules = request
             .class()
@@ -121,6 +118,7 @@ impl Spec {
             volume_attributes,
             zone_key,
             is_in_tree,
+            tag_records,
             dropped_tags,
             iops_adjustment,
             remarks,
@@ -175,7 +173,7 @@ pub fn plain_order(flags: &VolumeFlags) -> Result<Order, Mistake> {
         kms_key: None,
         source: Source::Blank,
         initialization_rate: None,
-        tags: tags::for_volume(SAMPLE_NAMES, &parameters, flags)?.0,
+        tags: tags::for_volume(SAMPLE_NAMES, &Claim::default(), &parameters, &flags.tags)?.0.tags,
     })
 }
 

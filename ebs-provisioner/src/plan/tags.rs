@@ -1,132 +1,71 @@
-//! A new volume's or snapshot's tags: the stock driver's, which its IAM policies go by, and the user's.
+//! A volume's tags: the stock driver's, which its IAM policies go by, and the user's.
 
-use provisioner_lib::{SnapshotRequest, aws::Tags, parameters::Mistake};
+use aws_tagging::{Chosen, Names, Records, TagFlags};
+use provisioner_lib::{Claim, ProvisionedVolume, aws::Tags, parameters::Mistake};
 
 use super::{
-    VolumeFlags,
+    in_tree,
     parameters::{Iops, Parameters},
-    template::{Names, VOLUME_FIELDS},
-    user_tag::{UserTag, check_key},
 };
-use crate::model::tags::{IOPS_PER_GIB, RESCALE_IOPS, SNAPSHOT_NAME, VOLUME_NAME};
+use crate::model::tags::{IOPS_PER_GIB, RESCALE_IOPS, RULES, VOLUME_NAME, own};
 
-fn extra_tags(flags: &VolumeFlags) -> impl Iterator<Item = UserTag> {
-    let pairs = flags.extra_tags.iter().flat_map(Tags::iter);
-    pairs.map(|(key, value)| UserTag {
-        origin: "--extra-tags".into(),
-        key: key.into(),
-        template: value.into(),
-        fields: VOLUME_FIELDS,
-    })
-}
-
-/// Refuses flags that would fail every claim.
-pub fn check_flags(flags: &VolumeFlags) -> Result<(), Mistake> {
-    let cluster: Tags = cluster_tags(flags, "").into_iter().collect();
-    cluster.check().map_err(|error| format!("--k8s-tag-cluster-id: {error}"))?;
-    for tag in extra_tags(flags).filter(|_| !flags.warn_on_invalid_tag) {
-        tag.parse().map_err(|problem| format!("{}: {problem}", tag.origin))?;
-    }
-    Ok(())
-}
-
-/// The tags, and what is wrong with those that `--warn-on-invalid-tag` left out.
+/// A new volume's tags, and which of them its PV is to record.
 pub fn for_volume(
     names: Names,
+    claim: &Claim,
     parameters: &Parameters,
-    flags: &VolumeFlags,
-) -> Result<(Tags, Vec<String>), Mistake> {
-    let mut tags = Tags::from_iter([
-        (VOLUME_NAME, names.volume),
-        ("ebs.csi.aws.com/cluster", "true"),
-        ("kubernetes.io/created-for/pv/name", names.volume),
-        ("kubernetes.io/created-for/pvc/name", names.claim),
-        ("kubernetes.io/created-for/pvc/namespace", names.namespace),
-    ]);
-    tags.extend(cluster_tags(flags, names.volume));
-    let (of_parameters, mut dropped) = for_parameters(names, parameters, flags)?;
-    let (extra, also_dropped) = extra(names, flags)?;
-    tags.extend(of_parameters.into_iter().chain(extra));
-    dropped.extend(also_dropped);
-    Ok((tags, dropped))
+    flags: &TagFlags,
+) -> Result<(Chosen, Records), Mistake> {
+    let mut all = without_extra(names, parameters, flags)?;
+    let extra = flags.extra(names, &RULES)?;
+    let recorded = flags.sync_tags.then(|| extra.tags.clone());
+    all.add(extra);
+    let claim = flags.listed().of_claim(claim, &all.tags, &RULES);
+    let records = Records { extra: recorded, claim: claim.tags.clone() };
+    all.add(claim);
+    Ok((all, records))
 }
 
-/// As with the stock driver, the class beats `--extra-tags` here, whose templates stay as typed.
-pub fn for_snapshot(
-    request: &SnapshotRequest,
-    of_class: Vec<UserTag>,
-    flags: &VolumeFlags,
-) -> Result<(Tags, Vec<String>), Mistake> {
-    let mut tags =
-        Tags::from_iter([(SNAPSHOT_NAME, request.name()), ("ebs.csi.aws.com/cluster", "true")]);
-    tags.extend(cluster_tags(flags, request.name()));
-    tags.remove("KubernetesCluster");
-    let is_valid = |tag: &UserTag| {
-        check_key(&tag.key).is_ok() && Tags::check_pair(&tag.key, &tag.template).is_ok()
-    };
-    tags.extend(extra_tags(flags).filter(is_valid).map(|tag| (tag.key, tag.template)));
-    let names = Names {
-        claim: request.object_name(),
-        namespace: request.namespace(),
-        volume: request.content_name(),
-    };
-    let (of_class, dropped) = render(of_class.into_iter(), names, flags)?;
-    tags.extend(of_class);
-    tags.check()?;
-    Ok((tags, dropped))
+/// The tags that an existing volume would have without `--extra-tags` and its claim.
+pub fn overridden(volume: &ProvisionedVolume, flags: &TagFlags) -> Tags {
+    // A class may have been replaced by a bad one, which must not hold up the flag's tags.
+    let of_class =
+        || volume.class().and_then(|it| Parameters::of_class(&in_tree::parameters(it)).ok());
+    let attributes = volume.attributes_class().map(|class| &class.parameters);
+    let parameters =
+        attributes.and_then(|it| of_class().unwrap_or_default().with_attributes(it).ok());
+    let parameters = parameters.or_else(of_class).unwrap_or_default();
+    let flags = TagFlags { warn_on_invalid_tag: true, ..flags.clone() };
+    without_extra(volume.into(), &parameters, &flags).unwrap_or_default().tags
 }
 
 /// The part of [`for_volume`] that comes from classes.
 pub fn for_parameters(
     names: Names,
     parameters: &Parameters,
-    flags: &VolumeFlags,
-) -> Result<(Tags, Vec<String>), Mistake> {
-    let (mut tags, dropped) = render(parameters.tags.iter().cloned(), names, flags)?;
+    flags: &TagFlags,
+) -> Result<Chosen, Mistake> {
+    let mut chosen = flags.render(parameters.tags.iter().cloned(), names, &RULES)?;
     if let Some(Iops::PerGib(iops)) = parameters.iops {
-        tags.insert(IOPS_PER_GIB, iops.to_string());
+        chosen.tags.insert(IOPS_PER_GIB, iops.to_string());
     }
     if let Some(rescale) = parameters.rescale_iops_on_resize {
-        tags.insert(RESCALE_IOPS, rescale.to_string());
+        chosen.tags.insert(RESCALE_IOPS, rescale.to_string());
     }
-    Ok((tags, dropped))
+    Ok(chosen)
 }
 
-/// The part of [`for_volume`] that comes from `--extra-tags`.
-pub fn extra(names: Names, flags: &VolumeFlags) -> Result<(Tags, Vec<String>), Mistake> {
-    render(extra_tags(flags), names, flags)
-}
-
-/// `--extra-tags` as typed.
-pub fn extra_templates(flags: &VolumeFlags) -> Tags {
-    extra_tags(flags).map(|tag| (tag.key, tag.template)).collect()
-}
-
-fn render(
-    user_tags: impl Iterator<Item = UserTag>,
+fn without_extra(
     names: Names,
-    flags: &VolumeFlags,
-) -> Result<(Tags, Vec<String>), Mistake> {
-    let (mut tags, mut dropped) = (Tags::new(), Vec::new());
-    for tag in user_tags {
-        match tag.value(names).map_err(|problem| format!("{}: {problem}", tag.origin)) {
-            Ok(value) => _ = tags.insert(tag.key, value),
-            Err(problem) if flags.warn_on_invalid_tag => dropped.push(problem),
-            Err(problem) => return Err(problem.into()),
-        }
-    }
-    Ok((tags, dropped))
-}
-
-fn cluster_tags(flags: &VolumeFlags, volume: &str) -> Vec<(String, String)> {
-    let id = flags.k8s_tag_cluster_id.as_deref().unwrap_or_default().trim();
-    if id.is_empty() {
-        return Vec::new();
-    }
-    vec![
-        (format!("kubernetes.io/cluster/{id}"), "owned".into()),
-        ("Name".into(), format!("{id}-dynamic-{volume}")),
-        ("KubernetesCluster".into(), id.into()),
-        ("ebs.csi.aws.com/cluster-name".into(), id.into()),
-    ]
+    parameters: &Parameters,
+    flags: &TagFlags,
+) -> Result<Chosen, Mistake> {
+    let mut all = Chosen::from(own(VOLUME_NAME, names.volume, flags));
+    all.tags.extend([
+        ("kubernetes.io/created-for/pv/name", names.volume),
+        ("kubernetes.io/created-for/pvc/name", names.claim),
+        ("kubernetes.io/created-for/pvc/namespace", names.namespace),
+    ]);
+    all.add(for_parameters(names, parameters, flags)?);
+    Ok(all)
 }

@@ -6,14 +6,15 @@ use aws_sdk_fsx::{
     Client,
     types::{DeleteFileSystemLustreConfiguration, Filter, FilterName},
 };
+use aws_tagging::TagChange;
 use provisioner_lib::{
     Clearance, Error,
     aws::{self, Account, Class, fsx::*},
     cloud::BatchError,
 };
 
-use super::{replies, request};
-use crate::model::{FileSystem, Order};
+use super::{replies, request, updates};
+use crate::model::{Change, FileSystem, Order};
 
 /// What became of a call that passed its last check and was sent.
 pub enum Answer<T = ()> {
@@ -59,15 +60,30 @@ impl Api {
         Ok(described.map(|described| described.and_then(replies::file_system)).into())
     }
 
-    pub async fn grow<C: Future<Output = Result<(), Error>>>(
+    pub async fn update<C: Future<Output = Result<(), Error>>>(
         &self,
         id: &str,
-        gib: i32,
+        change: &Change,
         check: impl FnMut() -> C,
     ) -> Result<Answer, Error> {
-        let send =
-            || self.client.update_file_system().file_system_id(id).storage_capacity(gib).send();
+        let send = || updates::request(change.clone()).file_system_id(id).send_with(&self.client);
         Ok(self.account.call_checked(UPDATE_FILE_SYSTEM, check, send).await?.map(drop).into())
+    }
+
+    /// FSx removes a tag whatever its value.
+    pub async fn change_tags(&self, arn: &str, change: &TagChange) -> Result<(), aws::Error> {
+        match change {
+            TagChange::Set(tags) => {
+                let call =
+                    self.client.tag_resource().resource_arn(arn).set_tags(request::tags(tags));
+                self.account.call(TAG_RESOURCE, || call.clone().send()).await.map(drop)
+            }
+            TagChange::Remove(tags) => {
+                let keys = tags.iter().map(|(key, _)| key.into()).collect();
+                let call = self.client.untag_resource().resource_arn(arn).set_tag_keys(Some(keys));
+                self.account.call(UNTAG_RESOURCE, || call.clone().send()).await.map(drop)
+            }
+        }
     }
 
     pub async fn delete(&self, clearance: &Clearance) -> Result<Answer, Error> {

@@ -8,6 +8,7 @@ mod links;
 mod network;
 mod replies;
 mod request;
+mod updates;
 
 pub use account::{Fsx, Watch};
 pub use api::{Answer, Api};

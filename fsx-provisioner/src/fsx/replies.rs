@@ -1,13 +1,11 @@
 //! From the SDK's replies to the model.
 
-use aws_sdk_fsx::types::{
-    self, AdministrativeAction, AdministrativeActionType, FileSystemLifecycle, FileSystemType,
-    Status,
-};
+use aws_sdk_fsx::types::{self, FileSystemLifecycle, FileSystemType};
 use provisioner_lib::aws::Tags;
 
+use super::updates;
 use crate::model::{
-    ELASTIC_VOLUME_NAME, FileSystem, Growth, Progress, State, Tier, VOLUME_NAME,
+    ELASTIC_VOLUME_NAME, FileSystem, State, Tier, VOLUME_NAME,
     tier::{SCRATCH_1, SSD},
 };
 
@@ -21,14 +19,9 @@ pub fn file_system(described: types::FileSystem) -> Option<FileSystem> {
         tags: tags(described.tags()),
         tier: tier(&described),
         gib: gib(&described),
-        has_import_path: described
-            .lustre_configuration()
-            .is_some_and(|lustre| lustre.data_repository_configuration.is_some()),
-        growth: described
-            .administrative_actions()
-            .iter()
-            .filter_map(growth)
-            .max_by_key(|it| it.requested),
+        settings: updates::settings(&described),
+        updates: updates::latest(described.administrative_actions()),
+        arn: described.resource_arn,
         id: described.file_system_id?,
         state: match described.lifecycle {
             Some(FileSystemLifecycle::Available) => State::Available,
@@ -67,22 +60,4 @@ pub fn tags(described: &[types::Tag]) -> Tags {
 
 pub fn reason(message: Option<&str>) -> String {
     message.unwrap_or("AWS gives no reason").into()
-}
-
-fn growth(action: &AdministrativeAction) -> Option<Growth> {
-    let kind = action.administrative_action_type()?;
-    let target = action.target_file_system_values()?.storage_capacity()?;
-    let reason = action.failure_details().and_then(|details| details.message());
-    (*kind == AdministrativeActionType::FileSystemUpdate).then_some(Growth {
-        progress: match action.status() {
-            Some(Status::UpdatedOptimizing | Status::Optimizing) => Progress::Rebalancing,
-            Some(Status::Completed) => Progress::Completed,
-            Some(Status::Failed | Status::Cancelled) => {
-                Progress::Failed(reason.unwrap_or("AWS gives no reason").into())
-            }
-            _ => Progress::UnderWay,
-        },
-        target_gib: target.try_into().ok()?,
-        requested: action.request_time.and_then(|time| time.try_into().ok()),
-    })
 }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use provisioner_lib::{aws::Tags, cloud::Named};
 
-use super::{Growth, Tier};
+use super::{Kind, Settings, Tier, Update};
 
 /// Holds the PV's name, as with the stock driver. A claim's file system is found by it.
 pub const VOLUME_NAME: &str = "CSIVolumeName";
@@ -21,12 +21,15 @@ pub struct FileSystem {
     /// Set only for a Lustre file system that was made for a claim.
     pub volume_name: Option<String>,
     pub tags: Tags,
+    pub arn: Option<String>,
     pub gib: Option<u64>,
     pub created: Option<SystemTime>,
     /// Set only for Lustre.
     pub tier: Option<Tier>,
-    pub growth: Option<Growth>,
-    pub has_import_path: bool,
+    /// Those that can change, and what decides how.
+    pub settings: Settings,
+    /// The latest of each kind.
+    pub updates: Vec<Update>,
     pub dns_name: Option<String>,
     pub mount_name: Option<String>,
 }
@@ -50,6 +53,10 @@ impl FileSystem {
 
     pub fn is_elastic(&self) -> bool {
         self.tier.as_ref().is_some_and(Tier::is_elastic)
+    }
+
+    pub fn latest(&self, kind: Kind) -> Option<&Update> {
+        self.updates.iter().find(|update| update.change.kind() == kind)
     }
 
     pub fn failure(&self) -> &str {

@@ -4,6 +4,10 @@ use provisioner_lib::aws::Tags;
 
 use super::tier::{SCRATCH_1, SSD, Tier};
 
+// Modes of metadata. A read cache can have the second too.
+pub const AUTOMATIC: &str = "AUTOMATIC";
+pub const USER_PROVISIONED: &str = "USER_PROVISIONED";
+
 /// All but the subnet, which may depend on the node, and the token.
 pub struct Order {
     /// Intelligent-Tiering has none.
@@ -18,7 +22,7 @@ pub struct Order {
 }
 
 /// Whatever is `None` is left out of the request, for AWS to choose.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settings {
     pub deployment: Option<&'static str>,
     pub storage: Option<&'static str>,

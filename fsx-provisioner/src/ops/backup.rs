@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use aws_tagging::TagFlags;
 use provisioner_lib::{
     Clearance, Error, Snapshot, SnapshotRequest,
     aws::{self, Class, Tags, is_id},
@@ -18,8 +19,12 @@ use crate::{
     plan::backup,
 };
 
-pub async fn take(fsx: &Fsx, request: &SnapshotRequest, flag: &Tags) -> Result<Snapshot, Error> {
-    let tags = backup::own_tags(request, flag)?;
+pub async fn take(
+    fsx: &Fsx,
+    request: &SnapshotRequest,
+    flags: &TagFlags,
+) -> Result<Snapshot, Error> {
+    let tags = backup::own_tags(request, flags)?;
     let tags = backup::with_inherited(tags, &source(fsx, request.volume_id()).await?);
     let made = create(fsx, request, &tags).await?;
     // A backup exists now, whatever goes wrong.

@@ -5,9 +5,10 @@
 
 use std::time::Duration;
 
+use aws_tagging::TagFlags;
 use provisioner_lib::{
     Error,
-    aws::{self, Class, Tags},
+    aws::{self, Class},
 };
 use tokio::time::sleep;
 
@@ -23,10 +24,10 @@ const FRESH_REPLY: Duration = Duration::from_secs(60);
 
 impl Provision<'_> {
     /// Finds or creates the file system, and tells the claim's owner.
-    pub(super) async fn obtain(&mut self, extra_tags: &Tags) -> Result<FileSystem, Error> {
+    pub(super) async fn obtain(&mut self, flags: &TagFlags) -> Result<FileSystem, Error> {
         let (fs, verb) = match self.adopt().await? {
             Some(fs) => (fs, "Resuming the creation of"),
-            None => (self.create(extra_tags).await?, "Creating"),
+            None => (self.create(flags).await?, "Creating"),
         };
         let message = format!("{verb} file system {}, which takes several minutes", fs.id);
         self.request.inform("CreatingFileSystem", &message);
@@ -74,9 +75,9 @@ impl Provision<'_> {
         Ok(Some(fs))
     }
 
-    async fn create(&mut self, extra_tags: &Tags) -> Result<FileSystem, Error> {
+    async fn create(&mut self, flags: &TagFlags) -> Result<FileSystem, Error> {
         let backup = self.backup().await?;
-        let (order, network) = plan::order(self.request, extra_tags, backup.as_ref())?;
+        let (order, network) = plan::order(self.request, flags, backup.as_ref())?;
         let subnet = network.subnet_for(self.request.node())?;
         self.check_may_link().await?;
         let is_first_try = self.request.generation() == 0 && self.progress.failures == 0;

@@ -11,7 +11,9 @@ mod progress;
 mod provision;
 mod resize;
 mod restore;
+mod retag;
 
 pub use attempt::Provision;
 pub use delete::{Removal, remove};
-pub use resize::Expansion;
+pub use resize::resize;
+pub use retag::refresh;

@@ -1,13 +1,14 @@
 //! A request's way to a volume: obtain a file system, record it, and follow it to its end.
 
-use provisioner_lib::{Error, ErrorKind, Verdict, Volume, aws::Tags};
+use aws_tagging::TagFlags;
+use provisioner_lib::{Error, ErrorKind, Verdict, Volume};
 use tokio::time::Instant;
 
 use super::{attempt::Provision, progress::Progress};
 use crate::{
     fsx::Watch,
     model::{FileSystem, State},
-    plan::pv,
+    plan::{pv, tags},
 };
 
 /// How many file systems a request may lose. Each takes minutes, and is billed meanwhile.
@@ -28,25 +29,25 @@ impl Provision<'_> {
     /// The count of failures lives in the request's journal entry, which an
     /// [`Invalid`](ErrorKind::Invalid) error would close. So after a failure none is returned:
     /// the request stays open, also across restarts, until its class changes or its claim goes.
-    pub async fn run(mut self, extra_tags: &Tags) -> Result<Volume, Error> {
+    pub async fn run(mut self, flags: &TagFlags) -> Result<Volume, Error> {
         if self.progress.failures >= TRIES {
             return Err(Error::retry(self.verdict()));
         }
         let (id, watch) = match self.request.checkpoint().storage_id {
             Some(id) => (id.clone(), self.fsx.watch(&id)),
             None => {
-                let id = self.obtain(extra_tags).await.map_err(|error| self.kept_open(error))?.id;
+                let id = self.obtain(flags).await.map_err(|error| self.kept_open(error))?.id;
                 self.request.save_checkpoint(|saved| saved.storage_id = Some(id.clone())).await?;
                 (id.clone(), self.fsx.watch_after_change(&id))
             }
         };
         // A file system exists now, whatever goes wrong.
-        self.finish(&id, watch).await.map_err(Error::unknown)
+        self.finish(&id, watch, flags).await.map_err(Error::unknown)
     }
 
-    async fn finish(&mut self, id: &str, watch: Watch) -> Result<Volume, Error> {
+    async fn finish(&mut self, id: &str, watch: Watch, flags: &TagFlags) -> Result<Volume, Error> {
         let failure = match self.while_wanted(self.follow(id, watch)).await?? {
-            Fate::Ready(fs) => return self.complete(*fs).await,
+            Fate::Ready(fs) => return self.complete(*fs, flags).await,
             Fate::Deleted => {
                 // Elsewhere, one that is alive and well cannot be found either.
                 self.request.confirm().await?;
@@ -67,10 +68,14 @@ impl Provision<'_> {
     }
 
     /// Does what only a file system that is available can have done to it.
-    async fn complete(&mut self, fs: FileSystem) -> Result<Volume, Error> {
+    async fn complete(&mut self, fs: FileSystem, flags: &TagFlags) -> Result<Volume, Error> {
         let fs = self.grow_to_fit(fs).await?;
         self.link(&fs).await?;
-        pv::describe(&fs).ok_or_else(|| Error::unknown(format!("{} has no DNS name", fs.id)))
+        let volume = pv::describe(&fs);
+        let volume = volume.ok_or_else(|| Error::unknown(format!("{} has no DNS name", fs.id)))?;
+        // An adopted file system is not given up over a bad tag.
+        let (_, records) = tags::for_volume(self.request, flags).unwrap_or_default();
+        Ok(records.within(&fs.tags).write(volume))
     }
 
     /// Gets a failed file system out of the next try's way.

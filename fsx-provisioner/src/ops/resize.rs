@@ -1,7 +1,7 @@
-//! Growing a file system.
+//! Growing a file system and changing its class, one call after another.
 //!
-//! Each attempt starts from what FSx reports, which also picks up an increase that an earlier
-//! process or the stock controller began.
+//! Each attempt starts from what FSx reports, which also picks up an update that an earlier process
+//! or the stock controller began.
 
 use std::time::Duration;
 
@@ -9,155 +9,199 @@ use provisioner_lib::{
     Error, ProvisionedVolume, Resize, ResizeProgress, Resized,
     aws::{self, Class},
     cloud::CallError,
-    parameters::Mistake,
+    k8s_openapi::jiff::Timestamp,
 };
 
 use crate::{
     fsx::{Answer, Fsx},
-    model::{FileSystem, GIB, Growth, Progress, State, tier::SCRATCH_1},
+    model::{Change, FileSystem, GIB, Kind, Progress, State, Update},
+    plan::{Goal, pv},
 };
 
 /// Describes that one wait may take. After that the claim is told what it waits for.
 const LOOKS: u32 = 40;
-/// AWS's least time between two increases.
+/// AWS's least time between two changes of one kind.
 const COOL_DOWN: Duration = Duration::from_hours(6);
 /// Between attempts in a cool-down.
 const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
-pub struct Expansion<'a> {
-    pub fsx: &'a Fsx,
-    pub volume: &'a ProvisionedVolume,
-    pub id: &'a str,
+pub async fn resize(
+    fsx: &Fsx,
+    volume: &ProvisionedVolume,
+    resize: &Resize,
+) -> Result<Resized, Error> {
+    let (id, goal) = (pv::file_system_id(volume)?, Goal::new(resize)?);
+    Resizing { fsx, volume, id, resize, goal }.run().await
 }
 
-impl Expansion<'_> {
-    pub async fn run(&self, resize: &Resize) -> Result<Resized, Error> {
-        let bytes = resize.bytes.unwrap_or_default();
-        let holds_enough =
-            |fs: &FileSystem| fs.gib.map(|gib| gib * GIB).filter(|has| *has >= bytes);
-        let fs = self.at_rest(|_| true).await.map_err(Error::retry)?;
-        let fs = fs.ok_or_else(|| Error::retry(format!("{} does not exist", self.id)))?;
-        if let Some(growth) = under_way(&fs) {
-            let is_enough = growth.target_gib >= bytes.div_ceil(GIB);
-            let progress = if is_enough { ResizeProgress::Begun } else { ResizeProgress::NotBegun };
-            return Err(self.still_growing().progress(progress));
-        }
-        if let Some(has) = holds_enough(&fs) {
-            return Ok(Resized::new(has));
-        }
-        let gib = self.next_size(&fs, bytes)?;
-        self.check_turn(&fs, gib, resize.may_resend)?;
+struct Resizing<'a> {
+    fsx: &'a Fsx,
+    volume: &'a ProvisionedVolume,
+    id: &'a str,
+    resize: &'a Resize,
+    goal: Goal,
+}
 
-        let sent = self.fsx.api.grow(self.id, gib, || self.volume.confirm()).await?;
-        if let Answer::Failed(error) = sent {
-            return Err(self.refusal(error, &fs));
-        }
-        if u64::from(gib.unsigned_abs()) > bytes.div_ceil(GIB) {
-            let message = format!(
-                "Growing {} to {gib} GiB, the next size that FSx offers; all of it is billed",
-                self.id
-            );
-            self.volume.inform("CapacityRoundedUp", &message);
-        }
-
-        let requested = |fs: &FileSystem| fs.growth.as_ref().map(|growth| growth.requested);
-        // For a while describes go on showing the increase before ours, or none.
-        let is_ours = |now: &FileSystem| requested(now) != requested(&fs);
-        let grown =
-            self.at_rest(is_ours).await?.filter(|now| is_ours(now) && under_way(now).is_none());
-        grown.iter().flat_map(|fs| &fs.growth).try_for_each(|growth| self.check_failure(growth))?;
-        let size = grown.as_ref().and_then(holds_enough);
-        size.map(Resized::new).ok_or_else(|| self.still_growing().progress(ResizeProgress::Begun))
-    }
-
-    /// The first description that `counts` and has no increase under way, or else the last. A long
-    /// wait is left to the next attempt.
-    async fn at_rest(
-        &self,
-        counts: impl Fn(&FileSystem) -> bool,
-    ) -> Result<Option<FileSystem>, CallError<aws::Error>> {
-        let mut looks = 0;
-        let look = |fs: Option<&FileSystem>| {
-            looks += 1;
-            let will_do = fs.is_none_or(|fs| counts(fs) && under_way(fs).is_none());
-            (will_do || looks >= LOOKS).then(|| fs.cloned())
-        };
-        self.fsx.watch(self.id).until(look).await
-    }
-
-    fn next_size(&self, fs: &FileSystem, bytes: u64) -> Result<i32, Mistake> {
-        let id = self.id;
-        match fs.tier.as_ref().filter(|_| fs.gib.is_some()) {
-            None => {
-                Err(format!("{id} is not a Lustre file system with a capacity that can be set").into())
+impl Resizing<'_> {
+    async fn run(&self) -> Result<Resized, Error> {
+        let Self { goal, resize, id, .. } = self;
+        let fs = self.watch(|fs| goal.awaited(fs).is_none()).await.map_err(Error::retry)?;
+        let mut fs = fs.ok_or_else(|| Error::retry(format!("{id} does not exist")))?;
+        loop {
+            if let Some(update) = goal.awaited(&fs) {
+                let is_ours = goal.is_served_by(&update.change, &fs);
+                let progress =
+                    if is_ours { ResizeProgress::Begun } else { ResizeProgress::NotBegun };
+                return Err(self.still_updating().progress(progress));
             }
-            Some(tier) if tier.deployment == SCRATCH_1 => Err(format!(
-                "{id} is of deploymentType SCRATCH_1, which FSx cannot grow; copy its data to a larger claim"
-            ).into()),
-            Some(tier) => tier.round_up(bytes, None),
+            let Some(step) = goal.steps(&fs)?.into_iter().next() else {
+                // Intelligent-Tiering holds whatever is asked of it.
+                return Ok(Resized::new(fs.gib.map(|gib| gib * GIB).or(resize.bytes).unwrap_or(0)));
+            };
+            if resize.bytes.is_some() && !goal.lacks(Kind::Capacity, &fs) {
+                // The framework then asks for the two apart, so the size need not wait for hours.
+                let wait = Error::wait(format!("{id} has its size, and its class will follow"));
+                return Err(wait.retry_after(Duration::ZERO).progress(ResizeProgress::Begun));
+            }
+            self.check_turn(&step, &fs)?;
+            self.send(&step, &fs).await?;
+            fs = self.follow(step.kind(), &fs).await?;
         }
     }
 
-    fn check_turn(&self, fs: &FileSystem, gib: i32, may_resend: bool) -> Result<(), Error> {
-        if let Some(growth) = &fs.growth {
-            let gib = u64::from(gib.unsigned_abs());
-            if growth.progress == Progress::Rebalancing {
-                return Err(if growth.target_gib >= gib {
-                    self.still_growing().progress(ResizeProgress::Begun)
+    fn check_turn(&self, step: &Change, fs: &FileSystem) -> Result<(), Error> {
+        let (id, kind) = (self.id, step.kind());
+        if let Some(last) = fs.updates.iter().find(|it| it.progress == Progress::Optimizing) {
+            // A description can show the action's progress before its effect.
+            return Err(
+                if last.change.kind() == kind && self.goal.is_served_by(&last.change, fs) {
+                    self.still_updating().progress(ResizeProgress::Begun)
                 } else {
-                    self.cooling_down(growth)
-                });
-            }
-            // Each try takes the file system offline.
-            if growth.target_gib == gib && !may_resend {
-                self.check_failure(growth)?;
-            }
+                    self.cooling_down(kind, last, last.change.kind() == kind)
+                },
+            );
+        }
+        // Each try can take the file system offline.
+        let is_the_same = |last: &&Update| {
+            last.change.gib == step.gib && self.goal.is_served_by(&last.change, fs)
+        };
+        if let Some(last) = fs.latest(kind).filter(is_the_same).filter(|_| !self.resize.may_resend)
+        {
+            self.check_failure(last)?;
         }
         let obstacle = match fs.state {
             State::Available => return Ok(()),
             State::Creating | State::Updating => {
-                Error::wait(format!("{} will grow once it is AVAILABLE", self.id))
+                Error::wait(format!("the {kind} of {id} will change once it is AVAILABLE"))
             }
-            _ => Error::retry(format!("{} is not AVAILABLE: {}", self.id, fs.failure())),
+            _ => Error::retry(format!("{id} is not AVAILABLE: {}", fs.failure())),
         };
         Err(obstacle.progress(ResizeProgress::NotBegun))
     }
 
-    fn check_failure(&self, growth: &Growth) -> Result<(), Error> {
-        let Progress::Failed(reason) = &growth.progress else { return Ok(()) };
-        let error = Error::retry(format!("FSx failed to grow {}: {reason}", self.id));
+    async fn send(&self, step: &Change, fs: &FileSystem) -> Result<(), Error> {
+        let (id, kind) = (self.id, step.kind());
+        if let Answer::Failed(error) =
+            self.fsx.api.update(id, step, || self.volume.confirm()).await?
+        {
+            return Err(self.refusal(error, kind, fs));
+        }
+        let asked = self.resize.bytes.unwrap_or(0).div_ceil(GIB);
+        match step.gib {
+            Some(gib) if u64::from(gib.unsigned_abs()) > asked => {
+                let message = format!(
+                    "Growing {id} to {gib} GiB, the next size that FSx offers; all of it is billed"
+                );
+                self.volume.inform("CapacityRoundedUp", &message);
+            }
+            None if kind != Kind::Upkeep => {
+                let message =
+                    format!("Changing the {kind} of {id}, which can pause it for minutes");
+                self.volume.inform("UpdatingFileSystem", &message);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Waits for the effect of a call. Not every call need leave an action behind.
+    async fn follow(&self, kind: Kind, before: &FileSystem) -> Result<FileSystem, Error> {
+        let earlier = before.latest(kind).map(|update| update.requested);
+        let outcome = |fs: &FileSystem| {
+            // For a while describes go on showing the update before ours, or none.
+            match fs.latest(kind).filter(|update| Some(update.requested) != earlier) {
+                Some(ours) if ours.progress == Progress::UnderWay => None,
+                Some(ours) if matches!(ours.progress, Progress::Failed(_)) => {
+                    Some(self.check_failure(ours))
+                }
+                _ => (!self.goal.lacks(kind, fs)).then_some(Ok(())),
+            }
+        };
+        let fs = self.watch(|fs| outcome(fs).is_some()).await?;
+        let ended = fs.and_then(|fs| Some(outcome(&fs)?.map(|()| fs)));
+        ended.unwrap_or_else(|| Err(self.still_updating().progress(ResizeProgress::Begun)))
+    }
+
+    /// The first description that `will_do`, or else the last. A long wait is left to the next
+    /// attempt.
+    async fn watch(
+        &self,
+        will_do: impl Fn(&FileSystem) -> bool,
+    ) -> Result<Option<FileSystem>, CallError<aws::Error>> {
+        let mut looks = 0;
+        let look = |fs: Option<&FileSystem>| {
+            looks += 1;
+            (fs.is_none_or(&will_do) || looks >= LOOKS).then(|| fs.cloned())
+        };
+        self.fsx.watch(self.id).until(look).await
+    }
+
+    fn check_failure(&self, update: &Update) -> Result<(), Error> {
+        let Progress::Failed(reason) = &update.progress else { return Ok(()) };
+        let (id, kind) = (self.id, update.change.kind());
+        let error = Error::retry(format!("FSx failed to change the {kind} of {id}: {reason}"));
         Err(error.progress(ResizeProgress::Failed))
     }
 
     /// FSx gives "not now" the code of any bad request, so its words and the state tell them apart.
-    fn refusal(&self, error: aws::Error, fs: &FileSystem) -> Error {
-        let is_recent = |it: &&Growth| it.progress == Progress::Completed && it.age() < COOL_DOWN;
-        match (error.class(), fs.growth.as_ref().filter(is_recent)) {
+    /// Whether one kind's cool-down holds up another is unknown, so FSx is left to say.
+    fn refusal(&self, error: aws::Error, kind: Kind, fs: &FileSystem) -> Error {
+        let recent = fs.updates.iter().filter(|last| {
+            let last_kind = last.change.kind();
+            let counts = last_kind == kind || error.message().contains("hours");
+            counts
+                && last_kind != Kind::Upkeep
+                && last.progress == Progress::Completed
+                && last.age() < COOL_DOWN
+        });
+        match (error.class(), recent.max_by_key(|last| last.requested)) {
             (Class::Transient, _) => error.into_backend_error(),
-            (Class::Invalid, Some(growth)) => self.cooling_down(growth),
+            (Class::Invalid, Some(last)) => self.cooling_down(kind, last, true),
             // No describe shows this update yet, so it may be ours.
             (Class::Invalid, None) if error.message().contains("already in progress") => {
-                self.still_growing()
+                self.still_updating()
             }
             _ => error.into_backend_error().progress(ResizeProgress::NotBegun),
         }
     }
 
-    fn still_growing(&self) -> Error {
+    fn still_updating(&self) -> Error {
         Error::wait(format!("FSx is still updating {}", self.id))
     }
 
     /// A wait is reported again when its words change, so these hold for the whole of it.
-    fn cooling_down(&self, last: &Growth) -> Error {
-        Error::wait(format!(
-            "FSx will grow {} again once it has been rebalanced and 6 hours have passed since the last increase",
-            self.id
-        ))
-        .retry_after((last.age() / 10).clamp(Duration::from_secs(1), LONGEST_PAUSE))
-        .progress(ResizeProgress::NotBegun)
+    fn cooling_down(&self, kind: Kind, last: &Update, takes_hours: bool) -> Error {
+        let mut message = format!(
+            "FSx will change the {kind} of {} once it has finished the last change of its {}",
+            self.id,
+            last.change.kind()
+        );
+        let end = last.requested.and_then(|time| Timestamp::try_from(time + COOL_DOWN).ok());
+        if let Some(end) = end.filter(|_| takes_hours) {
+            message += &format!(", and no sooner than {end:.0}, 6 hours after that began");
+        }
+        Error::wait(message)
+            .retry_after((last.age() / 10).clamp(Duration::from_secs(1), LONGEST_PAUSE))
+            .progress(ResizeProgress::NotBegun)
     }
-}
-
-fn under_way(fs: &FileSystem) -> Option<&Growth> {
-    fs.growth.as_ref().filter(|growth| growth.progress == Progress::UnderWay)
 }

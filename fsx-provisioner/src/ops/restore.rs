@@ -7,7 +7,7 @@ use provisioner_lib::Error;
 use super::attempt::Provision;
 use crate::{
     fsx::Answer,
-    model::{Backup, BackupState, FileSystem, GIB, Progress, State},
+    model::{Backup, BackupState, Change, FileSystem, GIB, Kind, Progress, State},
     plan::restore,
 };
 
@@ -35,9 +35,9 @@ impl Provision<'_> {
         self.request.inform("GrowingFileSystem", &message);
 
         let earlier = failure(&fs);
-        if (fs.growth.is_none() || earlier.is_some())
+        if (fs.latest(Kind::Capacity).is_none() || earlier.is_some())
             && let Answer::Failed(error) =
-                self.fsx.api.grow(id, gib, || self.request.confirm()).await?
+                self.fsx.api.update(id, &Change::growth(gib), || self.request.confirm()).await?
         {
             return Err(Error::unknown(format!("{id} is restored, but cannot grow: {error}")));
         }
@@ -60,7 +60,7 @@ impl Provision<'_> {
 
 /// When the latest increase was asked for, and why it failed, if it did.
 fn failure(fs: &FileSystem) -> Option<(Option<SystemTime>, String)> {
-    let growth = fs.growth.as_ref()?;
+    let growth = fs.latest(Kind::Capacity)?;
     let Progress::Failed(reason) = &growth.progress else { return None };
     Some((growth.requested, reason.clone()))
 }

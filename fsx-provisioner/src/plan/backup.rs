@@ -1,34 +1,37 @@
 //! From a VolumeSnapshot to the backup that it asks for.
 
+use aws_tagging::{Chosen, SNAPSHOT_FIELDS, TagFlags};
 use provisioner_lib::{
     SnapshotRequest,
     aws::Tags,
     parameters::{Mistake, Reader},
 };
 
-use super::tags;
+use super::tags::{self, RULES};
 use crate::model::{
     ELASTIC_VOLUME_NAME, FileSystem, SNAPSHOT_NAME, VOLUME_NAME,
     tier::{SCRATCH_1, SCRATCH_2},
 };
 
 /// The tags that the flags and the class ask for, and the name. It needs no call.
-pub fn own_tags(request: &SnapshotRequest, from_flag: &Tags) -> Result<Tags, Mistake> {
+pub fn own_tags(request: &SnapshotRequest, flags: &TagFlags) -> Result<Tags, Mistake> {
     let mut reader = Reader::new(request.parameters());
-    let from_class = reader.read("extraTags", tags::parse).unwrap_or_default();
+    let from_class = tags::read(&mut reader, SNAPSHOT_FIELDS);
     if let Some((key, hint)) = reader.unknown().next() {
         return Err(format!("unknown parameter {key:?}; {hint}").into());
-    }
-    if from_class.get(SNAPSHOT_NAME).is_some() {
-        reader.refuse("extraTags", format!("the tag {SNAPSHOT_NAME:?} is the provisioner's own"));
     }
     if let Some(mistake) = reader.mistakes().first() {
         return Err(mistake.clone());
     }
-    let name = [(SNAPSHOT_NAME, request.name())];
-    let tags: Tags = from_flag.iter().chain(from_class.iter()).chain(name).collect();
-    tags.check()?;
-    Ok(tags)
+    let mut all = Chosen::from(flags.cluster_tags(request.name()));
+    all.tags.insert(SNAPSHOT_NAME, request.name());
+    // The flag's templates speak of a claim, so the backup inherits what they came to.
+    let extra = flags.extra_templates().into_iter();
+    all.tags.extend(extra.filter(|(key, value)| RULES.check(key, value).is_ok()));
+    all.add(flags.render(from_class, request.into(), &RULES)?);
+    all.tags.check()?;
+    all.report(|reason, message| request.warn(reason, message));
+    Ok(all.tags)
 }
 
 /// Adds the file system's tags, as far as there is room. FSx copies none once it is given any.
@@ -53,7 +56,7 @@ pub fn check_source(fs: &FileSystem, has_links: bool) -> Result<(), Mistake> {
     let obstacle = match fs.tier.as_ref().map(|tier| tier.deployment.as_str()) {
         None => "is not a Lustre file system".into(),
         Some(scratch @ (SCRATCH_1 | SCRATCH_2)) => format!("is of deploymentType {scratch}"),
-        _ if fs.has_import_path => "has an s3ImportPath".into(),
+        _ if fs.settings.import_path.is_some() => "has an s3ImportPath".into(),
         _ if has_links => "has dataRepositoryAssociations".into(),
         _ => return Ok(()),
     };

@@ -1,11 +1,13 @@
 //! From a request to the file system that it asks for.
 
+use aws_tagging::TagFlags;
 use provisioner_lib::{Claim, Error, ProvisionRequest, aws::Tags};
 
 use super::{
     DRIVER,
     links::shared_exports,
-    parameters::{Network, Parameters},
+    metadata,
+    parameters::{Network, Parameters, attributes},
     restore, tags,
 };
 use crate::model::{Backup, ELASTIC_VOLUME_NAME, Order, VOLUME_NAME};
@@ -13,18 +15,22 @@ use crate::model::{Backup, ELASTIC_VOLUME_NAME, Order, VOLUME_NAME};
 /// With the network in which to choose its subnet.
 pub fn order(
     request: &ProvisionRequest,
-    extra_tags: &Tags,
+    flags: &TagFlags,
     backup: Option<&Backup>,
 ) -> Result<(Order, Network), Error> {
-    let in_class = |text| format!("StorageClass {}: {text}", request.class().name);
+    let attributes = request.attributes_class();
+    let overrides = attributes.map(|it| format!(" with VolumeAttributesClass {}", it.name));
+    let title = format!("StorageClass {}{}", request.class().name, overrides.unwrap_or_default());
+    let in_class = |text| format!("{title}: {text}");
+    let parameters = attributes::override_class(&request.class().parameters, attributes)?;
     let origin = backup.map(restore::origin).transpose()?;
-    let parameters = restore::parameters(&request.class().parameters, origin)
+    let parameters = restore::parameters(&parameters, origin)
         .map_err(|problem| Error::invalid(in_class(problem.to_string())))?;
     let reading = Parameters::read(&parameters);
     for warning in reading.warnings {
         request.warn("ParameterIgnored", &in_class(warning));
     }
-    let Parameters { network, settings, links, tags } =
+    let Parameters { network, settings, links } =
         reading.parameters.map_err(|problem| Error::invalid(in_class(problem.to_string())))?;
     for warning in shared_exports(&links) {
         request.warn("SharedExportPath", &in_class(warning));
@@ -37,8 +43,16 @@ pub fn order(
         Some(origin) => Some(restore::size(claim, origin)?),
         None => Some(tier.round_up(claim.bytes, claim.limit_bytes)?),
     };
-    let mut tags = tags::combine(request.volume_name(), extra_tags, &tags)
-        .map_err(|problem| Error::invalid(in_class(format!("with --extra-tags, {problem}"))))?;
+    if let Some(gib) = gib.filter(|gib| origin.is_some_and(|it| it.gib < u64::try_from(*gib).ok()))
+    {
+        metadata::check_growth(&settings, gib)
+            .map_err(|it| in_class(it.to_string()))
+            .map_err(Error::invalid)?;
+    }
+    let (chosen, _) = tags::for_volume(request, flags)
+        .map_err(|problem| Error::invalid(in_class(problem.to_string())))?;
+    chosen.report(|reason, message| request.warn(reason, message));
+    let mut tags = chosen.tags;
     if tier.is_elastic() {
         keep_from_stock(request, &mut tags);
     }

@@ -5,11 +5,9 @@ use std::collections::BTreeMap;
 use provisioner_lib::{Claim, DataSource, ProvisionRequest, aws::is_id, parameters::Mistake};
 
 use super::parameters::links;
-use crate::model::{Backup, Origin, tier::HDD};
+use crate::model::{Backup, Origin, USER_PROVISIONED, tier::HDD};
 
 type Class = BTreeMap<String, String>;
-
-const USER_PROVISIONED: &str = "USER_PROVISIONED";
 
 /// The backup that the claim restores, if it does.
 pub fn backup_id(request: &ProvisionRequest) -> Result<Option<&str>, Mistake> {

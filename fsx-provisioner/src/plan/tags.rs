@@ -1,34 +1,71 @@
-//! The tags of a new file system.
+//! The tags of a file system.
 
-use provisioner_lib::{aws::Tags, parameters::Mistake};
+use aws_tagging::{Chosen, Fields, Names, Records, Rules, TagFlags, UserTag, VOLUME_FIELDS};
+use provisioner_lib::{
+    Class, ProvisionRequest, ProvisionedVolume,
+    aws::Tags,
+    parameters::{Mistake, Reader},
+};
 
-use crate::model::VOLUME_NAME;
+use crate::model::{ELASTIC_VOLUME_NAME, SNAPSHOT_NAME, VOLUME_NAME};
 
-/// Reads `--extra-tags` or `extraTags`. FSx allows fewer characters than EC2 does.
-pub fn parse(list: &str) -> Result<Tags, Mistake> {
-    let tags = list.parse::<Tags>()?;
-    if tags.get(VOLUME_NAME).is_some() {
-        return Err(format!("the tag {VOLUME_NAME:?} is the provisioner's own").into());
-    }
-    let is_allowed = |c: char| {
+/// FSx allows fewer characters than EC2 does.
+pub const RULES: Rules = Rules {
+    is_reserved: |key| [VOLUME_NAME, ELASTIC_VOLUME_NAME, SNAPSHOT_NAME].contains(&key),
+    allows: |c| {
         c.is_alphanumeric() || c.is_whitespace() && !c.is_control() || "_.:/=+-@".contains(c)
+    },
+    alphabet: "FSx allows letters, digits, spaces and _.:/=+-@",
+};
+
+/// Reads a class's `extraTags` and then its `tagSpecification*`, whose values can hold commas.
+pub fn read(reader: &mut Reader, fields: Fields) -> Vec<UserTag> {
+    let tag = |origin: &str, (key, template): (&str, &str)| UserTag {
+        origin: origin.into(),
+        key: key.into(),
+        template: template.into(),
+        fields,
     };
-    for (key, value) in tags.iter() {
-        if let Some(bad) = key.chars().chain(value.chars()).find(|c| !is_allowed(*c)) {
-            return Err(format!(
-                "the tag {key:?} holds {bad:?}; FSx allows letters, digits, spaces and _.:/=+-@"
-            )
-            .into());
+    let list = reader.read("extraTags", |list| Ok(list.parse::<Tags>()?)).unwrap_or_default();
+    let mut tags = Vec::from_iter(list.iter().map(|pair| tag("extraTags", pair)));
+    for (parameter, pair) in reader.family("tagSpecification_1") {
+        match Tags::parse_pair(pair) {
+            Ok(pair) => tags.push(tag(parameter, pair)),
+            Err(error) => reader.refuse(parameter, error),
         }
     }
-    combine("", &tags, &Tags::new())?;
-    Ok(tags)
+    tags
 }
 
-/// All the tags for a volume. The class's override the flag's.
-pub fn combine(volume_name: &str, from_flag: &Tags, from_class: &Tags) -> Result<Tags, Mistake> {
-    let own = [(VOLUME_NAME, volume_name)];
-    let tags: Tags = from_flag.iter().chain(from_class.iter()).chain(own).collect();
-    tags.check()?;
-    Ok(tags)
+/// A new file system's tags, and which of them its PV is to record. The class's override the flag's.
+pub fn for_volume(
+    request: &ProvisionRequest,
+    flags: &TagFlags,
+) -> Result<(Chosen, Records), Mistake> {
+    let of_class = of_class(request.class(), request.into(), flags)?;
+    let mut extra = flags.extra(request.into(), &RULES)?;
+    of_class.tags.iter().for_each(|(key, _)| _ = extra.tags.remove(key));
+    let recorded = flags.sync_tags.then(|| extra.tags.clone());
+
+    let mut all = Chosen::from(flags.cluster_tags(request.volume_name()));
+    all.tags.insert(VOLUME_NAME, request.volume_name());
+    all.add(extra);
+    all.add(of_class);
+    all.tags.check().map_err(|problem| format!("with the flags' tags, {problem}"))?;
+    let claim = flags.listed().of_claim(request.claim(), &all.tags, &RULES);
+    let records = Records { extra: recorded, claim: claim.tags.clone() };
+    all.add(claim);
+    Ok((all, records))
+}
+
+/// The tags of an existing file system that `--extra-tags` overrides, and those that override it.
+pub fn around_extra(volume: &ProvisionedVolume, flags: &TagFlags) -> [Tags; 2] {
+    // A class may have been replaced by a bad one, which must not hold up the flag's tags.
+    let lenient = TagFlags { warn_on_invalid_tag: true, ..flags.clone() };
+    let of_class = volume.class().and_then(|class| of_class(class, volume.into(), &lenient).ok());
+    [flags.cluster_tags(volume.name()), of_class.unwrap_or_default().tags]
+}
+
+fn of_class(class: &Class, names: Names, flags: &TagFlags) -> Result<Chosen, Mistake> {
+    flags.render(read(&mut Reader::new(&class.parameters), VOLUME_FIELDS), names, &RULES)
 }

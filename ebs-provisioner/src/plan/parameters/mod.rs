@@ -7,17 +7,14 @@ mod values;
 
 use std::collections::BTreeMap;
 
+use aws_tagging::{UserTag, VOLUME_FIELDS};
 pub use format::Format;
 pub use iops::Iops;
 use provisioner_lib::parameters::{Mistake, Reader};
 pub use snapshot::snapshot_order;
 use values::{switch, tags, word};
 
-use super::{
-    template::VOLUME_FIELDS,
-    user_tag::{UserTag, check_key},
-};
-use crate::model::VolumeType;
+use crate::model::{VolumeType, tags::RULES};
 
 /// EC2's own default is gp2.
 const DEFAULT_TYPE: &str = "gp3";
@@ -87,7 +84,7 @@ impl Parameters {
     /// The keys of the tags that a VolumeAttributesClass takes off a volume.
     pub fn tag_deletions(class: &BTreeMap<String, String>) -> Result<Vec<String>, Mistake> {
         let deletions = Reader::any_case(class).family("tagDeletion_1").into_iter();
-        let checked = |(parameter, key): (&str, &str)| match check_key(key) {
+        let checked = |(parameter, key): (&str, &str)| match RULES.check(key, "") {
             Ok(()) => Ok(key.into()),
             Err(problem) => {
                 Err(format!("{ATTRIBUTES_CLASS} parameter {parameter}: {problem}").into())

@@ -2,6 +2,7 @@
 
 use std::{ops::RangeInclusive, time::SystemTime};
 
+use aws_tagging::{Chosen, SNAPSHOT_FIELDS, TagFlags, UserTag};
 use provisioner_lib::{
     SnapshotRequest,
     k8s_openapi::jiff::Timestamp,
@@ -10,8 +11,11 @@ use provisioner_lib::{
 
 use super::{finish, values::tags};
 use crate::{
-    model::{Lock, LockEnd, SnapshotOrder},
-    plan::{VolumeFlags, tags::for_snapshot, template::SNAPSHOT_FIELDS},
+    model::{
+        Lock, LockEnd, SnapshotOrder,
+        tags::{RULES, SNAPSHOT_NAME, own},
+    },
+    plan::VolumeFlags,
 };
 
 /// The order, and what is wrong with the tags that `--warn-on-invalid-tag` left out.
@@ -27,8 +31,23 @@ pub fn snapshot_order(
         reader.read("fastSnapshotRestoreAvailabilityZones", zones).unwrap_or_default();
     let lock = lock(reader);
     finish(reader, kind, &[])?;
-    let (tags, dropped) = for_snapshot(request, user_tags, flags)?;
+    let Chosen { tags, dropped } = all_tags(request, user_tags, &flags.tags)?;
     Ok((SnapshotOrder { tags, outpost_arn, fast_restore_zones, lock }, dropped))
+}
+
+/// As with the stock driver, the class beats `--extra-tags` here, whose templates stay as typed.
+fn all_tags(
+    request: &SnapshotRequest,
+    of_class: Vec<UserTag>,
+    flags: &TagFlags,
+) -> Result<Chosen, Mistake> {
+    let mut all = Chosen::from(own(SNAPSHOT_NAME, request.name(), flags));
+    all.tags.remove("KubernetesCluster");
+    let extra = flags.extra_templates().into_iter();
+    all.tags.extend(extra.filter(|(key, value)| RULES.check(key, value).is_ok()));
+    all.add(flags.render(of_class, request.into(), &RULES)?);
+    all.tags.check()?;
+    Ok(all)
 }
 
 fn arn(text: &str) -> Result<String, Mistake> {

@@ -1,11 +1,10 @@
 //! The kinds of value that several parameters have.
 
+use aws_tagging::{Fields, UserTag};
 use provisioner_lib::{
     aws::Tags,
     parameters::{Mistake, Reader},
 };
-
-use crate::plan::{template::Fields, user_tag::UserTag};
 
 pub fn word(text: &str) -> Result<String, Mistake> {
     Ok(text.to_ascii_lowercase())

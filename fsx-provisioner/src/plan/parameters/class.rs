@@ -2,23 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use provisioner_lib::{
-    aws::Tags,
-    parameters::{Mistake, Reader},
-};
+use aws_tagging::VOLUME_FIELDS;
+use provisioner_lib::parameters::{Mistake, Reader};
 
 use super::{
-    links,
+    attributes, links,
     network::Network,
     rules, tiering,
-    values::{flag, one_of, s3_path, time_of_week},
+    values::{flag, one_of, s3_path},
 };
 use crate::{
     model::{LinkOrder, Settings, tier::*},
     plan::tags,
 };
-
-const AUTO_IMPORT_POLICIES: [&str; 4] = ["NEW", "NEW_CHANGED", "NEW_CHANGED_DELETED", "NONE"];
 
 /// What a class asks for.
 #[derive(Clone, Debug)]
@@ -27,7 +23,6 @@ pub struct Parameters {
     pub settings: Settings,
     /// Their paths are templates.
     pub links: Vec<LinkOrder>,
-    pub tags: Tags,
 }
 
 /// The outcome of reading a class.
@@ -68,37 +63,24 @@ impl Parameters {
             ),
             storage: reader.read("storageType", one_of(&[HDD, INTELLIGENT_TIERING, SSD])),
             drive_cache: reader.read("driveCacheType", one_of(&["NONE", "READ"])),
-            throughput: reader.number("perUnitStorageThroughput"),
-            throughput_capacity: reader.number("throughputCapacity"),
-            read_cache_mode: reader.read("dataReadCacheSizingMode", one_of(&tiering::CACHE_MODES)),
-            read_cache_gib: reader.number("dataReadCacheSizeGiB"),
             kms_key: reader.text("kmsKeyId"),
             import_path: reader.read("s3ImportPath", s3_path),
             export_path: reader.read("s3ExportPath", s3_path),
-            auto_import: reader.read("autoImportPolicy", one_of(&AUTO_IMPORT_POLICIES)),
-            backup_retention_days: reader.number("automaticBackupRetentionDays"),
-            backup_time: reader.text("dailyAutomaticBackupStartTime"),
             copies_tags_to_backups: reader.read("copyTagsToBackups", flag) == Some(true),
-            compression: reader.read("dataCompressionType", one_of(&["LZ4", "NONE"])),
-            maintenance_time: reader.read("weeklyMaintenanceStartTime", time_of_week),
             version: reader.text("fileSystemTypeVersion"),
-            metadata_mode: reader
-                .read("metadataConfigurationMode", one_of(&["AUTOMATIC", "USER_PROVISIONED"])),
-            metadata_iops: reader.number("metadataIops"),
             has_efa: reader.read("efaEnabled", flag) == Some(true),
+            ..attributes::read_values(reader)
         };
         let links = reader.read(links::KEY, links::parse).unwrap_or_default();
-        Self {
-            network,
-            settings,
-            links,
-            tags: reader.read("extraTags", tags::parse).unwrap_or_default(),
-        }
+        // What they come to depends on the claim and the flags.
+        tags::read(reader, VOLUME_FIELDS);
+        Self { network, settings, links }
     }
 
     /// The stock driver drops these too, so a class that has them must go on working.
     fn drop_idle_values(&mut self) -> Option<String> {
         let settings = &mut self.settings;
+        settings.backup_retention_days.take_if(|days| *days == 0);
         settings.backup_time.take_if(|_| settings.backup_retention_days.is_none());
         let iops = settings.metadata_iops.take_if(|_| settings.metadata_mode.is_none());
         iops.map(|_| "metadataIops is ignored without a metadataConfigurationMode".into())

@@ -1,5 +1,6 @@
 //! A StorageClass's parameters.
 
+pub mod attributes;
 mod class;
 pub mod links;
 mod network;
@@ -11,3 +12,4 @@ mod values;
 
 pub use class::Parameters;
 pub use network::Network;
+pub use rules::broken_settings;

@@ -7,8 +7,13 @@ const MAX_RETENTION_DAYS: i32 = 90;
 
 /// Every rule that the parameters break.
 pub fn broken(network: &Network, class: &Settings) -> Vec<String> {
+    let subnet = (!network.has_subnet()).then(|| "subnetId is required".into());
+    subnet.into_iter().chain(broken_settings(class)).collect()
+}
+
+/// Those that hold for an existing file system too.
+pub fn broken_settings(class: &Settings) -> Vec<String> {
     let mut rules = Rules { class, tier: class.tier(), broken: Vec::new() };
-    rules.require(network.has_subnet(), "subnetId is required");
     rules.storage();
     rules.throughput();
     rules.s3();

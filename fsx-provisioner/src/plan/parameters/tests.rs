@@ -79,9 +79,7 @@ fn a_refusal_names_its_one_cause() {
         ("P2;metadataConfigurationMode=USER_PROVISIONED", "metadataIops must be"),
         ("P2;metadataConfigurationMode=USER_PROVISIONED;metadataIops=204000", "up to 192000"),
         ("extraTags=team", "key=value"),
-        ("extraTags=team=a&b", "holds '&'"),
-        ("extraTags=aws:team=a", "AWS reserves"),
-        ("extraTags=CSIVolumeName=pvc-other", "the provisioner's own"),
+        ("tagSpecification_1=team", "key=value"),
     ] {
         let line = line
             .replace("P1", P1)

@@ -1,9 +1,8 @@
 //! The defaults and rules of Intelligent-Tiering.
 
-use crate::model::{Settings, tier::PERSISTENT_2};
+use crate::model::{Settings, USER_PROVISIONED, tier::PERSISTENT_2};
 
 const PROPORTIONAL: &str = "PROPORTIONAL_TO_THROUGHPUT_CAPACITY";
-const USER_PROVISIONED: &str = "USER_PROVISIONED";
 pub const CACHE_MODES: [&str; 3] = ["NO_CACHE", PROPORTIONAL, USER_PROVISIONED];
 
 /// The MB/s of one file server.

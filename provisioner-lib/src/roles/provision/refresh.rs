@@ -38,7 +38,8 @@ impl Reconciler for Refresh {
     }
 
     fn work(&self, name: &Arc<str>) -> Option<Work> {
-        let outdated = || self.0.summaries.volumes.get(name).filter(|it| it.summary.needs_refresh());
+        let outdated =
+            || self.0.summaries.volumes.get(name).filter(|it| it.summary.needs_refresh());
         Some(Work {
             // A claim's owner may not be allowed to see the events of a PV.
             subject: self.1.editor(name).or_else(|| Some(outdated()?.subject(name)))?,

@@ -81,14 +81,18 @@ impl ClaimEdits {
             },
         );
         let uid = |claim: &LeanClaim| claim.metadata.uid.clone().unwrap_or_default();
-        let claims = role.mirror(|watches| &mut watches.claims, uid, |runtime, claim, _| {
-            let ObjectMeta { namespace, name, uid, .. } = &claim.metadata;
-            Some(Arc::new(BoundClaim {
-                volume: claim.spec.volume_name.as_deref()?.into(),
-                subject: Subject::claim(namespace.as_ref()?, name.as_ref()?, uid.as_ref()?),
-                digest: runtime.capabilities.claim_keys.digest(&claim.metadata),
-            }))
-        });
+        let claims = role.mirror(
+            |watches| &mut watches.claims,
+            uid,
+            |runtime, claim, _| {
+                let ObjectMeta { namespace, name, uid, .. } = &claim.metadata;
+                Some(Arc::new(BoundClaim {
+                    volume: claim.spec.volume_name.as_deref()?.into(),
+                    subject: Subject::claim(namespace.as_ref()?, name.as_ref()?, uid.as_ref()?),
+                    digest: runtime.capabilities.claim_keys.digest(&claim.metadata),
+                }))
+            },
+        );
         let [of_volumes, of_claims] = [(); 2].map(|()| refresh.clone());
         recorded.listen(move |change| of_volumes.wake(&change.key));
         claims.listen(move |change| {
