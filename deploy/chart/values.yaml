@@ -8,7 +8,7 @@ provisionerName: ""
 # Empty: from instance metadata, which pods often cannot reach.
 region: ""
 
-# EBS: the cluster's name, for its volumes' tags. The cluster-scoped IAM policy needs it.
+# The cluster's name, for its volumes' tags. EBS's cluster-scoped IAM policy needs it.
 clusterId: ""
 # Tags for all new storage.
 extraTags: {}

@@ -11,9 +11,6 @@
 {{- $args = append $args "--stock-metrics=true" }}
 {{- end }}
 {{- with .Values.clusterId }}
-{{- if ne $.Values.driver "ebs" }}
-{{- fail "clusterId is for driver=ebs; to mark file systems, use extraTags" }}
-{{- end }}
 {{- $args = append $args (print "--k8s-tag-cluster-id=" .) }}
 {{- end }}
 {{- $tags := list }}

@@ -26,10 +26,10 @@
 - apiGroups: [storage.k8s.io]
   resources: [csinodes]
   verbs: [list, watch]
+{{- end }}
 - apiGroups: [storage.k8s.io]
   resources: [volumeattributesclasses]
   verbs: [get, list]
-{{- end }}
 - apiGroups: [snapshot.storage.k8s.io]
   resources: [volumesnapshots]
   verbs: [get, list, patch]

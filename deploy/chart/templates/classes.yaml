@@ -1,6 +1,3 @@
-{{- if and (ne .Values.driver "ebs") .Values.volumeAttributesClasses }}
-{{- fail "volumeAttributesClasses are for driver=ebs" }}
-{{- end }}
 {{- $driver := include "provisioner.csiDriver" . }}
 {{- $served := .Capabilities.APIVersions }}
 {{- /* Without a cluster, as in helm template, only the version is known. */}}

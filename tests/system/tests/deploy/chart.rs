@@ -32,7 +32,6 @@ async fn a_bad_value_is_refused_by_name() {
         (json!({"journal": {"namespace": "kube-system"}}), "journal.namespace"),
         (json!({"serviceAccount": {"create": false}}), "serviceAccount.name"),
         (json!({"driver": "fsx", "csiDriver": {"create": true}}), "csiDriver.create"),
-        (json!({"driver": "fsx", "clusterId": "prod"}), "clusterId"),
         (json!({"extraTags": {"teams": "a,b"}}), "\"teams\""),
         (json!({"image": {"digest": "latest"}}), "/image/digest"),
         (json!({"podDisruptionBudget": {"minAvailable": 1, "maxUnavailable": 1}}), "not both"),

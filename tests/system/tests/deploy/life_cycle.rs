@@ -155,12 +155,17 @@ async fn an_ebs_volume_is_made_attached_grown_snapshotted_copied_retagged_and_de
 }
 
 #[tokio::test]
-async fn a_file_system_is_made_grown_and_deleted() {
+async fn a_file_system_is_made_grown_changed_retagged_and_deleted() {
     let sandbox = Sandbox::shared().await;
     let aws = Simulator::start(Config::scaled(500.0)).unwrap();
-    let policy = Policy::of(&["fsx"]);
+    let policy = Policy::of(&["fsx", "fsx-retag"]);
     policy.enforce(&aws);
-    let release = Release::install(&sandbox, "fsx", &values("fsx", json!({}))).await;
+    let flags = json!({
+        "clusterId": "prod",
+        "extraArgs": ["--sync-tags", "--tags-from-labels=team"],
+        "volumeAttributesClasses": [{"name": "packed", "parameters": {"dataCompressionType": "LZ4"}}],
+    });
+    let release = Release::install(&sandbox, "fsx", &values("fsx", flags)).await;
     let pod = release.start(&aws).await;
 
     sandbox.class("lustre", "fsx.csi.aws.com", lustre()).await;
@@ -169,6 +174,15 @@ async fn a_file_system_is_made_grown_and_deleted() {
     inspect(&release, &aws, "lustre");
     grow(&sandbox, "data", "2400Gi").await;
     assert_eq!(aws.file_system(&id).unwrap().capacity_gib, Some(2400));
+    assert_eq!(aws.file_system(&id).unwrap().tag("KubernetesCluster"), Some("prod"));
+    aws.finish(&id);
+    let packed = json!({"spec": {"volumeAttributesClassName": "packed"}});
+    sandbox.patch(Kind::CLAIM, "data", packed).await;
+    sandbox.event("data", "VolumeModifySuccessful", "packed").await;
+    for team in [Some("blue"), None] {
+        sandbox.patch(Kind::CLAIM, "data", json!({"metadata": {"labels": {"team": team}}})).await;
+        until("the tag", async || aws.file_system(&id).unwrap().tag("team") == team).await;
+    }
 
     delete_all(&sandbox, &release).await;
     assert!(aws.file_system(&id).is_none());

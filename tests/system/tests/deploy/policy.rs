@@ -25,9 +25,14 @@ impl Policy {
     fn calls(&self) -> BTreeSet<Action> {
         let is_direct = |it: &&Value| it["Condition"]["StringEquals"]["ec2:CreateAction"].is_null();
         let names = self.statements.iter().filter(is_direct).flat_map(|it| items(&it["Action"]));
-        names
+        let mut calls: BTreeSet<_> = names
             .filter_map(|name| Action::from_str(text(name).split_once(':')?.1, false).ok())
-            .collect()
+            .collect();
+        // FSx has no such condition, so a policy for retagging is known by its other half.
+        if !calls.contains(&Action::UntagResource) {
+            calls.remove(&Action::TagResource);
+        }
+        calls
     }
 
     /// Makes the account refuse every other call.
