@@ -1,6 +1,7 @@
 //! `--sync-tags`.
 
 use aws_simulator::{Action, Fault, Instance, Volume};
+use futures::future::join_all;
 use serde_json::{Value, json};
 use testbed::{Kind, until};
 
@@ -122,4 +123,22 @@ async fn a_volume_is_attached_while_its_tag_call_is_queued() {
     throttle.clear();
     recorded(&fixture, &id, json!({"team": "new"})).await;
     assert_eq!(user_tags(fixture.aws.volume(&id)), json!({"team": "new"}));
+}
+
+#[tokio::test]
+async fn claims_that_make_the_same_edit_share_their_calls() {
+    let fixture = Fixture::new().await;
+    fixture.aws.allow(Action::CreateTags);
+    let class = fixture.class_with("class", json!({})).await;
+    let _replica = fixture.start(&["--sync-tags", "--tags-from-labels=team"]).await;
+    let names = Vec::from_iter((0..20).map(|n| format!("data-{n}")));
+    let label = |team| json!({"metadata": {"labels": {"team": team}}});
+    join_all(names.iter().map(|name| fixture.claim(name, &class, label("blue")))).await;
+    fixture.all_bound(names.len()).await;
+    assert_eq!(tag_calls(&fixture), 0);
+
+    join_all(names.iter().map(|name| fixture.patch(Kind::CLAIM, name, label("green")))).await;
+    let is_green = |volume: &Volume| volume.tag("team") == Some("green");
+    until("the tags", async || fixture.aws.volumes().iter().all(is_green)).await;
+    assert!(tag_calls(&fixture) <= 2, "{} calls", tag_calls(&fixture));
 }

@@ -3,7 +3,7 @@
 use std::{process::Command, time::Duration};
 
 use aws_fixture::Service;
-use aws_simulator::{Account, Action, Config, Volume};
+use aws_simulator::{Account, Action, Config, Tags, Volume};
 use serde_json::{Value, json};
 
 use crate::fixture::{DRIVER, PROGRAM, SCALED_FLAGS, STOCK_POLICY, ZONE, config, confined_to};
@@ -15,6 +15,7 @@ impl Service for Ebs {
     const POLICY: &[Action] = STOCK_POLICY;
     const CREATE: Action = Action::CreateVolume;
     const DELETE: Action = Action::DeleteVolume;
+    const RETAG: [Action; 2] = [Action::CreateTags, Action::DeleteTags];
     const IS_ZONAL: bool = true;
     const TOPOLOGY_KEYS: &[&str] = &[ZONE];
     const FIRST_RELEASE: &str = include_str!("first-release.json");
@@ -59,6 +60,14 @@ impl Service for Ebs {
     fn seed_as(account: &Account, storage: &Value) {
         let (id, tags, create_time) = serde_json::from_value(storage.clone()).unwrap();
         account.add_volume(Volume { id, tags, create_time, ..Volume::default() });
+    }
+
+    fn tags(account: &Account, id: &str) -> Tags {
+        account.volume(id).unwrap().tags
+    }
+
+    fn set_tag(account: &Account, id: &str, key: &str, value: &str) {
+        account.change_volume(id, |it| _ = it.tags.insert(key.into(), value.into()));
     }
 
     fn remove(account: &Account, id: &str) {

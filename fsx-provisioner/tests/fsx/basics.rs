@@ -123,6 +123,9 @@ fn help_shows_the_defaults_and_a_bad_flag_is_named() {
     for flag in [
         "--extra-tags=team",
         "--extra-tags=CSIVolumeName=a",
+        "--tags-from-labels=team*",
+        "--tags-from-annotations=a=provisioner-lib/volume-name",
+        "--k8s-tag-cluster-id=a&b",
         "--poll-interval=0",
         "--inventory-interval=10",
         "--aws-rate=CreateVolume=1:1",

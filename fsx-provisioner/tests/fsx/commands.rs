@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::*;
 
-fn run(fixture: &Fixture, arguments: &[&str]) -> (i32, String) {
+pub fn run(fixture: &Fixture, arguments: &[&str]) -> (i32, String) {
     let output = fixture
         .command(&[])
         .args(arguments)
@@ -126,4 +126,32 @@ async fn orphans_lists_tagged_file_systems_that_no_pv_names() {
         row["ageSeconds"].is_u64()
             && list["caveats"][0].as_str().unwrap().contains("cannot be told apart")
     );
+}
+
+#[tokio::test]
+async fn check_says_which_file_systems_an_attributes_class_suits() {
+    let fixture = Fixture::new().await;
+    let file = fixture.folder().join("class.yaml");
+    for (parameters, status, words) in [
+        ("perUnitStorageThroughput: '200'", 0, "types: PERSISTENT_1\n"),
+        ("metadataIops: '6000'", 0, "types: PERSISTENT_2, INTELLIGENT_TIERING\n"),
+        ("dataReadCacheSizeGiB: '200000'", 0, "types: INTELLIGENT_TIERING\n"),
+        ("autoImportPolicy: NEW", 0, "types: SCRATCH, PERSISTENT_1\n"),
+        ("metadataIops: '5000'", 1, "metadataIops must be"),
+        (
+            "throughputCapacity: '8000', perUnitStorageThroughput: '250'",
+            1,
+            "throughputCapacity needs",
+        ),
+        ("metadataIops: '6000', metadataConfigurationMode: AUTOMATIC", 1, "metadataIops: it needs"),
+        ("dailyAutomaticBackupStartTime: noon", 1, "HH:MM"),
+        ("readCacheSizingMode: NO_CACHE", 1, "did you mean \"dataReadCacheSizingMode\""),
+    ] {
+        let head =
+            "apiVersion: storage.k8s.io/v1\nkind: VolumeAttributesClass\nmetadata: {name: fast}";
+        let class = format!("{head}\ndriverName: {DRIVER}\nparameters: {{{parameters}}}\n");
+        std::fs::write(&file, class).unwrap();
+        let outcome = run(&fixture, &["check", file.to_str().unwrap()]);
+        assert!(outcome.0 == status && outcome.1.contains(words), "{parameters}: {outcome:?}");
+    }
 }

@@ -15,7 +15,9 @@ mod links;
 mod removal;
 mod restarts;
 mod service;
+mod tagging;
 mod tiering;
+mod tuning;
 
 mod shared {
     aws_fixture::shared_rules!(crate::service::Fsx);

@@ -3,7 +3,7 @@
 use std::{process::Command, time::Duration};
 
 use aws_fixture::Service;
-use aws_simulator::{Account, Action, Config, FileSystem, REGION};
+use aws_simulator::{Account, Action, Config, FileSystem, REGION, Tags};
 use serde_json::{Value, json};
 
 use crate::fixture::{DRIVER, GROUP, PROGRAM, STOCK_POLICY, SUBNET, quick};
@@ -20,6 +20,7 @@ impl Service for Fsx {
     const POLICY: &[Action] = &STOCK_POLICY;
     const CREATE: Action = Action::CreateFileSystem;
     const DELETE: Action = Action::DeleteFileSystem;
+    const RETAG: [Action; 2] = [Action::TagResource, Action::UntagResource];
     const IS_ZONAL: bool = false;
     const TOPOLOGY_KEYS: &[&str] = &[];
     const FIRST_RELEASE: &str = include_str!("first-release.json");
@@ -62,6 +63,14 @@ impl Service for Fsx {
     fn seed_as(account: &Account, storage: &Value) {
         let (id, tags, creation_time) = serde_json::from_value(storage.clone()).unwrap();
         account.add_file_system(FileSystem { id, tags, creation_time, ..FileSystem::default() });
+    }
+
+    fn tags(account: &Account, id: &str) -> Tags {
+        account.file_system(id).unwrap().tags
+    }
+
+    fn set_tag(account: &Account, id: &str, key: &str, value: &str) {
+        account.change_file_system(id, |it| _ = it.tags.insert(key.into(), value.into()));
     }
 
     fn remove(account: &Account, id: &str) {

@@ -23,6 +23,8 @@ fn nothing_is_lost_duplicated_or_leaked() {
         "calls for a link to S3",
         "Intelligent-Tiering file systems",
         "backups asked for",
+        "claims relabelled",
+        "changes of attributes class",
         "replicas frozen",
         "links to the API server cut",
         "API server restarts",

@@ -93,3 +93,31 @@ async fn a_group_is_one_call_on_one_instance_or_else_refused() {
     assert_eq!([cluster.survivors(&data), cluster.survivors(&log)], [vec![], kept]);
     assert_eq!(aws.count(Action::CreateSnapshot).calls, 0);
 }
+
+#[tokio::test]
+async fn snapshots_carry_the_listed_tags_of_their_own_volumes() {
+    let cluster = Snapshots::with(quick()).await;
+    cluster.define_group_snapshots("v1").await;
+    cluster.group_snapshot_class("together", DRIVER, json!({})).await;
+    let (aws, _replica) =
+        (&cluster.aws, cluster.lead(&["--tags-from-labels=team,part=Part"]).await);
+    [Action::CreateSnapshots, Action::CreateTags].into_iter().for_each(|action| aws.allow(action));
+    let host = aws.add_instance(Instance::default());
+    let [data, log, single] = ["b", "c", "d"].map(|slot| {
+        let id = cluster.attached_volume(Some(&host), &format!("/dev/xvda{slot}"));
+        let tags = [("team", "blue"), ("Part", slot), ("unlisted", "1")];
+        aws.change_volume(&id, |it| it.tags.extend(tags.map(|(key, it)| (key.into(), it.into()))));
+        id
+    });
+    cluster.request_for("single", &single, "plain", json!({})).await;
+    cluster.group("db", &[&data, &log]).await;
+    tokio::join!(cluster.ready("single"), cluster.group_snapshot_ready("db"));
+    for (volume, part) in [(&data, "b"), (&log, "c"), (&single, "d")] {
+        let [cut] = &cluster.cuts(volume)[..] else { panic!("{:?}", cluster.cuts(volume)) };
+        let tags = ["team", "Part", "unlisted"].map(|key| cut.tag(key));
+        assert_eq!(tags, [Some("blue"), Some(part), None]);
+    }
+    assert!(
+        aws.requests(Action::CreateTags).iter().all(|call| call.params.tags().keys().eq(["Part"]))
+    );
+}

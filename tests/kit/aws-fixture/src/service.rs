@@ -2,7 +2,7 @@
 
 use std::{process::Command, time::Duration};
 
-use aws_simulator::{Account, Action, Config};
+use aws_simulator::{Account, Action, Config, Tags};
 use serde_json::Value;
 
 /// A provisioner and the AWS service behind it.
@@ -15,6 +15,8 @@ pub trait Service {
     const CREATE: Action;
     /// The action that deletes it.
     const DELETE: Action;
+    /// The actions that set and remove its tags later.
+    const RETAG: [Action; 2];
     /// Whether storage can be reached from its own zone only.
     const IS_ZONAL: bool;
     /// The topology keys that the node plugin registers.
@@ -46,6 +48,12 @@ pub trait Service {
 
     /// Adds storage that [`FIRST_RELEASE`](Self::FIRST_RELEASE) describes.
     fn seed_as(account: &Account, storage: &Value);
+
+    /// The tags of some storage.
+    fn tags(account: &Account, id: &str) -> Tags;
+
+    /// Sets one, without a call.
+    fn set_tag(account: &Account, id: &str, key: &str, value: &str);
 
     /// Removes storage, without a call.
     fn remove(account: &Account, id: &str);

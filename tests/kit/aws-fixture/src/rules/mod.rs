@@ -1,5 +1,6 @@
 //! Rules that hold for both AWS provisioners.
 
+mod claim_tags;
 mod lag;
 mod places;
 mod restores;
@@ -31,6 +32,9 @@ macro_rules! rules {
 }
 
 rules! {
+    claim_tags:
+        a_claim_fills_in_only_the_listed_tags_that_nobody_else_sets,
+        an_edit_of_a_claim_reaches_its_tags_whatever_is_killed;
     lag:
         storage_that_shows_late_is_removed_within_20_seconds_of_showing;
     places:

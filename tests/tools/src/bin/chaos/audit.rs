@@ -22,11 +22,13 @@ const TURN: Duration = Duration::from_secs(12);
 
 impl World {
     pub async fn audit(&mut self) -> Result<Vec<String>> {
+        self.relabel_all().await;
         self.settle().await;
         let records = Records { orphans: self.orphans()?, ..self.records().await };
         let mut violations = [records.violations(), self.noted.clone()].concat();
         violations.extend(self.judge_snapshots(&records.orphans).await);
         violations.extend(self.judge_lustre(&records.pvs));
+        violations.extend(self.unmet_edits(&records.pvs).await);
         for log in self.replica_logs()? {
             if String::from_utf8_lossy(&fs::read(&log)?).contains("panicked at") {
                 violations.push(format!(
@@ -68,7 +70,7 @@ impl World {
             sleep(Duration::from_secs(1)).await;
             self.restart_the_dead();
             let records = self.records().await;
-            let mut left = records.unfinished().len();
+            let mut left = records.unfinished().len() + self.unmet_edits(&records.pvs).await.len();
             if let Some(backups) = &self.backups {
                 left += backups.unfinished().await.len();
             }

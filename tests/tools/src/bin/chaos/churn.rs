@@ -6,6 +6,7 @@ use testbed::{Kind, merged};
 use crate::{
     accounts::{Place, SECRET},
     backups::Backups,
+    edits::labelled,
     ledger::Claim,
     lustre::{self, LINKED},
     records::{handle, is_retained},
@@ -26,6 +27,7 @@ impl World {
         for class in CLASSES {
             self.make_class(class).await;
         }
+        self.define_attributes().await;
         (0..4).for_each(|_| self.launch_node());
         self.register_nodes().await;
         if self.flags.has(Trouble::Snapshots) {
@@ -68,13 +70,18 @@ impl World {
             41..=43 => self.delete_bound_volume().await,
             44..=51 if self.flags.has(Trouble::SecondPv) => self.share_storage().await,
             52..=53 if self.flags.has(Trouble::ReplaceInstance) => self.replace_instance().await,
+            54..=68 => {
+                let any = self.pick_among_latest(usize::MAX);
+                self.relabel(&self.ledger.claims[any].name.clone()).await;
+            }
+            69..=72 => self.speed_up().await,
             _ => {}
         }
     }
 
     pub async fn add_claim(&mut self, class: &str) -> Claim {
         let name = format!("claim-{}", self.count("claims created"));
-        let volume = self.cluster.claim(&name, class, json!({})).await;
+        let volume = self.cluster.claim(&name, class, labelled("first")).await;
         if class.starts_with("late") {
             self.cluster.pod(&name, &name, json!({})).await;
             self.count("pods created");

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use crate::world::World;
 
-const ACTIONS: [Action; 18] = [
+const ACTIONS: [Action; 21] = [
     Action::CreateVolume,
     Action::DeleteVolume,
     Action::DescribeVolumes,
@@ -28,6 +28,9 @@ const ACTIONS: [Action; 18] = [
     Action::CreateBackup,
     Action::DeleteBackup,
     Action::DescribeBackups,
+    Action::CreateTags,
+    Action::TagResource,
+    Action::UpdateFileSystem,
 ];
 
 /// Often longer than the Lease, but not than the Lease and the visibility lag together.

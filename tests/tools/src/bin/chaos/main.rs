@@ -5,6 +5,7 @@ mod accounts;
 mod audit;
 mod backups;
 mod churn;
+mod edits;
 mod faults;
 mod ledger;
 mod lustre;

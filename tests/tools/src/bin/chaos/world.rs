@@ -15,7 +15,7 @@ use testbed::{ControlPlane, Proxy, Replica, Sandbox, built_program};
 use tokio::time::Instant;
 
 use crate::{
-    Flags, accounts::Place, backups::Backups, faults::Mend, ledger::Ledger, nodes::Node,
+    Flags, accounts::Place, backups::Backups, edits, faults::Mend, ledger::Ledger, nodes::Node,
     witness::Witness,
 };
 
@@ -135,9 +135,9 @@ impl World {
             }
             let Seat { program, ref proxy, .. } = self.seats[position];
             let mut command = self.command(program, &self.keys.account(&self.aws), proxy.port());
-            command.args(FLAGS).arg(match program {
-                "ebs-provisioner" => "--aws-rate=CreateVolume=500:100,DeleteVolume=500:100,AttachVolume=500:50,DetachVolume=500:50",
-                _ => "--aws-rate=CreateFileSystem=200:10,DeleteFileSystem=200:10,DescribeFileSystems=500:20,CreateDataRepositoryAssociation=200:10,DescribeDataRepositoryAssociations=500:20,CreateBackup=200:10,DeleteBackup=200:10,DescribeBackups=500:20",
+            command.args(FLAGS).args(edits::FLAGS).arg(match program {
+                "ebs-provisioner" => "--aws-rate=CreateVolume=500:100,DeleteVolume=500:100,AttachVolume=500:50,CreateTags=500:100,DetachVolume=500:50",
+                _ => "--aws-rate=CreateFileSystem=200:10,DeleteFileSystem=200:10,DescribeFileSystems=500:20,UpdateFileSystem=200:10,TagResource=200:10,CreateDataRepositoryAssociation=200:10,DescribeDataRepositoryAssociations=500:20,CreateBackup=200:10,DeleteBackup=200:10,DescribeBackups=500:20",
             });
             self.seats[position].replica = Some(self.cluster.spawn(&mut command));
         }
