@@ -81,7 +81,9 @@ fn each_programs_flags_are_those_in_its_pages() {
         };
         let own = page(&format!("{program}.md"));
         let own = own.split("\n## ").find(|section| section.starts_with("Flags")).unwrap();
-        let pages = [page("flags.md"), page("aws.md"), page("commands.md"), own.into()].concat();
+        let pages =
+            [page("flags.md"), page("aws.md"), page("tags.md"), page("commands.md"), own.into()]
+                .concat();
         let real = [help(&[]), help(&["check"]), help(&["orphans"]), help(&["status"])].concat();
         assert_eq!(flags(&pages, "| `--"), flags(&real, "--"), "{program}");
     }
