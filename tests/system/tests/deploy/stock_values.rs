@@ -141,3 +141,35 @@ async fn the_deployment_is_found_however_it_was_saved_and_a_wrong_file_is_refuse
     let template = install(&sandbox, "lustre", &translate(&sandbox, "fsx", fsx)).await;
     assert_eq!(items(&template["spec"]["containers"][0]["args"])[5..], ["--extra-tags=a=b"]);
 }
+
+#[tokio::test]
+async fn what_cannot_be_seen_or_honoured_is_not_passed_over() {
+    let sandbox = Sandbox::shared().await;
+    let deployment = |plugin: Value, others: Vec<Value>| {
+        let containers = [vec![merged(json!({"name": "ebs-plugin"}), plugin)], others].concat();
+        json!({"kind": "Deployment", "spec": {"template": {"spec": {"containers": containers}}}})
+    };
+    let proxy = json!({"name": "HTTPS_PROXY", "value": "http://proxy.example.com:3128"});
+    let reference = json!({"configMapKeyRef": {"name": "proxy", "key": "direct"}});
+    for plugin in [
+        json!({"env": [proxy, {"name": "no_proxy", "valueFrom": reference}]}),
+        json!({"env": [proxy], "envFrom": [{"configMapRef": {"name": "proxy"}}]}),
+    ] {
+        let printed = translate(&sandbox, "ebs", deployment(plugin, vec![]));
+        let values: Value = serde_saphyr::from_str(&printed).unwrap();
+        assert_eq!((&values["proxy"], &values["extraEnv"][0]), (&Value::Null, &proxy));
+    }
+
+    let plugin = json!({
+        "env": [proxy, {"name": "NO_PROXY", "value": "*.internal,.local"}],
+        "args": ["--feature-gates=Topology=true,CrossNamespaceVolumeDataSource=true"],
+    });
+    let printed = translate(&sandbox, "ebs", deployment(plugin, vec![]));
+    for note in ["matches nothing here: *.internal\n", "gate CrossNamespaceVolumeDataSource"] {
+        assert!(printed.contains(note), "{note}:\n{printed}");
+    }
+
+    let huge = write(&sandbox, "huge", deployment(json!({}), vec![json!({}); 100_000]));
+    let complaint = attempt(values_command("ebs").arg(huge));
+    assert!(complaint.as_ref().is_err_and(|it| it.contains("256 KiB")), "{complaint:?}");
+}
