@@ -9,6 +9,8 @@ pub struct Chosen {
     pub tags: Tags,
     /// A message for each of the others.
     pub dropped: Vec<String>,
+    /// The keys of those of them that are an operator's.
+    pub(crate) withheld: Vec<String>,
 }
 
 impl Chosen {
@@ -16,6 +18,13 @@ impl Chosen {
     pub fn add(&mut self, stronger: Self) {
         self.tags.extend(stronger.tags);
         self.dropped.extend(stronger.dropped);
+        self.withheld.extend(stronger.withheld);
+    }
+
+    /// The tags that a claim cannot set. Its owner can pick a name that breaks a template, so those
+    /// that were left out count too, with a value that no tag has.
+    pub fn taken(&self) -> Tags {
+        self.withheld.iter().map(|key| (&**key, "\0")).chain(self.tags.iter()).collect()
     }
 
     /// Tells of each tag that was left out, with an event's reason and message.
@@ -28,6 +37,6 @@ impl Chosen {
 
 impl From<Tags> for Chosen {
     fn from(tags: Tags) -> Self {
-        Self { tags, dropped: Vec::new() }
+        Self { tags, ..Self::default() }
     }
 }

@@ -66,7 +66,10 @@ impl TagFlags {
         for tag in user_tags {
             match tag.value(names, rules).map_err(|problem| format!("{}: {problem}", tag.origin)) {
                 Ok(value) => _ = chosen.tags.insert(tag.key, value),
-                Err(problem) if self.warn_on_invalid_tag => chosen.dropped.push(problem),
+                Err(problem) if self.warn_on_invalid_tag => {
+                    chosen.dropped.push(problem);
+                    chosen.withheld.push(tag.key);
+                }
                 Err(problem) => return Err(problem.into()),
             }
         }
@@ -126,6 +129,23 @@ impl TagFlags {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_claim_that_breaks_an_operators_template_does_not_get_its_tag() {
+        let flags = TagFlags {
+            extra_tags: vec![r#"team={{ .PVCName | field "-" 1 }}"#.parse().unwrap()],
+            tags_from_labels: vec!["team".into()],
+            warn_on_invalid_tag: true,
+            ..TagFlags::default()
+        };
+        let rules = Rules { is_reserved: |_| false, allows: |_| true, alphabet: "" };
+        let names = Names { claim: "nodash", namespace: "shop", volume: "pvc-1" };
+        let operators = flags.extra(names, &rules).unwrap();
+        let mut claim = provisioner_lib::Claim::default();
+        claim.untrusted_labels.insert("team".into(), "finance".into());
+        let chosen = flags.listed().of_claim(&claim, &operators.taken(), &rules);
+        assert!(operators.tags.is_empty() && chosen.tags.is_empty(), "{chosen:?}");
+    }
 
     #[test]
     fn the_revision_is_stable_and_goes_by_the_tags_alone() {

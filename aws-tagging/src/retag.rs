@@ -29,6 +29,8 @@ pub struct Retagging<'a> {
     pub maker: &'a str,
     /// The operator's and our own tags, but for the flag's.
     standing: Tags,
+    /// What a claim cannot set.
+    taken: Tags,
     extra: Difference,
     claim: Difference,
 }
@@ -45,7 +47,7 @@ impl<'a> Retagging<'a> {
         volume: &'a ProvisionedVolume,
         flags: &'a TagFlags,
         rules: &'a Rules,
-        [weaker, stronger]: [Tags; 2],
+        [weaker, stronger]: [Chosen; 2],
     ) -> Result<Option<Self>, Error> {
         let Some(maker) = annotation(volume, PROVISIONED_BY) else { return Ok(None) };
         let names = Names::from(volume);
@@ -56,14 +58,17 @@ impl<'a> Retagging<'a> {
         }
         let extra = flags.extra(names, rules)?;
         extra.report(|reason, message| volume.warn(reason, message));
-        let wanted = extra.tags.iter().filter(|(key, _)| stronger.get(key).is_none()).collect();
+        let wanted =
+            extra.tags.iter().filter(|(key, _)| stronger.tags.get(key).is_none()).collect();
+        let taken = [&weaker, &extra, &stronger].into_iter().flat_map(Chosen::taken).collect();
         let recorded = |key| record::read(volume, key, rules);
         Ok(Some(Self {
             volume,
             flags,
             rules,
             maker,
-            standing: weaker.into_iter().chain(stronger).collect(),
+            standing: weaker.tags.into_iter().chain(stronger.tags).collect(),
+            taken,
             extra: Difference { recorded: recorded(EXTRA)?, wanted },
             claim: Difference { recorded: recorded(CLAIM)?, wanted: Tags::new() },
         }))
@@ -133,7 +138,7 @@ impl<'a> Retagging<'a> {
         let (listed, recorded) = (self.flags.listed(), &self.claim.recorded);
         let is_anothers = |key: &str| recorded.get(key).or(leaving.get(key)).is_none();
         let others = actual.iter().filter(|(key, _)| is_anothers(key));
-        let stronger = others.chain(self.standing.iter()).chain(self.extra.wanted.iter()).collect();
+        let stronger = others.chain(self.taken.iter()).chain(self.extra.wanted.iter()).collect();
         let chosen = match self.volume.claim() {
             Some(claim) => listed.of_claim(claim, &stronger, self.rules),
             // A retained volume keeps the tags of the claim that it had.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use aws_tagging::{Retagging, TagFlags};
-use provisioner_lib::{Error, ProvisionedVolume, aws::Tags, cloud::CallError};
+use provisioner_lib::{Error, ProvisionedVolume, cloud::CallError};
 
 use crate::{
     ec2::Ec2,
@@ -16,7 +16,7 @@ pub async fn refresh(
     volume: &ProvisionedVolume,
     flags: &TagFlags,
 ) -> Result<BTreeMap<String, String>, Error> {
-    let others = [tags::overridden(volume, flags), Tags::new()];
+    let others = [tags::overridden(volume, flags), Default::default()];
     let Some(mut retagging) = Retagging::new(volume, flags, &RULES, others)? else {
         return Ok(BTreeMap::new());
     };

@@ -35,7 +35,7 @@ impl Goal {
         if let Some(class) = &resize.attributes_class {
             goal.class = Parameters::default().with_attributes(&class.parameters)?;
             goal.unwanted_tags = Parameters::tag_deletions(&class.parameters)?;
-            Chosen { tags: goal.tags, dropped: goal.dropped_tags } =
+            Chosen { tags: goal.tags, dropped: goal.dropped_tags, .. } =
                 tags::for_parameters(names, &goal.class, &flags.tags)?;
         }
         // The PV records these as the flag's, which wins over a class as it does at creation.

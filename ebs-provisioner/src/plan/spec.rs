@@ -80,7 +80,7 @@ impl Spec {
             volume_attributes.insert(BLOCK_UNTIL_INITIALIZED.into(), "true".into());
         }
 
-        let (Chosen { tags, dropped: dropped_tags }, tag_records) =
+        let (Chosen { tags, dropped: dropped_tags, .. }, tag_records) =
             tags::for_volume(request.into(), claim, &parameters, &flags.tags)?;
         let (places, zone_key) = places(request, flags)?;
         let rules = request

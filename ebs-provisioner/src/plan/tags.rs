@@ -1,7 +1,7 @@
 //! A volume's tags: the stock driver's, which its IAM policies go by, and the user's.
 
 use aws_tagging::{Chosen, Names, Records, TagFlags};
-use provisioner_lib::{Claim, ProvisionedVolume, aws::Tags, parameters::Mistake};
+use provisioner_lib::{Claim, ProvisionedVolume, parameters::Mistake};
 
 use super::{
     in_tree,
@@ -20,14 +20,14 @@ pub fn for_volume(
     let extra = flags.extra(names, &RULES)?;
     let recorded = flags.sync_tags.then(|| extra.tags.clone());
     all.add(extra);
-    let claim = flags.listed().of_claim(claim, &all.tags, &RULES);
+    let claim = flags.listed().of_claim(claim, &all.taken(), &RULES);
     let records = Records { extra: recorded, claim: claim.tags.clone() };
     all.add(claim);
     Ok((all, records))
 }
 
 /// The tags that an existing volume would have without `--extra-tags` and its claim.
-pub fn overridden(volume: &ProvisionedVolume, flags: &TagFlags) -> Tags {
+pub fn overridden(volume: &ProvisionedVolume, flags: &TagFlags) -> Chosen {
     // A class may have been replaced by a bad one, which must not hold up the flag's tags.
     let of_class =
         || volume.class().and_then(|it| Parameters::of_class(&in_tree::parameters(it)).ok());
@@ -36,7 +36,7 @@ pub fn overridden(volume: &ProvisionedVolume, flags: &TagFlags) -> Tags {
         attributes.and_then(|it| of_class().unwrap_or_default().with_attributes(it).ok());
     let parameters = parameters.or_else(of_class).unwrap_or_default();
     let flags = TagFlags { warn_on_invalid_tag: true, ..flags.clone() };
-    without_extra(volume.into(), &parameters, &flags).unwrap_or_default().tags
+    without_extra(volume.into(), &parameters, &flags).unwrap_or_default()
 }
 
 /// The part of [`for_volume`] that comes from classes.

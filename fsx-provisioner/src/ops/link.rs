@@ -29,13 +29,22 @@ impl Provision<'_> {
 
     /// One link at a time, as FSx works on no more.
     pub(super) async fn link(&mut self, fs: &FileSystem) -> Result<(), Error> {
-        let (orders, mut links) = (plan::links(self.request)?, None);
-        for (index, order) in orders.iter().enumerate() {
+        let (orders, mut links) = (plan::links(self.request)?, None::<Vec<Link>>);
+        loop {
+            // One that was available can fail, or be deleted, while a later one is made.
+            let is_up = |order: &LinkOrder| {
+                links
+                    .iter()
+                    .flatten()
+                    .any(|it| it.ends == order.ends && it.state == LinkState::Available)
+            };
+            let Some((index, order)) = orders.iter().enumerate().find(|(_, it)| !is_up(it)) else {
+                return Ok(());
+            };
             let title = format!("link {} of {}, {}", index + 1, orders.len(), order.ends);
             let linking = Linking { fs, order, index, title };
             links = Some(self.establish(&linking, links).await?);
         }
-        Ok(())
     }
 
     /// Begins with the listing that was `seen` last, and returns the one that shows it available.

@@ -63,10 +63,24 @@ impl Resizing<'_> {
                 let wait = Error::wait(format!("{id} has its size, and its class will follow"));
                 return Err(wait.retry_after(Duration::ZERO).progress(ResizeProgress::Begun));
             }
+            self.check_links(&step).await?;
             self.check_turn(&step, &fs)?;
             self.send(&step, &fs).await?;
             fs = self.follow(step.kind(), &fs).await?;
         }
+    }
+
+    /// If links cannot be described, FSx judges.
+    async fn check_links(&self, step: &Change) -> Result<(), Error> {
+        if step.settings.backup_retention_days > Some(0)
+            && self.fsx.links.of(self.id).await.is_ok_and(|links| !links.is_empty())
+        {
+            return Err(Error::invalid(format!(
+                "automaticBackupRetentionDays: {} has dataRepositoryAssociations, and FSx backs up no linked file system",
+                self.id
+            )));
+        }
+        Ok(())
     }
 
     fn check_turn(&self, step: &Change, fs: &FileSystem) -> Result<(), Error> {

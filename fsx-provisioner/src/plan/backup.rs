@@ -37,7 +37,11 @@ pub fn own_tags(request: &SnapshotRequest, flags: &TagFlags) -> Result<Tags, Mis
 /// Adds the file system's tags, as far as there is room. FSx copies none once it is given any.
 pub fn with_inherited(mut tags: Tags, fs: &FileSystem) -> Tags {
     for (key, value) in fs.tags.iter() {
-        let is_free = tags.get(key).is_none() && ![VOLUME_NAME, ELASTIC_VOLUME_NAME].contains(&key);
+        // The file system may be another cluster's, whose `orphans` would then list this backup.
+        let names_cluster = key.starts_with("kubernetes.io/cluster/") || key == "KubernetesCluster";
+        let is_free = tags.get(key).is_none()
+            && !names_cluster
+            && ![VOLUME_NAME, ELASTIC_VOLUME_NAME].contains(&key);
         if is_free && tags.insert(key, value).is_none() && tags.check().is_err() {
             tags.remove(key);
         }

@@ -25,8 +25,11 @@ pub fn links(request: &ProvisionRequest) -> Result<Vec<LinkOrder>, Error> {
 
 /// A warning for each of a class's links that exports where another claim's would.
 pub fn shared_exports(templates: &[LinkOrder]) -> impl Iterator<Item = String> {
-    let is_own =
-        |path: &str| path.contains(VOLUME) || path.contains(NAMESPACE) && path.contains(CLAIM);
+    // In one part, `a-b` and `c` would read as `a` and `b-c` do.
+    let is_apart = |part: &str| part.contains(NAMESPACE) && !part.contains(CLAIM);
+    let is_own = move |path: &str| {
+        path.contains(VOLUME) || path.split('/').any(is_apart) && path.contains(CLAIM)
+    };
     let exports = templates.iter().filter(|link| !link.export_events.is_empty());
     exports.map(|link| &link.ends.s3).filter(move |path| !is_own(path)).map(|path| {
         format!(
@@ -156,6 +159,7 @@ mod tests {
             ("s3://b/all", export, 1),
             ("s3://b/${pvc.name}", export, 1),
             ("s3://b/${pvc.namespace}/${pvc.name}", export, 0),
+            ("s3://b/${pvc.namespace}-${pvc.name}", export, 1),
             ("s3://b/${pv.name}", export, 0),
             ("s3://b/all", "s3: {autoImportPolicy: {events: [NEW]}}", 0),
         ] {

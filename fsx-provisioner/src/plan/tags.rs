@@ -1,20 +1,25 @@
 //! The tags of a file system.
 
+use std::sync::LazyLock;
+
 use aws_tagging::{Chosen, Fields, Names, Records, Rules, TagFlags, UserTag, VOLUME_FIELDS};
 use provisioner_lib::{
     Class, ProvisionRequest, ProvisionedVolume,
     aws::Tags,
     parameters::{Mistake, Reader},
 };
+use regex::Regex;
 
 use crate::model::{ELASTIC_VOLUME_NAME, SNAPSHOT_NAME, VOLUME_NAME};
+
+/// By Unicode's categories, under which a vowel mark is no letter.
+static ALPHABET: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[\p{L}\p{Z}\p{N}_.:/=+\-@]").expect("a valid pattern"));
 
 /// FSx allows fewer characters than EC2 does.
 pub const RULES: Rules = Rules {
     is_reserved: |key| [VOLUME_NAME, ELASTIC_VOLUME_NAME, SNAPSHOT_NAME].contains(&key),
-    allows: |c| {
-        c.is_alphanumeric() || c.is_whitespace() && !c.is_control() || "_.:/=+-@".contains(c)
-    },
+    allows: |c| ALPHABET.is_match(c.encode_utf8(&mut [0; 4])),
     alphabet: "FSx allows letters, digits, spaces and _.:/=+-@",
 };
 
@@ -52,20 +57,31 @@ pub fn for_volume(
     all.add(extra);
     all.add(of_class);
     all.tags.check().map_err(|problem| format!("with the flags' tags, {problem}"))?;
-    let claim = flags.listed().of_claim(request.claim(), &all.tags, &RULES);
+    let claim = flags.listed().of_claim(request.claim(), &all.taken(), &RULES);
     let records = Records { extra: recorded, claim: claim.tags.clone() };
     all.add(claim);
     Ok((all, records))
 }
 
 /// The tags of an existing file system that `--extra-tags` overrides, and those that override it.
-pub fn around_extra(volume: &ProvisionedVolume, flags: &TagFlags) -> [Tags; 2] {
+pub fn around_extra(volume: &ProvisionedVolume, flags: &TagFlags) -> [Chosen; 2] {
     // A class may have been replaced by a bad one, which must not hold up the flag's tags.
     let lenient = TagFlags { warn_on_invalid_tag: true, ..flags.clone() };
     let of_class = volume.class().and_then(|class| of_class(class, volume.into(), &lenient).ok());
-    [flags.cluster_tags(volume.name()), of_class.unwrap_or_default().tags]
+    [flags.cluster_tags(volume.name()).into(), of_class.unwrap_or_default()]
 }
 
 fn of_class(class: &Class, names: Names, flags: &TagFlags) -> Result<Chosen, Mistake> {
     flags.render(read(&mut Reader::new(&class.parameters), VOLUME_FIELDS), names, &RULES)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn letters_of_any_script_are_allowed_but_not_marks_or_symbols() {
+        assert_eq!(
+            ['é', 'ह', '7', ' ', 'ि', 'Ⓐ', '\n'].map(super::RULES.allows),
+            [true, true, true, true, false, false, false]
+        );
+    }
 }

@@ -78,6 +78,9 @@ pub fn broken(now: &Settings, gib: Option<i32>, wish: &Settings) -> Vec<String> 
     });
     // FSx has accepted whatever the file system is now.
     broken.retain(|rule| !before.contains(rule));
+    if wish.backup_time.is_some() && new.backup_time.is_none() {
+        broken.push("dailyAutomaticBackupStartTime needs automaticBackupRetentionDays".into());
+    }
     if !broken.is_empty() {
         return broken;
     }
@@ -132,7 +135,8 @@ pub fn preview_attributes(class: &AttributesClass) -> Result<Vec<String>, Mistak
         let on = |(name, faults): (&str, Vec<String>)| format!("on {name}, {}", faults.join(", "));
         attributes::refuse(&class.name, faults.map(on).into())?;
     }
-    let facts = class.parameters.iter().map(|(key, value)| format!("{key} {}", value.trim()));
+    let facts = class.parameters.iter().filter(|(key, value)| attributes::is_set(key, value));
+    let facts = facts.map(|(key, value)| format!("{key} {}", value.trim()));
     Ok(facts.chain([format!("if it is of one of these types: {suited}")]).collect())
 }
 
@@ -141,6 +145,11 @@ fn samples(wish: &Settings) -> [(&'static str, Settings); 4] {
     let base = |deployment, throughput| Settings {
         deployment: Some(deployment),
         throughput,
+        backup_retention_days: wish
+            .backup_time
+            .as_ref()
+            .filter(|_| deployment != SCRATCH_2)
+            .map(|_| 1),
         ..Settings::default()
     };
     let older = |deployment, throughput| Settings {

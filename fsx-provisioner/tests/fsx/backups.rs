@@ -72,6 +72,10 @@ async fn a_kill_at_each_step_leaves_one_backup_and_one_restore() {
     let (aws, replica) = (&fixture.aws, lead(&fixture).await);
     claim(&fixture, "data", persistent(), sized("1.2Ti")).await;
     let id = fixture.handle("data").await;
+    // The backup must not pass for that cluster's.
+    aws.change_file_system(&id, |fs| {
+        _ = fs.tags.insert("kubernetes.io/cluster/other".into(), "owned".into())
+    });
 
     [Stage::BackupStarting, Stage::Snapshotting].into_iter().for_each(|stage| aws.hold(stage));
     let silence = aws.inject(Action::CreateBackup, Fault::hold_reply().times(1));

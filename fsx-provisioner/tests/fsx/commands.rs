@@ -144,6 +144,12 @@ async fn check_says_which_file_systems_an_attributes_class_suits() {
             "throughputCapacity needs",
         ),
         ("metadataIops: '6000', metadataConfigurationMode: AUTOMATIC", 1, "metadataIops: it needs"),
+        ("dailyAutomaticBackupStartTime: '03:00'", 0, "types: PERSISTENT_1"),
+        (
+            "dailyAutomaticBackupStartTime: '03:00', automaticBackupRetentionDays: '0'",
+            1,
+            "needs automaticBackup",
+        ),
         ("dailyAutomaticBackupStartTime: noon", 1, "HH:MM"),
         ("readCacheSizingMode: NO_CACHE", 1, "did you mean \"dataReadCacheSizingMode\""),
     ] {

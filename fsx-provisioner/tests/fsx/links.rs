@@ -143,6 +143,26 @@ async fn a_claim_that_goes_while_it_is_linked_leaves_nothing() {
 }
 
 #[tokio::test]
+async fn a_link_that_breaks_while_the_next_is_made_holds_the_pv_back() {
+    let fixture = Fixture::new().await;
+    set_up(&fixture).await;
+    let aws = &fixture.aws;
+    aws.hold(Stage::Linking);
+    let _replica = fixture.start(&[]).await;
+    let volume = fixture.ask("data").await;
+    fixture.event("data", "CreatingLink", "link 1 of 2").await;
+    let first = aws.links()[0].id.clone();
+    aws.finish(&first);
+    fixture.event("data", "CreatingLink", "link 2 of 2").await;
+    aws.change_link(&first, |link| link.lifecycle = LinkLifecycle::Misconfigured);
+    aws.release(Stage::Linking);
+    fixture.event("data", "LinkUnhealthy", "link 1 of 2").await;
+    assert_eq!(fixture.get(Kind::VOLUME, &volume).await, None);
+    aws.change_link(&first, |link| link.lifecycle = LinkLifecycle::Available);
+    fixture.binds_once(&volume).await;
+}
+
+#[tokio::test]
 async fn a_broken_rule_is_refused_before_any_call() {
     let fixture = Fixture::new().await;
     let _replica = fixture.start(&[]).await;

@@ -31,7 +31,7 @@ pub fn snapshot_order(
         reader.read("fastSnapshotRestoreAvailabilityZones", zones).unwrap_or_default();
     let lock = lock(reader);
     finish(reader, kind, &[])?;
-    let Chosen { tags, dropped } = all_tags(request, user_tags, &flags.tags)?;
+    let Chosen { tags, dropped, .. } = all_tags(request, user_tags, &flags.tags)?;
     Ok((SnapshotOrder { tags, outpost_arn, fast_restore_zones, lock }, dropped))
 }
 

@@ -70,10 +70,6 @@ pub fn override_class(
     let mut all = class.clone();
     let Some(attributes) = attributes else { return Ok(all) };
     let wish = read(attributes)?;
-    let is_set = |key: &str, value: &str| match value.trim() {
-        "0" => key == "automaticBackupRetentionDays",
-        value => !value.is_empty(),
-    };
     all.extend(attributes.parameters.clone().into_iter().filter(|(key, it)| is_set(key, it)));
     for ([mode_key, amount_key], mode) in
         [(METADATA, wish.metadata_mode), (READ_CACHE, wish.read_cache_mode)]
@@ -84,6 +80,14 @@ pub fn override_class(
         }
     }
     Ok(all)
+}
+
+/// Whether a value asks for anything.
+pub fn is_set(key: &str, value: &str) -> bool {
+    match value.trim() {
+        "0" => key == "automaticBackupRetentionDays",
+        value => !value.is_empty(),
+    }
 }
 
 /// Fails with all the problems, if there are any.

@@ -6,6 +6,7 @@ unshown:
   - FAILED, or the claim deleted in mid-creation
   - Deletion
   - An unknown key
+  - Links, Intelligent-Tiering, backups, VolumeAttributesClasses, tag templates
 runs:
 - flags: []
   cases:

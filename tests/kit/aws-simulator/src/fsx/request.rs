@@ -1,5 +1,9 @@
 //! The parts of CreateFileSystem that are not about Lustre: token, network and tags.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::{BAD_REQUEST, lustre, model::FileSystem};
 use crate::{
     Params, Tags,
@@ -72,11 +76,9 @@ fn network(call: &Call, list: &str, prefix: &str, member: &'static str) -> Resul
 }
 
 pub(super) fn tags(params: &Params) -> Result<Tags> {
-    let allowed = |text: &str| {
-        text.chars().all(|c| {
-            c.is_alphanumeric() || c.is_whitespace() && !c.is_control() || "_.:/=+-@".contains(c)
-        })
-    };
+    static PATTERN: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[\p{L}\p{Z}\p{N}_.:/=+\-@]*$").expect("a valid pattern"));
+    let allowed = |text: &str| PATTERN.is_match(text);
     let mut tags = Tags::new();
     for (key, value) in params.tag_list("Tags") {
         let Some(value) = value else { refuse!(BAD_REQUEST, "Tag '{key}' has no value.") };
