@@ -7,6 +7,7 @@ pub(crate) const STORAGE_PROVISIONER: &str = "volume.kubernetes.io/storage-provi
 pub(crate) const BETA_STORAGE_PROVISIONER: &str = "volume.beta.kubernetes.io/storage-provisioner";
 pub(crate) const BETA_STORAGE_CLASS: &str = "volume.beta.kubernetes.io/storage-class";
 pub(crate) const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
+pub(crate) const HOSTNAME: &str = "kubernetes.io/hostname";
 
 pub(crate) const STORAGE_RESIZER: &str = "volume.kubernetes.io/storage-resizer";
 pub(crate) const NODE_EXPANSION_NOT_REQUIRED: &str =

@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Arg, ArgAction, Args, FromArgMatches, builder::BoolishValueParser};
 
-use crate::{Role, logging::LogOptions, text};
+use crate::{Role, flag_clashes::GiveWay, logging::LogOptions, text};
 
 /// Go's limit, which also keeps every deadline within the clock's range.
 const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
@@ -12,7 +12,9 @@ const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 /// Settings for a [`Controller`](crate::Controller): flatten them into your own flags, or start
 /// from [`Options::default`] and set fields.
 ///
-/// An argument's id is its field's name, so [`clap::Command::mut_arg`] can change a default.
+/// An argument's id is its field's name, so [`clap::Command::mut_arg`] can change a default. Flags
+/// that came after the first release have `lib-` before that, and give way to a flag of yours with
+/// the same name: ours is then `--lib-NAME`. Under a [`Program`](crate::commands::Program) all do.
 ///
 /// ```
 /// use clap::Parser;
@@ -29,7 +31,7 @@ const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 /// assert_eq!(flags.controller.retry_interval_max.as_secs(), 90);
 /// ```
 #[derive(Args, Clone, Debug)]
-#[command(about = None, long_about = None)]
+#[command(about = None, long_about = None, give_way_to_own_flags())]
 #[group(id = "provisioner-lib")]
 #[non_exhaustive]
 pub struct Options {
@@ -70,7 +72,8 @@ pub struct Options {
     pub kube_api_timeout: Duration,
 
     /// How long to wait at start-up for an API server that does not answer
-    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
+    #[arg(id = "lib-kube_api_startup_wait", long = "kube-api-startup-wait")]
+    #[arg(value_name = "DURATION", default_value = "1m", value_parser = parse_duration)]
     pub kube_api_startup_wait: Duration,
 
     /// Most Kubernetes API requests in flight for one StorageClass, apart from watches, events, the journal and the Lease
@@ -86,7 +89,7 @@ pub struct Options {
     pub journal_scope: Option<String>,
 
     /// Be ready and take a Lease only once the backend's own check has passed, such as a call to AWS
-    #[arg(long, boolean = true)]
+    #[arg(id = "lib-wait_for_backend", long = "wait-for-backend", boolean = true)]
     pub wait_for_backend: bool,
 
     /// Work only while holding a Lease; without it, this instance must run alone
@@ -126,7 +129,7 @@ pub struct Options {
     pub metrics_path: String,
 
     /// Also serve the series of the CSI sidecars and the stock driver, for dashboards that go by them
-    #[arg(long, boolean = false)]
+    #[arg(id = "lib-stock_metrics", long = "stock-metrics", boolean = false)]
     pub stock_metrics: bool,
 
     /// Log level and format. They take effect through [`LogOptions::init`].
@@ -259,6 +262,20 @@ mod tests {
         assert!(parse("--leader-election").unwrap().leader_election);
         assert!(parse("--leader-election=True").unwrap().leader_election);
         assert!(!parse("--leader-election=false").unwrap().leader_election);
+    }
+
+    #[test]
+    fn a_later_flag_gives_way_to_a_programs_own() {
+        #[derive(Parser)]
+        struct Older {
+            #[command(flatten)]
+            options: Options,
+            #[arg(long)]
+            stock_metrics: u8,
+        }
+        let flags = Older::parse_from(["test", "--stock-metrics=7", "--lib-stock-metrics"]);
+        assert_eq!((flags.stock_metrics, flags.options.stock_metrics), (7, true));
+        assert!(parse("--stock-metrics").unwrap().stock_metrics);
     }
 
     #[test]

@@ -13,6 +13,7 @@ mod place;
 mod request;
 mod request_callbacks;
 mod reserved;
+mod shared;
 mod snapshot;
 mod snapshot_class;
 mod snapshot_request;
@@ -30,7 +31,7 @@ pub(crate) use claim_keys::ClaimKeys;
 pub use class::{AttributesClass, Class, ReclaimPolicy, Secret};
 pub use clearance::{Clearance, Provenance, Verdict};
 pub(crate) use csi_settings::CsiSettings;
-pub use error::{Error, ErrorKind};
+pub use error::{Classify, Error, ErrorKind};
 pub(crate) use offline::Offline;
 pub use place::Place;
 pub(crate) use place::{Places, Whereabouts};
@@ -69,7 +70,8 @@ pub use volume::{ProvisionedVolume, Volume, VolumeSource};
 pub trait Provisioner: Send + Sync + 'static {
     /// Makes the storage for a claim, or finds what an earlier call made for the same request.
     ///
-    /// The [`ErrorKind`] must be truthful about whether this call may have left something behind.
+    /// The [`Error`] must be truthful about whether this call may have left something behind. In
+    /// doubt, use `?`.
     fn provision(
         &self,
         request: &ProvisionRequest,
@@ -84,6 +86,9 @@ pub trait Provisioner: Send + Sync + 'static {
     /// Removes what an unfinished [`provision`](Self::provision) left, and only what is provably
     /// this request's. Before removing anything, ask [`ProvisionRequest::is_held`] about it or,
     /// better, [`ProvisionRequest::may_remove`].
+    ///
+    /// That no PV holds it does not show that this request made it. Unless storage is named after
+    /// [`volume_name`](ProvisionRequest::volume_name), go by [`ProvisionRequest::made`].
     fn abandon(
         &self,
         request: &ProvisionRequest,
@@ -120,8 +125,12 @@ pub trait Provisioner: Send + Sync + 'static {
         async { Ok(true) }
     }
 
-    /// A veto on a [`delete`](Self::delete). The PV then stays as it is, and the question is put
-    /// again when the PV's phase or policy changes or `--retry-interval-max` has passed.
+    /// A veto on a [`delete`](Self::delete), for a PV that is not this instance's to remove.
+    ///
+    /// On `false` the PV and its storage stay as they are, with no event, and the question is put
+    /// again when the PV's phase or policy changes or `--retry-interval-max` has passed. An error is
+    /// reported and retried as one from `delete` is. It is also asked about a duplicate, which a
+    /// refusal leaves as an unresolved journal entry.
     fn should_delete(
         &self,
         volume: &ProvisionedVolume,

@@ -63,3 +63,5 @@ pub use id::is_id;
 pub use metrics::Metrics;
 pub use secret::SecretError;
 pub use tags::{TagError, Tags};
+// The crates whose types appear in this module's API.
+pub use {aws_config, aws_smithy_runtime_api, aws_smithy_types};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kube::{
-    Config,
+    Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
 
@@ -34,8 +34,8 @@ pub(crate) async fn load_config(flag: Option<&Path>) -> Result<Config, String> {
     })
 }
 
-/// The pod's namespace, else the kubeconfig's.
-pub(crate) fn home_namespace(config: &Config) -> String {
+/// The pod's namespace, else the client's.
+pub(crate) fn home_namespace(client: &Client) -> String {
     let mounted = || {
         std::fs::read_to_string(Path::new(
             "/var/run/secrets/kubernetes.io/serviceaccount/namespace",
@@ -43,5 +43,5 @@ pub(crate) fn home_namespace(config: &Config) -> String {
         .ok()
     };
     let pods = std::env::var("POD_NAMESPACE").ok().filter(|name| !name.is_empty()).or_else(mounted);
-    pods.map_or_else(|| config.default_namespace.clone(), |name| name.trim().into())
+    pods.map_or_else(|| client.default_namespace().into(), |name| name.trim().into())
 }

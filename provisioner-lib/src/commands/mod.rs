@@ -1,10 +1,11 @@
 //! A provisioner's command line: its `main`, and the operator's subcommands.
 //!
-//! Add [`Command`] as an optional subcommand, implement [`Inspector`], and call [`main`]. A
-//! program with no subcommands calls [`serve`].
+//! [`Program`] is the usual `main`. For a command line of your own making, add [`Command`] as an
+//! optional subcommand, implement [`Inspector`], and call [`main`], or with no subcommands [`serve`].
 
 mod check;
 mod command;
+mod command_line;
 mod connect;
 mod documents;
 mod inspector;
@@ -16,6 +17,7 @@ mod report;
 mod secrets;
 mod status;
 mod stray_snapshots;
+mod usual_main;
 #[cfg(feature = "aws-commands")]
 mod values;
 
@@ -25,6 +27,7 @@ pub use inspector::{Inspector, Listing, Storage};
 pub use orphans::Orphans;
 pub use program::{arguments, main, serve};
 pub use status::Status;
+pub use usual_main::{Context, Program};
 
 pub use crate::finding::Finding;
 #[cfg(feature = "aws-commands")]

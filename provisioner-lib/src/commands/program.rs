@@ -62,7 +62,7 @@ pub async fn serve(controller: Builder, options: Options) -> ExitCode {
         .map_or_else(fail, |()| ExitCode::SUCCESS)
 }
 
-fn fail(error: impl Display) -> ExitCode {
+pub(super) fn fail(error: impl Display) -> ExitCode {
     eprintln!("error: {error}");
     ExitCode::FAILURE
 }

@@ -135,7 +135,7 @@ fn cells(job: &JobStatus) -> [Option<String>; 7] {
 }
 
 fn summary(status: &status::Status) -> String {
-    let status::Status { provisioner, leading, total, jobs } = status;
+    let status::Status { provisioner, leading, total, jobs, .. } = status;
     if leading.is_empty() {
         return format!(
             "this replica of {provisioner} is a standby and does no work; ask the one that holds the Lease"

@@ -7,14 +7,25 @@ use k8s_openapi::api::core::v1::EventSource;
 use kube::{Client, Config};
 use prometheus::Registry;
 
-use super::{error::RunError, leases::RoleLease, permissions, run::Controller, setup};
+use super::{
+    connection::Connection,
+    error::RunError,
+    handle::{Handle, Vitals},
+    leases::RoleLease,
+    permissions,
+    readiness::Readiness,
+    run::Controller,
+    setup,
+};
 use crate::{
     Capabilities, Options, Provisioner, Role,
     cluster::{self, Cluster, Events},
     election::{self, Elector, JournalRecord},
     journal::{self, Location},
-    metrics::{Metrics, Readings, Server, SidecarSeries},
-    runtime::{Backend, Erased, Identity, Installed, Reporter, RoleBuilder, Runtime, Watches},
+    metrics::{self, Metrics, Readings, Server, SidecarSeries},
+    runtime::{
+        Backend, Erased, Identity, Installed, OwnNode, Reporter, RoleBuilder, Runtime, Watches,
+    },
     text,
 };
 
@@ -27,6 +38,8 @@ pub struct Builder {
     options: Options,
     registry: Registry,
     kube_config: Option<Config>,
+    client: Option<Client>,
+    handle: Handle,
     metrics_port: Option<u16>,
     metrics_address: Option<String>,
     metrics_path: Option<String>,
@@ -42,15 +55,25 @@ impl Controller {
 impl Builder {
     fn new(name: String, provisioner: impl Provisioner) -> Self {
         let capabilities = provisioner.capabilities();
-        let Capabilities { csi_driver, host_attribute, revision, .. } = capabilities.clone();
-        let additional_names = Vec::new();
+        let Capabilities { csi_driver, host_attribute, revision, own_node, .. } =
+            capabilities.clone();
+        let (additional_names, node) = (Vec::new(), own_node.map(OwnNode::new));
         Self {
-            identity: Identity { name, additional_names, csi_driver, host_attribute, revision },
+            identity: Identity {
+                name,
+                additional_names,
+                csi_driver,
+                host_attribute,
+                revision,
+                node,
+            },
             capabilities,
             provisioner: Box::new(provisioner),
             options: Options::default(),
             registry: Registry::new(),
             kube_config: None,
+            client: None,
+            handle: Handle::default(),
             metrics_port: None,
             metrics_address: None,
             metrics_path: None,
@@ -75,8 +98,24 @@ impl Builder {
         self
     }
 
+    /// Works through this client, as in an operator that has one. It renews Leases through it too,
+    /// unless it also has a [`kube_config`](Self::kube_config) for the same cluster.
+    pub fn client(mut self, client: Client) -> Self {
+        self.client = Some(client);
+        self
+    }
+
+    /// Connects a handle to the controller, once that is built.
+    pub fn handle(mut self, handle: Handle) -> Self {
+        self.handle = handle;
+        self
+    }
+
     /// Registers the metrics here, whether or not the built-in server runs. That server shows
-    /// everything in the registry. One registry serves one controller.
+    /// everything in the registry.
+    ///
+    /// A build that fails registers nothing, and one that succeeds replaces the series of controllers
+    /// that have ended. If several share a registry, their series get the label `provisioner`.
     pub fn registry(mut self, registry: Registry) -> Self {
         self.registry = registry;
         self
@@ -113,22 +152,20 @@ impl Builder {
     pub async fn build(mut self) -> Result<Controller, RunError> {
         self.settle_options().map_err(RunError::Options)?;
         let roles = setup::roles(&self.options, &self.capabilities, &self.identity)?;
+        let operations = setup::operations(&roles, &self.capabilities);
         let server = self.bind().await?;
-        let metrics = self.register_metrics().map_err(RunError::registry)?;
-        let config = match self.kube_config.take() {
-            Some(config) => config,
-            None => cluster::load_config(self.options.kubeconfig.as_deref())
-                .await
-                .map_err(RunError::Cluster)?,
-        };
-        let home = cluster::home_namespace(&config);
+        let series = Registry::new();
+        let metrics = self.register_metrics(&series).map_err(RunError::registry)?;
+        let connection =
+            Connection::open(self.client.take(), self.kube_config.take(), &self.options).await?;
+        let home = cluster::home_namespace(&connection.client);
         let journal = Location {
             namespace: self.options.journal_namespace.clone().unwrap_or_else(|| home.clone()),
             scope: self.options.journal_scope.clone().unwrap_or_else(|| self.identity.name.clone()),
         };
         let holder = format!("{}_{}", hostname(), text::random_suffix(12));
         let cluster = Cluster::new(
-            connect(config.clone())?,
+            connection.client.clone(),
             self.options.kube_api_concurrency.get(),
             self.options.kube_api_timeout,
         );
@@ -148,7 +185,7 @@ impl Builder {
             workers: Arc::default(),
         });
 
-        let (mut watches, for_leases) = (Watches::new(&runtime), lease_client(&config)?);
+        let (mut watches, for_leases) = (Watches::new(&runtime), connection.for_leases()?);
         let (mut leases, mut needed, mut readers) = (Vec::new(), setup::permissions(), Vec::new());
         for (role, install) in roles {
             let mut installed = install(RoleBuilder::new(&runtime, &journal, &mut watches));
@@ -166,7 +203,8 @@ impl Builder {
             leases.push(RoleLease::new(&runtime, role, installed, elector));
         }
         let patience = runtime.options.kube_api_startup_wait;
-        let checked = permissions::check(&runtime.cluster, &config, needed, patience);
+        let api_server = connection.server();
+        let checked = permissions::check(&runtime.cluster, &api_server, needed, patience);
         // A liveness probe must not cut the wait short.
         let (path, registry) = (runtime.options.metrics_path.clone(), self.registry.clone());
         let hindrance = || Some("waiting for the API server".into());
@@ -175,9 +213,17 @@ impl Builder {
             checked = checked => checked?,
             Some(never) = OptionFuture::from(serving) => match never {},
         }
+        if let Some(node) = &runtime.identity.node {
+            node.load(&runtime.cluster).await.map_err(RunError::Cluster)?;
+        }
         let (watches, readers, registry) = (Arc::new(watches), Arc::from(readers), self.registry);
-        Readings::register(&registry, Arc::downgrade(&readers)).map_err(RunError::registry)?;
-        Ok(Controller { runtime, watches, leases, readers, server, registry, event_writers })
+        Readings::register(&series, Arc::downgrade(&readers)).map_err(RunError::registry)?;
+        metrics::publish(&registry, &runtime.identity.name, series, Arc::downgrade(&readers))
+            .map_err(RunError::registry)?;
+        let readiness = Readiness::new(watches.clone());
+        let vitals = Arc::new(Vitals { runtime, readiness, operations });
+        self.handle.connect(&vitals);
+        Ok(Controller { vitals, watches, leases, readers, server, registry, event_writers })
     }
 
     fn settle_options(&mut self) -> Result<(), String> {
@@ -186,6 +232,7 @@ impl Builder {
         options.metrics_address =
             self.metrics_address.take().unwrap_or(options.metrics_address.clone());
         options.metrics_path = self.metrics_path.take().unwrap_or(options.metrics_path.clone());
+        options.leader_election &= self.identity.node.is_none();
         self.identity.name = options.provisioner_name.clone().unwrap_or(self.identity.name.clone());
         if !text::is_qualified_name(&self.identity.name.to_ascii_lowercase()) {
             return Err(format!(
@@ -196,11 +243,10 @@ impl Builder {
         options.validate()
     }
 
-    fn register_metrics(&self) -> prometheus::Result<Metrics> {
-        let mut metrics = Metrics::register(&self.registry, &self.identity.name)?;
+    fn register_metrics(&self, series: &Registry) -> prometheus::Result<Metrics> {
+        let mut metrics = Metrics::register(series)?;
         if self.options.stock_metrics {
-            metrics.sidecar =
-                Some(SidecarSeries::register(&self.registry, self.identity.driver())?);
+            metrics.sidecar = Some(SidecarSeries::register(series, self.identity.driver())?);
         }
         Ok(metrics)
     }
@@ -259,20 +305,6 @@ fn new_elector(
     let foreign_holder =
         runtime.reporter.metrics.foreign_holder.with_label_values(&[role.to_string()]);
     Elector::new(runtime.cluster.through(client, 1, timeout), lease, foreign_holder)
-}
-
-/// kube's own retries would hide a failed renewal for minutes.
-fn lease_client(config: &Config) -> Result<Client, RunError> {
-    let mut config = config.clone();
-    config.default_retry = false;
-    connect(config)
-}
-
-fn connect(config: Config) -> Result<Client, RunError> {
-    let url = config.cluster_url.clone();
-    Client::try_from(config).map_err(|error| {
-        RunError::Cluster(format!("cannot make a client for {url}: {}", text::with_causes(&error)))
-    })
 }
 
 fn hostname() -> String {

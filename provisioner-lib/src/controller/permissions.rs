@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use backon::Retryable;
-use kube::Config;
 use tokio::time::Instant;
 
 use super::error::RunError;
@@ -15,14 +14,12 @@ use crate::{
 /// Fails unless all are granted. A server that does not answer gets `patience` to come up.
 pub(super) async fn check(
     cluster: &Cluster,
-    config: &Config,
+    server: &str,
     needed: Vec<Permission>,
     patience: Duration,
 ) -> Result<(), RunError> {
     let began = Instant::now();
-    let unusable = |error: &ApiError| {
-        format!("cannot use the Kubernetes API server at {}: {}", config.cluster_url, error.cause())
-    };
+    let unusable = |error: &ApiError| format!("cannot use {server}: {}", error.cause());
     let missing = (|| cluster.missing(needed.clone()))
         .retry(Backoff::PLUMBING.delays().map(|pause| pause.min(patience)))
         .when(|error| !error.is_refusal() && began.elapsed() < patience)

@@ -2,12 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use kube::Client;
 use prometheus::Registry;
 use tokio::{task::JoinSet, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     error::RunError,
+    handle::Vitals,
     leases::{self, RoleLease},
     readiness::Readiness,
 };
@@ -22,7 +24,7 @@ const EVENT_FLUSH: Duration = Duration::from_secs(2);
 /// Provisions and deletes volumes, and attaches, resizes and snapshots them if it can, through
 /// a [`Provisioner`](crate::Provisioner).
 pub struct Controller {
-    pub(super) runtime: Arc<Runtime>,
+    pub(super) vitals: Arc<Vitals>,
     pub(super) watches: Arc<Watches>,
     pub(super) leases: Vec<RoleLease>,
     pub(super) readers: Arc<[Reader]>,
@@ -32,25 +34,31 @@ pub struct Controller {
 }
 
 impl Controller {
+    /// The client that it works through. For a backend that needs one before the controller is
+    /// built, see [`Options::connect`](crate::Options::connect).
+    pub fn client(&self) -> Client {
+        self.vitals.runtime.cluster.client()
+    }
+
     /// Works, or stands by, until `shutdown` completes. It then gives running operations
     /// `--shutdown-timeout` to finish and releases the Lease.
     ///
     /// Losing the API server or the Lease is no error: it stops work until they are back.
     /// Dropping this future stops everything at once, which is as safe as a crash.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), RunError> {
-        let Self { runtime, watches, mut leases, readers, server, registry, mut event_writers } =
+        let Self { vitals, watches, mut leases, readers, server, registry, mut event_writers } =
             self;
+        let Vitals { runtime, readiness, .. } = &*vitals;
         tracing::info!(
             provisioner = runtime.identity.name,
             version = env!("CARGO_PKG_VERSION"),
             "starting"
         );
         let mut background = JoinSet::new();
-        let readiness = Readiness::new(watches.clone());
         if let Some(server) = server {
-            let (path, readiness, runtime) =
-                (runtime.options.metrics_path.clone(), readiness.clone(), runtime.clone());
-            let status = Box::new(move || runtime.workers.status(&runtime.identity.name));
+            let (path, readiness, vitals) =
+                (runtime.options.metrics_path.clone(), readiness.clone(), vitals.clone());
+            let status = Box::new(move || vitals.status());
             let hindrance = move || readiness.hindrance();
             background.spawn(async move {
                 server.serve_with(path, registry, hindrance, Some(status)).await
@@ -59,7 +67,7 @@ impl Controller {
 
         let stop = CancellationToken::new();
         let outcome = tokio::select! {
-            outcome = watch_and_serve(&runtime, &watches, &readiness, &mut leases, &stop) => outcome,
+            outcome = watch_and_serve(runtime, &watches, readiness, &mut leases, &stop) => outcome,
             Some(_) = background.join_next() => Err(RunError::died("the metrics server")),
             Some(_) = event_writers.join_next() => Err(RunError::died("a writer of events")),
             never = async {
@@ -71,7 +79,7 @@ impl Controller {
         };
         leases::release(&mut leases).await;
         background.shutdown().await;
-        drop((runtime, watches, readiness, leases, readers));
+        drop((vitals, watches, leases, readers));
         let _ = timeout(EVENT_FLUSH, event_writers.join_all()).await;
         outcome
     }

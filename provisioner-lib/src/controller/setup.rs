@@ -42,7 +42,26 @@ pub(crate) fn roles(
     };
     let is_run =
         |role: Role| if chosen.is_empty() { is_usual(role) } else { chosen.contains(&role) };
+    let is_central = |role: &Role| able.own_node.is_some() && is_run(*role);
+    if let Some(role) = [Role::Attach, Role::Snapshot].into_iter().find(is_central) {
+        return Err(RunError::Options(format!(
+            "the {role} role cannot run on each node; leave it out with --controllers"
+        )));
+    }
     Ok(ROLES.iter().copied().filter(|(role, _)| is_run(*role)).collect())
+}
+
+/// What these roles do for this backend, as `/status` lists it.
+pub(crate) fn operations(roles: &[(Role, Install)], able: &Capabilities) -> Vec<String> {
+    let all = [
+        (Role::Provision, "provision", true),
+        (Role::Attach, "attach", true),
+        (Role::Resize, "expand", able.expansion),
+        (Role::Resize, "modify", able.modification),
+        (Role::Snapshot, "snapshot", true),
+    ];
+    let is_run = |role: Role| roles.iter().any(|(other, _)| *other == role);
+    all.into_iter().filter(|it| is_run(it.0) && it.2).map(|it| it.1.into()).collect()
 }
 
 pub(crate) fn permissions() -> Vec<Permission> {

@@ -1,5 +1,6 @@
 //! The metric set, and the server that shows it.
 
+mod publish;
 mod readings;
 mod server;
 mod sidecar;
@@ -10,6 +11,7 @@ use prometheus::{
     core::Collector,
 };
 
+pub(crate) use publish::publish;
 pub(crate) use readings::{Reader, Readings};
 pub use server::Server;
 pub(crate) use sidecar::{Rpc, SidecarSeries};
@@ -80,17 +82,9 @@ pub(crate) struct Metrics {
 }
 
 impl Metrics {
-    pub(crate) fn register(registry: &Registry, provisioner: &str) -> prometheus::Result<Self> {
+    pub(crate) fn register(registry: &Registry) -> prometheus::Result<Self> {
         let gauges =
             |name, help, labels| add(registry, IntGaugeVec::new(Opts::new(name, help), labels));
-        register_process(registry)?;
-        gauges(
-            "provisioner_build_info",
-            "The provisioner's name and its library's version.",
-            &["provisioner", "version"][..],
-        )?
-        .with_label_values(&[provisioner, env!("CARGO_PKG_VERSION")])
-        .set(1);
         let failures =
             Opts::new("provisioner_failures_total", "Failed attempts, by operation and reason.");
         let dropped = IntCounter::new(
@@ -169,21 +163,6 @@ impl Drop for Raised<'_> {
     fn drop(&mut self) {
         self.0.dec();
     }
-}
-
-#[cfg(target_os = "linux")]
-fn register_process(registry: &Registry) -> prometheus::Result<()> {
-    match registry.register(Box::new(prometheus::process_collector::ProcessCollector::for_self())) {
-        // The caller's own registry may have it already, as the default one does.
-        Err(prometheus::Error::AlreadyReg) => Ok(()),
-        result => result,
-    }
-}
-
-/// The collector reads `/proc`.
-#[cfg(not(target_os = "linux"))]
-fn register_process(_: &Registry) -> prometheus::Result<()> {
-    Ok(())
 }
 
 fn histogram(

@@ -9,6 +9,10 @@ pub(crate) const MAX_JOBS: usize = 500;
 #[serde(default)]
 pub(crate) struct Status {
     pub provisioner: String,
+    /// The name that CSI objects know it by.
+    pub driver: String,
+    /// What it does when it leads.
+    pub operations: Vec<String>,
     /// The roles whose work this replica does. A standby has none, and no jobs.
     pub leading: Vec<String>,
     /// How many jobs are unfinished, listed or not.

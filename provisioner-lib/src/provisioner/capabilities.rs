@@ -39,6 +39,7 @@ pub struct Capabilities {
     pub(crate) node_rule: NodeRule,
     pub(crate) visibility_lag: Duration,
     pub(crate) gated_cleanup: bool,
+    pub(crate) own_node: Option<String>,
 }
 
 /// Which node labels say where a volume can be reached.
@@ -86,6 +87,7 @@ impl Default for Capabilities {
             // Outlasts the usual HTTP timeouts, for authors who never think about it.
             visibility_lag: Duration::from_secs(60),
             gated_cleanup: false,
+            own_node: None,
         }
     }
 }
@@ -280,6 +282,16 @@ impl Capabilities {
     /// request that left nothing, or nothing usable, does not end as unresolved.
     pub fn gated_cleanup(mut self) -> Self {
         self.gated_cleanup = true;
+        self
+    }
+
+    /// Makes this the instance for one node, as in a DaemonSet, with storage that only that node has.
+    ///
+    /// It takes no Lease, provisions only for claims that the scheduler has put on the node, confines
+    /// each volume to the node, and deletes, resizes and refreshes only PVs whose node affinity names
+    /// it. Classes must be `WaitForFirstConsumer`. It cannot attach volumes or take snapshots.
+    pub fn node_local(mut self, node_name: impl Into<String>) -> Self {
+        self.own_node = Some(node_name.into());
         self
     }
 

@@ -4,8 +4,17 @@ use super::ResizeProgress;
 
 /// Why a backend call failed. The message goes into an event, so keep secrets out of it.
 ///
-/// `?` turns any other error into [`ErrorKind::Unknown`], which is always safe. For that to be
-/// possible this type does not itself implement [`std::error::Error`].
+/// **In doubt, use `?`.** It turns any other error into [`ErrorKind::Unknown`], which is always safe.
+/// For that to be possible this type does not itself implement [`std::error::Error`].
+///
+/// | This call | Say |
+/// |---|---|
+/// | May have made something, as after a timeout | `?` or [`unknown`](Self::unknown) |
+/// | Has started something that is not ready yet | [`in_progress`](Self::in_progress) |
+/// | Certainly made nothing | [`nothing_made`](Self::nothing_made), [`not_started`](Self::not_started), [`invalid`](Self::invalid) or [`reschedule`](Self::reschedule) |
+///
+/// After an error of the last row the framework forgets the request, so storage that it did make
+/// leaks if the claim is deleted.
 ///
 /// ```
 /// use provisioner_lib::{Error, ErrorKind};
@@ -28,17 +37,17 @@ pub struct Error {
 
 /// What the framework must know about a failed call.
 ///
-/// All but [`Unknown`](Self::Unknown) promise that *this* call left nothing behind. The framework
-/// remembers whether an earlier one may have.
+/// All but [`Unknown`](Self::Unknown) and [`InProgress`](Self::InProgress) promise that *this* call
+/// left nothing behind. The framework remembers whether an earlier one may have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The request cannot work as it stands. It is retried slowly, or when the class changes.
     Invalid,
-    /// A passing fault. It is retried with backoff.
+    /// A passing fault, and nothing was made. It is retried with backoff.
     Retry,
-    /// Not a fault: something else must happen first. It is retried with backoff, with a Normal
-    /// event, and is not counted as a failure.
+    /// Not a fault: something else must happen before anything can be made. It is retried with
+    /// backoff, with a Normal event, and is not counted as a failure.
     Wait,
     /// Another node may do better, so the scheduler is asked to choose again. Without a selected
     /// node it is retried with the next of the allowed topologies first.
@@ -47,6 +56,40 @@ pub enum ErrorKind {
     Unknown,
     /// Another instance is responsible. Nothing is reported.
     NotMine,
+    /// Not a fault: the work has started, and is to be looked at again. It is reported as
+    /// [`Wait`](Self::Wait) is, and remembered as [`Unknown`](Self::Unknown) is.
+    InProgress,
+}
+
+/// An error type that knows its [`ErrorKind`]. Convert it with [`Error::classified`], since a plain
+/// `?` makes anything [`Unknown`](ErrorKind::Unknown).
+///
+/// ```
+/// use provisioner_lib::{Classify, Error, ErrorKind};
+///
+/// #[derive(Debug, thiserror::Error)]
+/// enum FilerError {
+///     #[error("the pool is full")]
+///     Full,
+///     #[error("no answer")]
+///     Timeout,
+/// }
+///
+/// impl Classify for FilerError {
+///     fn kind(&self) -> ErrorKind {
+///         match self {
+///             Self::Full => ErrorKind::Reschedule,
+///             Self::Timeout => ErrorKind::Unknown,
+///         }
+///     }
+/// }
+///
+/// let made: Result<(), _> = Err(FilerError::Full);
+/// assert_eq!(made.map_err(Error::classified), Err(Error::reschedule("the pool is full")));
+/// ```
+pub trait Classify: std::error::Error {
+    /// What this error means for retries and clean-up.
+    fn kind(&self) -> ErrorKind;
 }
 
 impl Error {
@@ -61,12 +104,32 @@ impl Error {
         Self::new(ErrorKind::Invalid, message)
     }
 
-    /// See [`ErrorKind::Retry`].
+    /// An error of the kind that it chooses, with its causes in the message.
+    pub fn classified(error: impl Classify) -> Self {
+        Self::new(error.kind(), crate::text::with_causes(&error))
+    }
+
+    /// A passing fault that certainly left nothing behind. See [`ErrorKind::Retry`].
+    pub fn nothing_made(message: impl fmt::Display) -> Self {
+        Self::retry(message)
+    }
+
+    /// The work cannot start yet. See [`ErrorKind::Wait`].
+    pub fn not_started(message: impl fmt::Display) -> Self {
+        Self::wait(message)
+    }
+
+    /// The work has started, so look again. See [`ErrorKind::InProgress`].
+    pub fn in_progress(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InProgress, message)
+    }
+
+    /// The same as [`nothing_made`](Self::nothing_made), and so wrong after a timeout.
     pub fn retry(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Retry, message)
     }
 
-    /// See [`ErrorKind::Wait`].
+    /// The same as [`not_started`](Self::not_started), and so wrong once a create has been sent.
     pub fn wait(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Wait, message)
     }

@@ -192,8 +192,8 @@ impl ProvisionRequest {
     /// The most bytes that a [`Checkpoint`] may hold.
     pub const CHECKPOINT_LIMIT: usize = 4096;
 
-    /// A request with no cluster behind it, for a backend's unit tests. It has no node, source or
-    /// secret; checkpoints stay in memory, events are dropped, and any storage may be removed.
+    /// A bare request with no cluster behind it. It has all of the claim's labels and annotations,
+    /// whatever the backend's capabilities, so test with a [`Harness`](crate::testing::Harness).
     pub fn offline(class: StorageClass, claim: &PersistentVolumeClaim) -> Result<Self, Error> {
         Self::hosted_offline(class, claim, Arc::default())
     }
@@ -339,6 +339,28 @@ impl ProvisionRequest {
             self.callbacks.save(checkpoint)
         };
         durable.await
+    }
+
+    /// Records that this request is about to make storage that you have just seen not to exist, and
+    /// returns once that is durable. Do not call it for storage that you found.
+    ///
+    /// It is for storage whose name another claim may have had, such as a path from a pattern.
+    /// [`made`](Self::made) then tells `abandon` what it may remove. The id is the path or handle
+    /// that the PV will have, and becomes the [`Checkpoint::storage_id`].
+    pub async fn will_make(&self, storage_id: &str) -> Result<(), Error> {
+        self.save_checkpoint(|checkpoint| {
+            checkpoint.storage_id = Some(storage_id.into());
+            checkpoint.made = Some(storage_id.into());
+        })
+        .await?;
+        self.vouch(storage_id, Provenance::Made);
+        Ok(())
+    }
+
+    /// What a call with this request last passed to [`will_make`](Self::will_make), even before a
+    /// restart. With `None`, any storage that the request has met was there before it.
+    pub fn made(&self) -> Option<String> {
+        self.checkpoint.lock().made.clone()
     }
 
     /// Checks that this process still leads. During `provision` it also checks that the claim

@@ -19,6 +19,9 @@ pub struct Checkpoint {
     pub storage_id: Option<String>,
     /// Anything else, in the backend's own format. No secrets.
     pub data: Option<String>,
+    /// Apart from `storage_id`, where the framework also records storage that was only found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) made: Option<String>,
 }
 
 pub(crate) trait RequestCallbacks: Callbacks {

@@ -67,6 +67,11 @@ impl Snapshot {
         self
     }
 
+    /// Its handle.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
     pub(crate) fn has_failed(&self) -> bool {
         matches!(self.state, SnapshotState::Failed(_))
     }

@@ -12,7 +12,7 @@ use crate::cluster::Severity;
 
 /// Any source that a PV can have. Convert one of `k8s_openapi`'s, such as
 /// [`CSIPersistentVolumeSource`](core::CSIPersistentVolumeSource), with `into`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct VolumeSource(pub(crate) Box<PersistentVolumeSpec>);
 
 macro_rules! sources {
@@ -51,7 +51,7 @@ sources! {
 }
 
 /// Storage that now exists. The framework builds the rest of the PV around it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Volume {
     pub(crate) source: VolumeSource,
@@ -59,6 +59,7 @@ pub struct Volume {
     pub(crate) topologies: Vec<Topology>,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) annotations: BTreeMap<String, String>,
+    pub(crate) mount_options: Vec<String>,
 }
 
 impl Volume {
@@ -70,6 +71,7 @@ impl Volume {
             topologies: Vec::new(),
             labels: BTreeMap::new(),
             annotations: BTreeMap::new(),
+            mount_options: Vec::new(),
         }
     }
 
@@ -100,6 +102,47 @@ impl Volume {
         self.annotations.insert(key.into(), value.into());
         self
     }
+
+    /// Adds a mount option to the PV, ahead of the class's.
+    pub fn mount_option(mut self, option: impl Into<String>) -> Self {
+        self.mount_options.push(option.into());
+        self
+    }
+
+    /// A PV's spec with nothing in it but the source.
+    pub fn source(&self) -> &PersistentVolumeSpec {
+        &self.source.0
+    }
+
+    /// The CSI handle, in-tree volume id or path of the source, if its kind has one.
+    pub fn storage_id(&self) -> Option<&str> {
+        storage_id(self.source())
+    }
+
+    /// The size that was given to [`bytes`](Self::bytes).
+    pub fn size(&self) -> Option<u64> {
+        self.bytes
+    }
+
+    /// Where it is [reachable from](Self::reachable_from). Empty if that is everywhere.
+    pub fn topologies(&self) -> &[Topology] {
+        &self.topologies
+    }
+
+    /// Its labels.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.labels
+    }
+
+    /// Its annotations.
+    pub fn annotations(&self) -> &BTreeMap<String, String> {
+        &self.annotations
+    }
+
+    /// Its mount options, without the class's.
+    pub fn mount_options(&self) -> &[String] {
+        &self.mount_options
+    }
 }
 
 /// An existing volume, to delete, attach, resize or refresh.
@@ -116,7 +159,8 @@ pub struct ProvisionedVolume {
 }
 
 impl ProvisionedVolume {
-    /// A volume with no cluster behind it, for a backend's unit tests.
+    /// A volume with no cluster behind it, for a backend's unit tests. A
+    /// [`Harness`](crate::testing::Harness) can set more.
     pub fn offline(pv: PersistentVolume, class: Option<Class>) -> Self {
         Self {
             pv,

@@ -113,6 +113,10 @@ impl Failure {
         Self { retry_after: Some(delay), ..self }
     }
 
+    pub(crate) fn may_have_left_something(&self) -> bool {
+        self.reason.may_have_made_something() || self.progress == Some(ResizeProgress::Begun)
+    }
+
     /// Whether it is a real failure, which the metrics count.
     pub(crate) fn is_counted(&self) -> bool {
         self.reason.handling().counted_as.is_some()
@@ -129,14 +133,15 @@ impl From<Error> for Failure {
             _ if error.is_elsewhere => Reason::Elsewhere,
             ErrorKind::Invalid => Reason::Invalid,
             ErrorKind::Retry => Reason::Backend,
-            ErrorKind::Wait => Reason::Waiting,
+            ErrorKind::Wait | ErrorKind::InProgress => Reason::Waiting,
             ErrorKind::Reschedule => Reason::Reschedule,
             ErrorKind::Unknown => Reason::Unknown,
             ErrorKind::NotMine => Reason::NotMine,
         };
+        let begun = (error.kind() == ErrorKind::InProgress).then_some(ResizeProgress::Begun);
         Failure {
             retry_after: error.retry_after,
-            progress: error.progress,
+            progress: error.progress.or(begun),
             ..reason.because(error)
         }
     }

@@ -7,6 +7,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 
+use super::own_node::OwnNode;
 use crate::{Class, cluster::annotation, keys};
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub(crate) struct Identity {
     pub host_attribute: Option<String>,
     /// Set if the backend refreshes its volumes.
     pub revision: Option<String>,
+    /// Set if there is an instance on each node.
+    pub node: Option<OwnNode>,
 }
 
 impl Identity {
@@ -61,7 +64,16 @@ impl Identity {
             (None, Some(csi)) => [Some(csi.driver.as_str()), None],
             (None, None) => [migrated_to, None],
         };
-        owners.into_iter().flatten().any(|owner| self.answers_to(owner))
+        owners.into_iter().flatten().any(|owner| self.answers_to(owner)) && self.reaches(spec)
+    }
+
+    fn reaches(&self, spec: &PersistentVolumeSpec) -> bool {
+        self.node.as_ref().is_none_or(|node| node.has(spec))
+    }
+
+    /// Whether a claim with this selected node is another instance's.
+    pub(crate) fn is_other_node(&self, selected: &str) -> bool {
+        self.node.as_ref().is_some_and(|node| node.name != selected)
     }
 
     /// Whether the backend can change the PV's storage. `None` for a static in-tree PV, which
@@ -72,6 +84,7 @@ impl Identity {
         spec: &PersistentVolumeSpec,
     ) -> Option<bool> {
         match (&spec.csi, annotation(pv, keys::PROVISIONED_BY)) {
+            _ if !self.reaches(spec) => Some(false),
             (Some(csi), provisioner) if self.csi_driver.is_some() || provisioner.is_none() => {
                 Some(self.drives(&csi.driver))
             }

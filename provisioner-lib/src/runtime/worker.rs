@@ -218,6 +218,10 @@ impl<R: Reconciler> AnyWorker for Worker<R> {
         dependants.iter().for_each(|(key, _)| self.enqueue(key, false));
     }
 
+    fn wake_all(&self) {
+        self.queue.select(|_| true).iter().for_each(|(key, _)| self.enqueue(key, false));
+    }
+
     fn unfinished(&self) -> (usize, Vec<JobStatus>) {
         let mut jobs = self.queue.select(|_| true);
         jobs.sort_by_cached_key(|(_, record)| record.progress.lock().began);

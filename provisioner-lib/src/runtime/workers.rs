@@ -17,6 +17,7 @@ pub(crate) trait AnyWorker: Send + Sync {
     /// `None` once its term is over.
     fn role(&self) -> Option<Role>;
     fn wake_dependants(&self, dependency: &Dependency);
+    fn wake_all(&self);
     /// How many jobs are unfinished, and the oldest [`MAX_JOBS`] of them.
     fn unfinished(&self) -> (usize, Vec<JobStatus>);
 }
@@ -33,6 +34,10 @@ impl Workers {
 
     pub(crate) fn wake_dependants(&self, dependency: &Dependency) {
         self.current().for_each(|(_, worker)| worker.wake_dependants(dependency));
+    }
+
+    pub(crate) fn wake_all(&self) {
+        self.current().for_each(|(_, worker)| worker.wake_all());
     }
 
     pub(crate) fn status(&self, provisioner: &str) -> Status {

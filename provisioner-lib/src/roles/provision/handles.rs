@@ -78,7 +78,8 @@ impl Handles {
         place: Place,
         reason: &str,
     ) -> Result<(), NotAdded> {
-        let checkpoint = Checkpoint { storage_id: storage_id.map(Into::into), data: None };
+        let checkpoint =
+            Checkpoint { storage_id: storage_id.map(Into::into), ..Checkpoint::default() };
         let recorded = self.journal.unresolved_entries(volume);
         if recorded.iter().any(|(_, entry)| entry.checkpoint.storage_id == checkpoint.storage_id) {
             return Ok(());

@@ -27,6 +27,7 @@ use crate::{
     runtime::{Dependency, Installed, LeanClaim, RoleBuilder, Runtime, attached_volume},
 };
 use claim::ClaimSummary;
+pub(crate) use create::{admit, build_pv};
 use handles::{Handles, Inboxes, Summaries};
 use pv_references::PvReferences;
 use revisions::ClaimEdits;

@@ -83,7 +83,7 @@ impl Visit<'_> {
         memory.doubt();
         let made = match self.runtime.backend.take_snapshots(&request).await {
             Ok(made) => made,
-            Err(failure) if failure.reason.may_have_made_something() => {
+            Err(failure) if failure.may_have_left_something() => {
                 memory.doubt();
                 return Err(failure);
             }

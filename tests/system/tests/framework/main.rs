@@ -11,6 +11,7 @@ mod crashes;
 mod dead_tasks;
 mod deleting;
 mod election;
+mod embedding;
 mod fairness;
 mod fixture;
 mod held_up;

@@ -23,7 +23,16 @@ use Row::{Apart, Open};
 /// From the bottom up.
 const LIBRARY: &[Row] = &[
     Open(&[
-        "backoff", "finding", "keys", "logging", "quantity", "role", "shutdown", "text", "trail",
+        "backoff",
+        "finding",
+        "flag_clashes",
+        "keys",
+        "logging",
+        "quantity",
+        "role",
+        "shutdown",
+        "text",
+        "trail",
         "turns",
     ]),
     Open(&["cloud", "cluster", "metrics", "options"]),
@@ -33,7 +42,7 @@ const LIBRARY: &[Row] = &[
     Apart(&["runtime"]),
     Apart(&["roles"]),
     Apart(&["controller"]),
-    Apart(&["commands"]),
+    Apart(&["commands", "testing"]),
     Apart(&["lib"]),
 ];
 

@@ -33,13 +33,21 @@ impl Driver<'_, '_> {
         let answer = self.provision(&request).await;
         self.entry.checkpoint = request.checkpoint();
         let may_have_made = self.entry.checkpoint.storage_id.is_some()
-            || answer.as_ref().err().is_none_or(|failure| failure.reason.may_have_made_something());
+            || answer.as_ref().err().is_none_or(Failure::may_have_left_something);
         let place =
             if may_have_made { Box::pin(self.place_of_storage()).await } else { Place::default() };
         let mut failure = match answer.and_then(|volume| check(&request, volume)) {
             Ok(mut volume) => {
                 volume.annotations.extend(revisions::of_new_volume(runtime, &request));
-                let pv = pv::build(&self.entry.request, volume, place, self.run.handles);
+                runtime.identity.node.iter().for_each(|node| node.confine(&mut volume));
+                let csi_identity = &self.run.handles.csi_identity;
+                let pv = pv::build(
+                    &self.entry.request,
+                    volume,
+                    place,
+                    &runtime.capabilities,
+                    csi_identity,
+                );
                 self.work.unsaved = Some(Box::new(pv));
                 return Outcome::Made;
             }

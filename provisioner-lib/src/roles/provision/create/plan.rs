@@ -2,20 +2,18 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{
-    Node as NodeObject, PersistentVolumeClaim, PersistentVolumeClaimSpec,
-};
+use k8s_openapi::api::core::v1::{Node as NodeObject, PersistentVolumeClaim};
 
-use super::run::Provisioning;
+use super::{
+    admission::{admit, attributes_class_name},
+    run::Provisioning,
+};
 use crate::{
-    Class, Node, Topology, VolumeMode,
+    Class, Node, Topology,
     cluster::{Lean, Severity},
     keys,
     provisioner::{Intent, TopologyKeys, spread},
-    roles::provision::{
-        claim::Demand,
-        data_source::{Kind, Origin, Source},
-    },
+    roles::provision::{claim::Demand, data_source::Origin},
     runtime::{Dependency, Failure, Labels, Reason},
 };
 
@@ -44,15 +42,8 @@ impl Provisioning<'_> {
         };
         self.describe(&class, demand.node.as_deref(), source.as_ref());
 
-        let mut intent = Intent::new(class, claim)?;
-        if let Some(feature) = self.unsupported(&intent, &spec, source.as_ref()) {
-            return Err(Reason::Unsupported
-                .because(format!("{} does not support {feature}", runtime.identity.name)));
-        }
-        intent.claim.include(&runtime.capabilities.claim_keys, claim);
-        if runtime.capabilities.claim_metadata {
-            intent.include_claim_metadata(claim);
-        }
+        let (able, node) = (&runtime.capabilities, demand.node.as_deref());
+        let mut intent = admit(able, &runtime.identity.name, class, claim, node)?;
         (intent.node, intent.topologies) = match &demand.node {
             Some(node) => self.place_on(node, &intent.class).await?,
             None => {
@@ -83,42 +74,6 @@ impl Provisioning<'_> {
             }
             Some(Some(class)) => Ok(class),
         }
-    }
-
-    fn unsupported(
-        &self,
-        intent: &Intent,
-        spec: &PersistentVolumeClaimSpec,
-        source: Option<&Source>,
-    ) -> Option<&str> {
-        let able = &self.runtime.capabilities;
-        let kind = source.map(|source| source.kind);
-        let selects = spec.selector.as_ref().is_some_and(|selector| {
-            selector.match_labels.iter().flatten().count()
-                + selector.match_expressions.iter().flatten().count()
-                > 0
-        });
-        let needs = [
-            (selects, "claims with a selector"),
-            (
-                intent.claim.volume_mode == VolumeMode::Block && !able.block_mode,
-                "volumeMode: Block",
-            ),
-            (kind == Some(Kind::Claim) && !able.clones, "cloning a claim (dataSource)"),
-            (
-                kind == Some(Kind::Snapshot) && !able.snapshots,
-                "restoring a VolumeSnapshot (dataSource)",
-            ),
-            (
-                source.is_some_and(|source| source.namespace != intent.claim.namespace),
-                "a data source in another namespace",
-            ),
-            (
-                attributes_class_name(spec).is_some() && !able.attributes_classes,
-                "a VolumeAttributesClass",
-            ),
-        ];
-        needs.into_iter().find_map(|(is_lacking, feature)| is_lacking.then_some(feature))
     }
 
     /// The node's labels, or `None` once a live read agrees that it is gone.
@@ -180,8 +135,4 @@ impl Provisioning<'_> {
         }
         Ok((Some(node), topology.into_iter().collect()))
     }
-}
-
-fn attributes_class_name(spec: &PersistentVolumeClaimSpec) -> Option<&str> {
-    spec.volume_attributes_class_name.as_deref().filter(|name| !name.is_empty())
 }

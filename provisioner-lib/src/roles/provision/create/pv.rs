@@ -9,19 +9,19 @@ use k8s_openapi::{
 };
 
 use crate::{
-    Place, Topology, Volume, VolumeMode,
+    Capabilities, Place, Topology, Volume, VolumeMode,
     cluster::FIELD_MANAGER,
     keys,
     provisioner::{Intent, SecretUse, storage_id},
     quantity,
-    roles::provision::handles::Handles,
 };
 
 pub(crate) fn build(
     request: &Intent,
     volume: Volume,
     place: Place,
-    handles: &Handles,
+    able: &Capabilities,
+    csi_identity: &str,
 ) -> PersistentVolume {
     let Intent { claim, class, .. } = request;
     let mut spec = *volume.source.0;
@@ -34,7 +34,7 @@ pub(crate) fn build(
         (
             SecretUse::Provisioner,
             [keys::DELETION_SECRET_NAME, keys::DELETION_SECRET_NAMESPACE],
-            spec.csi.is_some() || handles.runtime.identity.csi_driver.is_some(),
+            spec.csi.is_some() || able.csi_driver.is_some(),
         ),
         (
             SecretUse::ControllerModify,
@@ -53,8 +53,12 @@ pub(crate) fn build(
         }
     }
     if let Some(csi) = &mut spec.csi {
-        complete_csi(csi, request, &handles.csi_identity);
+        complete_csi(csi, request, csi_identity);
     }
+    // The class's come last, where they win.
+    let mut mount_options = volume.mount_options;
+    mount_options.retain(|option| !class.mount_options.contains(option));
+    mount_options.extend_from_slice(&class.mount_options);
     // A volume of no stated size has the requested one, as in CSI.
     let bytes = volume.bytes.filter(|bytes| *bytes > 0).unwrap_or(claim.bytes);
     PersistentVolume {
@@ -70,7 +74,7 @@ pub(crate) fn build(
             access_modes: Some(claim.access_modes.clone()),
             capacity: Some([("storage".into(), quantity::from_bytes(bytes))].into()),
             claim_ref: Some(claim.subject().reference()),
-            mount_options: Some(class.mount_options.clone()).filter(|options| !options.is_empty()),
+            mount_options: Some(mount_options).filter(|options| !options.is_empty()),
             node_affinity: node_affinity(volume.topologies),
             persistent_volume_reclaim_policy: Some(format!("{:?}", class.reclaim_policy)),
             storage_class_name: Some(class.name.clone()),

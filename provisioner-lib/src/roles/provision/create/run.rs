@@ -68,6 +68,10 @@ impl Provisioning<'_> {
         life: Life,
         secret: Option<Secret>,
     ) -> Result<bool, Failure> {
+        let node = entry.request.node.as_ref();
+        if node.is_some_and(|node| self.runtime.identity.is_other_node(&node.name)) {
+            return Ok(false);
+        }
         let callbacks = ClaimCallbacks {
             handles: self.handles.clone(),
             request: entry.request.clone(),
@@ -88,6 +92,9 @@ impl Provisioning<'_> {
             claim.demand.is_some() && self.runtime.stores.volumes.get(volume).is_none()
         });
         let Some(cached) = cached else { return Ok(None) };
+        if let Some(node) = cached.demand.as_ref().and_then(|demand| demand.node.as_ref()) {
+            self.leave_to_own_instance(node)?;
+        }
         self.job.depend_on(Dependency::Metadata);
         let Some((claim, demand)) = self.live_claim(&cached.namespace, &cached.name).await? else {
             return Ok(None);
@@ -105,6 +112,17 @@ impl Provisioning<'_> {
         }
         request.generation = spent.into_iter().fold(*self.generation, u32::max);
         Ok(Some(Arc::new(request)))
+    }
+
+    /// Spares a read of each claim by every node. One whose node has gone is anybody's to reschedule.
+    fn leave_to_own_instance(&self, node: &str) -> Result<(), Failure> {
+        if self.runtime.identity.is_other_node(node) {
+            self.job.depend_on(Dependency::Node(node.into()));
+            if self.runtime.stores.nodes.get(node).is_some() {
+                return Err(Reason::NotMine.because(format!("it is for the instance on {node}")));
+            }
+        }
+        Ok(())
     }
 
     /// The claim, if a live read shows that it wants a volume from us. A stale cache could have
