@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use aws_simulator::{Account, Config, Simulator, Volume};
+use aws_simulator::{Account, Config, Instance, Simulator, Volume};
 use provisioner_conformance::Conformance;
 
 use crate::fixture::{DRIVER, PROGRAM, ZONE};
@@ -17,6 +17,10 @@ async fn it_passes_the_conformance_kit() {
             .args(["--poll-interval=100ms", "--visibility-lag=2s"]);
         command
     };
-    let kit = Conformance::new(DRIVER, program).csi_driver(DRIVER).node_label(ZONE, "us-east-1a");
+    let kit = Conformance::new(DRIVER, program)
+        .csi_driver(DRIVER)
+        .node_label(ZONE, "us-east-1a")
+        .node_id(aws.add_instance(Instance::default()))
+        .attribute("throughput", "200");
     kit.run(async || aws.volumes().into_iter().map(|volume| volume.id).collect()).await.unwrap();
 }

@@ -294,9 +294,16 @@ async fn it_passes_the_conformance_kit() {
         command
     };
     let storage = async || {
-        fs::read_dir(root.path()).unwrap().map(|entry| format!("{:?}", entry.unwrap())).collect()
+        fs::read_dir(root.path())
+            .unwrap()
+            .map(|entry| entry.unwrap().path().display().to_string())
+            .collect()
     };
     provisioner_conformance::Conformance::new("example.com/hostpath", program)
+        .data(
+            async |id, text| fs::write(format!("{id}/data"), text).unwrap(),
+            async |id| fs::read_to_string(format!("{id}/data")).ok(),
+        )
         .run(storage)
         .await
         .unwrap();

@@ -17,6 +17,9 @@ async fn it_passes_the_conformance_kit() {
             .args(["--poll-interval=100ms", "--visibility-lag=2s"]);
         command
     };
-    let kit = Conformance::new(DRIVER, program).parameter("subnetId", SUBNET).size("1200Gi");
+    let kit = Conformance::new(DRIVER, program)
+        .parameter("subnetId", SUBNET)
+        .parameter("deploymentType", "SCRATCH_2")
+        .size("1200Gi");
     kit.run(async || aws.file_systems().into_iter().map(|fs| fs.id).collect()).await.unwrap();
 }

@@ -2,7 +2,8 @@
 //!
 //! The program is run as it ships, on a throwaway control plane. An admission policy refuses the
 //! write that follows a backend call, and the process is then killed: so each call is repeated
-//! after a real crash, at the worst moment, without a hook in the program.
+//! after a real crash, at the worst moment, without a hook in the program. The kit learns what the
+//! program does from its `/status` and `/metrics`, and tests each role that it has.
 //!
 //! ```no_run
 //! # async fn test() {
@@ -25,11 +26,19 @@
 //! ```
 
 mod bench;
+mod block;
+mod cluster;
+mod journal;
+mod pv;
 mod scenarios;
+mod storage;
 
 use std::{collections::BTreeMap, fmt, process::Command, time::Duration};
 
 use bench::Bench;
+pub use cluster::Cluster;
+pub use scenarios::Scenario;
+use storage::Data;
 
 /// A provisioner, and what it needs in order to make a volume.
 #[must_use]
@@ -40,6 +49,11 @@ pub struct Conformance<'a> {
     size: String,
     node_labels: BTreeMap<String, String>,
     csi_driver: Option<String>,
+    node_id: Option<String>,
+    attributes: BTreeMap<String, String>,
+    data: Option<Box<dyn Data + 'a>>,
+    cluster: Option<Cluster>,
+    scenarios: Vec<Scenario>,
     patience: Duration,
 }
 
@@ -54,6 +68,11 @@ impl<'a> Conformance<'a> {
             size: "1Gi".into(),
             node_labels: BTreeMap::new(),
             csi_driver: None,
+            node_id: None,
+            attributes: BTreeMap::new(),
+            data: None,
+            cluster: None,
+            scenarios: Scenario::ALL.into(),
             patience: Duration::from_secs(180),
         }
     }
@@ -82,6 +101,43 @@ impl<'a> Conformance<'a> {
         self
     }
 
+    /// The id of a machine that volumes can be attached to. Without it the kit makes one up, and if
+    /// the backend refuses that, says on standard error that attaching is untested.
+    pub fn node_id(mut self, id: impl Into<String>) -> Self {
+        self.node_id = Some(id.into());
+        self
+    }
+
+    /// Adds a parameter to the VolumeAttributesClass that volumes are changed to. Without any, the kit
+    /// says on standard error that modification is untested.
+    pub fn attribute(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        self.attributes.insert(key.into(), value.into());
+        self
+    }
+
+    /// Lets the kit see data being lost. `write(id, text)` keeps a text in the storage with this id, as
+    /// [`run`](Self::run)'s listing has it, and `read(id)` returns the text if it is still there.
+    pub fn data(
+        mut self,
+        write: impl AsyncFn(&str, &str) + 'a,
+        read: impl AsyncFn(&str) -> Option<String> + 'a,
+    ) -> Self {
+        self.data = Some(Box::new((write, read)));
+        self
+    }
+
+    /// Runs on a cluster that the test has started, and may use meanwhile. Each serves one run.
+    pub fn cluster(mut self, cluster: &Cluster) -> Self {
+        self.cluster = Some(cluster.clone());
+        self
+    }
+
+    /// Runs only this scenario, as while you mend what it has found.
+    pub fn only(mut self, scenario: Scenario) -> Self {
+        self.scenarios = vec![scenario];
+        self
+    }
+
     /// How long one step may take: three minutes unless set. It must exceed the backend's
     /// visibility lag.
     pub fn patience(mut self, patience: Duration) -> Self {
@@ -97,7 +153,11 @@ impl<'a> Conformance<'a> {
     /// # Panics
     /// If the control plane or the program cannot be started.
     pub async fn run(self, storage: impl AsyncFn() -> Vec<String>) -> Result<(), Violation> {
-        scenarios::run_all(&mut Bench::new(&self, storage).await).await
+        let mut bench = Bench::new(&self, &storage).await;
+        for scenario in &self.scenarios {
+            scenario.run(&mut bench).await?;
+        }
+        Ok(())
     }
 }
 

@@ -49,6 +49,7 @@ kinds! {
     SNAPSHOT = "snapshot.storage.k8s.io/v1" "VolumeSnapshot" "volumesnapshots" true,
     SNAPSHOT_CLASS = "snapshot.storage.k8s.io/v1" "VolumeSnapshotClass" "volumesnapshotclasses" false,
     SNAPSHOT_CONTENT = "snapshot.storage.k8s.io/v1" "VolumeSnapshotContent" "volumesnapshotcontents" false,
+    STORAGE_CAPACITY = "storage.k8s.io/v1" "CSIStorageCapacity" "csistoragecapacities" true,
     VOLUME = "v1" "PersistentVolume" "persistentvolumes" false,
 }
 
