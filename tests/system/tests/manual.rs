@@ -8,7 +8,8 @@ use std::{
 };
 
 use clap::Args;
-use testbed::Sandbox;
+use serde_json::json;
+use testbed::{Kind, Sandbox};
 
 const TUTORIAL: &str = env!("CARGO_BIN_EXE_folder-provisioner");
 
@@ -39,6 +40,34 @@ async fn the_tutorials_claim_binds() {
     assert!(applied.status.success(), "{applied:?}");
     let pv = sandbox.bound("data").await;
     assert!(sandbox.folder().join(pv["metadata"]["name"].as_str().unwrap()).is_dir());
+}
+
+#[tokio::test]
+async fn the_recipe_for_going_back_takes_our_finalizer_off_our_pvs_only() {
+    const FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+    let sandbox = Sandbox::shared().await;
+    for owner in ["ours", "theirs"] {
+        let annotations =
+            json!({"pv.kubernetes.io/provisioned-by": format!("example.com/{owner}")});
+        let pv = json!({
+            "metadata": {"annotations": annotations, "finalizers": [FINALIZER, "example.com/other"]},
+            "spec": {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": "/none"}},
+        });
+        sandbox.create(Kind::VOLUME, owner, pv).await;
+    }
+    let page = page("porting.md");
+    let recipe = page.rsplit("```sh").next().unwrap().split("```").next().unwrap();
+    let mut shell = Command::new("/bin/sh");
+    shell.env_clear().env("PATH", sandbox.plane().kubectl_path().parent().unwrap());
+    shell.env("HOME", sandbox.folder()).env("KUBECONFIG", sandbox.plane().kubeconfig());
+    let output =
+        shell.env("PROVISIONER", "example.com/ours").args(["-ec", recipe]).output().unwrap();
+    for (owner, is_kept) in [("ours", false), ("theirs", true)] {
+        let finalizers =
+            sandbox.get(Kind::VOLUME, owner).await.unwrap()["metadata"]["finalizers"].to_string();
+        let kept = [FINALIZER, "example.com/other"].map(|it| finalizers.contains(it));
+        assert_eq!(kept, [is_kept, true], "{output:?}");
+    }
 }
 
 #[test]
