@@ -19,7 +19,8 @@ async fn it_passes_the_conformance_kit() {
     };
     let kit = Conformance::new(DRIVER, program)
         .parameter("subnetId", SUBNET)
-        .parameter("deploymentType", "SCRATCH_2")
+        .parameter("deploymentType", "PERSISTENT_2")
+        .parameter("perUnitStorageThroughput", "125")
         .size("1200Gi");
     kit.run(async || aws.file_systems().into_iter().map(|fs| fs.id).collect()).await.unwrap();
 }

@@ -54,22 +54,24 @@ impl OwnNode {
         }
     }
 
-    /// Whether the PV's node affinity names this node. The storage of a PV with none could be on any
-    /// node, and the others would take it for gone.
+    /// Whether the PV's node affinity names this node and no other. The storage of any other PV could
+    /// be on another node, and this one would take it for gone.
     pub(crate) fn has(&self, spec: &PersistentVolumeSpec) -> bool {
         let required = spec.node_affinity.as_ref().and_then(|affinity| affinity.required.as_ref());
-        required.is_some_and(|it| it.node_selector_terms.iter().any(|term| self.is_named_by(term)))
+        let terms = required.map_or(&[][..], |it| &it.node_selector_terms);
+        !terms.is_empty() && terms.iter().all(|term| self.is_named_by(term))
     }
 
     fn is_named_by(&self, term: &NodeSelectorTerm) -> bool {
-        let lists = |rule: &NodeSelectorRequirement, ours: Option<&String>| {
-            rule.operator == "In" && rule.values.iter().flatten().any(|value| Some(value) == ours)
+        let is_only = |rule: &NodeSelectorRequirement, ours: Option<&String>| {
+            rule.operator == "In"
+                && matches!(rule.values.as_deref(), Some([it]) if Some(it) == ours)
         };
-        let labels =
-            term.match_expressions.iter().flatten().map(|it| lists(it, self.label(&it.key)));
+        let mut labels =
+            term.match_expressions.iter().flatten().filter(|it| it.key == keys::HOSTNAME);
         // The node's name is the only field that Kubernetes allows here.
-        let fields = term.match_fields.iter().flatten().map(|it| lists(it, Some(&self.name)));
-        labels.chain(fields).reduce(|all, next| all && next).unwrap_or(false)
+        labels.any(|it| is_only(it, self.label(&it.key)))
+            || term.match_fields.iter().flatten().any(|it| is_only(it, Some(&self.name)))
     }
 
     fn label(&self, key: &str) -> Option<&String> {
@@ -86,7 +88,8 @@ mod tests {
     #[test]
     fn a_pv_is_the_nodes_only_if_its_affinity_names_the_node() {
         let node = OwnNode::new("a.example".into());
-        node.set_labels([(keys::HOSTNAME.into(), "a".into())].into()).unwrap();
+        node.set_labels([(keys::HOSTNAME.into(), "a".into()), ("zone".into(), "z".into())].into())
+            .unwrap();
         let rule =
             |key, operator, value| json!([{"key": key, "operator": operator, "values": [value]}]);
         for (term, is_its) in [
@@ -94,6 +97,7 @@ mod tests {
             (json!({"matchFields": rule("metadata.name", "In", "a.example")}), true),
             (json!({"matchExpressions": rule(keys::HOSTNAME, "In", "b")}), false),
             (json!({"matchExpressions": rule(keys::HOSTNAME, "NotIn", "a")}), false),
+            (json!({"matchExpressions": rule("zone", "In", "z")}), false),
             (json!({}), false),
         ] {
             let spec = json!({"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}});

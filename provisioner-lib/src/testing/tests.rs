@@ -108,7 +108,7 @@ fn a_volume_gets_the_pv_that_the_controller_would_write_and_its_events_are_recor
     assert_eq!(volume.clearance().unwrap().storage_id(), "/a");
 
     request.inform("Made", "one");
-    volume.warn("Odd", "two");
+    volume.warn("InvalidTag", "two");
     let events = Vec::from_iter(harness.events().into_iter().map(|it| (it.is_warning, it.reason)));
-    assert_eq!(events, [(false, "Made".into()), (true, "Odd".into())]);
+    assert_eq!(events, [(false, "Made".into()), (true, "InvalidTag".into())]);
 }

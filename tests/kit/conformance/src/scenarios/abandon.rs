@@ -63,6 +63,7 @@ pub async fn held(bench: &mut Bench<'_>) -> Outcome {
         pv: bench.cluster.get(Kind::VOLUME, &name).await.unwrap_or_default(),
         storage: bench.storage().await.pop_first().unwrap_or_default(),
     };
+    bench.write(&volume.storage).await;
     bench.kill().await;
     bench.set_journal(&unfinished).await;
     let (cluster, holder) = (bench.cluster.clone(), bench.name.clone());
@@ -77,7 +78,7 @@ pub async fn held(bench: &mut Bench<'_>) -> Outcome {
     bench.start().await;
     bench.expect_no_open_entries().await?;
     let rule = "`abandon` must not remove what a PV holds; ask `may_remove` or `is_held` first";
-    bench.ensure_exists(&volume.storage, rule).await?;
+    bench.ensure_intact(&volume.storage, rule).await?;
     cluster.remove(Kind::VOLUME, &holder).await;
     reclaim(bench, &[volume]).await
 }
