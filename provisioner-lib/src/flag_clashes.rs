@@ -4,22 +4,13 @@ use std::collections::HashSet;
 
 use clap::{Arg, Command, builder::Resettable};
 
-/// Begins the id of each flag that gives way, and its name once it has.
+/// Begins the name of a flag that has given way, and the id of each that must not clash by its id either.
 pub(crate) const PREFIX: &str = "lib-";
 
-pub(crate) trait GiveWay {
-    /// Takes effect when the command is built, by when it has all its flags.
-    fn give_way_to_own_flags(self) -> Self;
-}
-
-impl GiveWay for Command {
-    fn give_way_to_own_flags(self) -> Self {
-        self.defer(rename_clashes)
-    }
-}
-
-fn rename_clashes(command: Command) -> Command {
-    let gives_way = |flag: &Arg| flag.get_id().as_str().starts_with(PREFIX);
+/// Renames those of our flags whose names the program has taken. [Defer](Command::defer) it until
+/// the command has all its flags.
+pub(crate) fn give_way(command: Command, is_our_id: impl Fn(&str) -> bool) -> Command {
+    let gives_way = |flag: &Arg| is_our_id(flag.get_id().as_str());
     let own = command.get_arguments().filter(|flag| !gives_way(flag));
     let taken: HashSet<String> = own
         .flat_map(|flag| flag.get_all_aliases().into_iter().flatten().chain(flag.get_long()))

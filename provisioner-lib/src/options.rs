@@ -4,7 +4,7 @@ use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Arg, ArgAction, Args, FromArgMatches, builder::BoolishValueParser};
 
-use crate::{Role, flag_clashes::GiveWay, logging::LogOptions, text};
+use crate::{Role, flag_clashes::give_way, logging::LogOptions, text};
 
 /// Go's limit, which also keeps every deadline within the clock's range.
 const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
@@ -12,9 +12,12 @@ const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 /// Settings for a [`Controller`](crate::Controller): flatten them into your own flags, or start
 /// from [`Options::default`] and set fields.
 ///
+/// If a flag of yours has the name of one of these, yours keeps it and ours becomes `--lib-NAME`. But
+/// clap panics on two *fields* of one name, so call yours something else, as in
+/// `#[arg(long = "timeout")] mount_timeout`. Under a [`Program`](crate::commands::Program) any name will do.
+///
 /// An argument's id is its field's name, so [`clap::Command::mut_arg`] can change a default. Flags
-/// that came after the first release have `lib-` before that, and give way to a flag of yours with
-/// the same name: ours is then `--lib-NAME`. Under a [`Program`](crate::commands::Program) all do.
+/// that came after the first release have `lib-` before that, so no new field can clash with yours.
 ///
 /// ```
 /// use clap::Parser;
@@ -135,6 +138,20 @@ pub struct Options {
     /// Log level and format. They take effect through [`LogOptions::init`].
     #[command(flatten)]
     pub logging: LogOptions,
+}
+
+/// A trait, since the derive can only call methods of the command.
+trait GiveWay {
+    fn give_way_to_own_flags(self) -> Self;
+}
+
+impl GiveWay for clap::Command {
+    fn give_way_to_own_flags(self) -> Self {
+        self.defer(|command| {
+            let ours = Options::augment_args(Self::new("library"));
+            give_way(command, |id| ours.get_arguments().any(|flag| flag.get_id() == id))
+        })
+    }
 }
 
 impl Default for Options {
@@ -276,6 +293,20 @@ mod tests {
         let flags = Older::parse_from(["test", "--stock-metrics=7", "--lib-stock-metrics"]);
         assert_eq!((flags.stock_metrics, flags.options.stock_metrics), (7, true));
         assert!(parse("--stock-metrics").unwrap().stock_metrics);
+    }
+
+    #[test]
+    fn a_released_flag_gives_way_to_a_field_of_another_name() {
+        #[derive(Parser)]
+        struct Own {
+            #[arg(long = "timeout")]
+            mount_timeout: u8,
+            #[command(flatten)]
+            options: Options,
+        }
+        let flags = Own::parse_from(["test", "--timeout=7", "--lib-timeout=9s"]);
+        assert_eq!((flags.mount_timeout, flags.options.timeout.as_secs()), (7, 9));
+        assert_eq!(parse("--timeout=9s").unwrap().timeout.as_secs(), 9);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use clap::{Arg, ArgMatches, Args, FromArgMatches, Subcommand};
 use super::Command;
 use crate::{
     Options,
-    flag_clashes::{GiveWay, PREFIX},
+    flag_clashes::{PREFIX, give_way},
 };
 
 fn library() -> clap::Command {
@@ -44,7 +44,7 @@ pub(super) fn join(
         .args(flags)
         .subcommands(subcommands)
         .subcommand_negates_reqs(true)
-        .give_way_to_own_flags())
+        .defer(|command| give_way(command, |id| id.starts_with(PREFIX))))
 }
 
 pub(super) fn options(matches: &ArgMatches) -> Result<Options, clap::Error> {
