@@ -71,7 +71,8 @@ pub trait Provisioner: Send + Sync + 'static {
     /// Makes the storage for a claim, or finds what an earlier call made for the same request.
     ///
     /// The [`Error`] must be truthful about whether this call may have left something behind. In
-    /// doubt, use `?`.
+    /// doubt, use `?`. Unless storage is named after [`volume_name`](ProvisionRequest::volume_name),
+    /// begin with [`ProvisionRequest::reserve`].
     fn provision(
         &self,
         request: &ProvisionRequest,

@@ -42,6 +42,10 @@ impl RequestCallbacks for Offline {
         Box::pin(async { Ok(false) })
     }
 
+    fn reserve<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<Box<dyn Send>, Error>> {
+        Box::pin(async { Ok(Box::new(()) as Box<dyn Send>) })
+    }
+
     fn withdrawn(&self) -> BoxFuture<'_, ()> {
         Box::pin(std::future::pending())
     }

@@ -330,8 +330,8 @@ impl ProvisionRequest {
             let mut saved = self.checkpoint.lock();
             let mut checkpoint = saved.clone();
             change(&mut checkpoint);
-            let size: usize =
-                checkpoint.storage_id.iter().chain(&checkpoint.data).map(String::len).sum();
+            let parts = [&checkpoint.storage_id, &checkpoint.data, &checkpoint.reserved];
+            let size: usize = parts.into_iter().flatten().map(String::len).sum();
             if size > Self::CHECKPOINT_LIMIT {
                 return Err(Error::unknown(format!("a checkpoint of {size} bytes is too large")));
             }
@@ -341,12 +341,33 @@ impl ProvisionRequest {
         durable.await
     }
 
+    /// Keeps other claims off storage whose name they could have too, such as a path from a pattern.
+    /// Call it in `provision` before you look for the storage or make anything, and pass its error on.
+    ///
+    /// Without it, a claim can adopt the folder of an earlier claim of its name just before that
+    /// claim's `delete` or `abandon` removes it. The id is the path or handle that the PV will have,
+    /// and a path includes what is inside it. A request has one reservation, which outlasts a restart
+    /// and ends once the request has its PV or is given up. Until then no other PV's deletion removes
+    /// the storage.
+    ///
+    /// # Errors
+    /// [`Error::not_started`], while another request has reserved the storage or a PV of this
+    /// provisioner names it. A Released PV that retains its storage is no obstacle. The PVs are
+    /// listed to find out, once for all the requests that ask at the same time.
+    pub async fn reserve(&self, storage_id: &str) -> Result<(), Error> {
+        if self.checkpoint.lock().reserved.as_deref() == Some(storage_id) {
+            return Ok(());
+        }
+        let _provisional = self.callbacks.reserve(storage_id).await?;
+        self.save_checkpoint(|checkpoint| checkpoint.reserved = Some(storage_id.into())).await
+    }
+
     /// Records that this request is about to make storage that you have just seen not to exist, and
     /// returns once that is durable. Do not call it for storage that you found.
     ///
-    /// It is for storage whose name another claim may have had, such as a path from a pattern.
-    /// [`made`](Self::made) then tells `abandon` what it may remove. The id is the path or handle
-    /// that the PV will have, and becomes the [`Checkpoint::storage_id`].
+    /// It is for storage whose name another claim may have had, such as a path from a pattern, and
+    /// follows [`reserve`](Self::reserve). [`made`](Self::made) then tells `abandon` what it may remove.
+    /// The id is the path or handle that the PV will have, and becomes the [`Checkpoint::storage_id`].
     pub async fn will_make(&self, storage_id: &str) -> Result<(), Error> {
         self.save_checkpoint(|checkpoint| {
             checkpoint.storage_id = Some(storage_id.into());

@@ -22,12 +22,17 @@ pub struct Checkpoint {
     /// Apart from `storage_id`, where the framework also records storage that was only found.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) made: Option<String>,
+    /// Storage that other requests and deletions must wait for, while the entry is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reserved: Option<String>,
 }
 
 pub(crate) trait RequestCallbacks: Callbacks {
     /// Takes effect when called; the future only waits until it is durable.
     fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>>;
     fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
+    /// The storage is held until the answer is dropped, by when the checkpoint must name it.
+    fn reserve<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<Box<dyn Send>, Error>>;
     fn withdrawn(&self) -> BoxFuture<'_, ()>;
     fn vouch(&self, storage_id: &str, provenance: Provenance);
     fn may_remove(self: Arc<Self>, storage_id: &str) -> BoxFuture<'_, Result<Verdict, Error>>;

@@ -59,6 +59,11 @@ pub(crate) fn is_within(held: &str, storage: &str) -> bool {
     parts(storage).all(|part| held.next() == Some(part))
 }
 
+/// Whether removing one of two pieces of storage would remove some of the other.
+pub(crate) fn overlap(one: &str, other: &str) -> bool {
+    is_within(one, other) || is_within(other, one)
+}
+
 fn parts(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|part| !part.is_empty())
 }

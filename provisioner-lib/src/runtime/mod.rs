@@ -27,7 +27,7 @@ mod workers;
 
 pub(crate) use backend::{Backend, Erased};
 pub(crate) use failure::{Failure, Reason};
-pub(crate) use fingerprint::{Fingerprint, is_within, server};
+pub(crate) use fingerprint::{Fingerprint, is_within, overlap, server};
 pub(crate) use handles::Runtime;
 pub(crate) use identity::Identity;
 pub(crate) use job::Job;

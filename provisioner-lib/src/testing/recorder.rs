@@ -15,7 +15,7 @@ use crate::{
     provisioner::{Callbacks, RequestCallbacks},
     runtime::{
         gate::{Condition, Evidence, Ground},
-        is_within,
+        is_within, overlap,
     },
 };
 
@@ -96,6 +96,14 @@ impl RequestCallbacks for Entry {
 
     fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>> {
         Box::pin(ready(Ok(self.recorder.holds(storage_id))))
+    }
+
+    fn reserve<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<Box<dyn Send>, Error>> {
+        let is_held = self.recorder.held.lock().iter().any(|held| overlap(held, storage_id));
+        Box::pin(ready(match is_held {
+            true => Err(Error::not_started(format!("Waiting for {storage_id}, which a PV holds"))),
+            false => Ok(Box::new(()) as Box<dyn Send>),
+        }))
     }
 
     fn withdrawn(&self) -> BoxFuture<'_, ()> {

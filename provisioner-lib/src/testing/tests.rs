@@ -96,6 +96,17 @@ async fn only_what_a_request_made_may_be_removed_and_only_while_no_pv_holds_it()
     assert!(inherited.is_held("/a").await.unwrap() && !may_remove(&inherited, "/a").await);
 }
 
+#[tokio::test]
+async fn storage_that_a_pv_holds_cannot_be_reserved() {
+    let harness = harness(|it| it);
+    let request = harness.request("a").build().unwrap();
+    harness.hold("/a");
+    assert_eq!(request.reserve("/a/inside").await.unwrap_err().kind(), crate::ErrorKind::Wait);
+    request.reserve("/b").await.unwrap();
+    harness.after_crash(&request).reserve("/b").await.unwrap();
+    assert_eq!(harness.checkpoints().len(), 1);
+}
+
 #[test]
 fn a_volume_gets_the_pv_that_the_controller_would_write_and_its_events_are_recorded() {
     let harness = harness(|it| it.node_local("n"));

@@ -8,6 +8,7 @@ use super::{
     claim::ClaimSummary,
     data_source::{Source, SourceLocks},
     pv_references::PvReferences,
+    reservations::Reservations,
     volume::PendingVolume,
 };
 use crate::{
@@ -40,6 +41,7 @@ pub(crate) struct Handles {
     pub inboxes: Inboxes,
     pub journal: Journal,
     pub references: PvReferences,
+    pub reservations: Reservations,
     pub source_locks: SourceLocks,
     /// The claims that another leader may have worked on, by the names of their PVs.
     pub waiting_at_start: HashSet<Arc<str>>,

@@ -8,6 +8,7 @@ mod handles;
 mod pv_references;
 mod reclaim;
 mod refresh;
+mod reservations;
 mod revisions;
 mod volume;
 
@@ -30,6 +31,7 @@ use claim::ClaimSummary;
 pub(crate) use create::{admit, build_pv};
 use handles::{Handles, Inboxes, Summaries};
 use pv_references::PvReferences;
+use reservations::Reservations;
 use revisions::ClaimEdits;
 use volume::PendingVolume;
 
@@ -90,6 +92,7 @@ pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
             inboxes: inboxes.clone(),
             journal: Journal::new(&runtime.cluster, location.clone()),
             references: PvReferences::new(runtime.clone()),
+            reservations: Reservations::new(runtime.capabilities.own_node.clone()),
             source_locks: Default::default(),
             waiting_at_start: summaries.claims.keys().into_iter().collect(),
             csi_identity: csi_identity.clone(),

@@ -136,6 +136,11 @@ impl VolumeSummary {
             && self.phase == Phase::Released
     }
 
+    /// Whether it is ours, and its storage is in use or is yet to be deleted.
+    pub(crate) fn needs_storage(&self) -> bool {
+        self.is_ours && (self.policy_is_delete || self.phase != Phase::Released)
+    }
+
     pub(crate) fn may_refresh(&self) -> bool {
         let is_doomed =
             self.is_terminating || (self.policy_is_delete && self.phase == Phase::Released);

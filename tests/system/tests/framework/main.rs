@@ -20,6 +20,7 @@ mod metrics;
 mod neighbours;
 mod provisioning;
 mod refreshing;
+mod reservations;
 mod resizing;
 mod restores;
 mod retries;

@@ -198,6 +198,12 @@ impl RequestCallbacks for ClaimCallbacks {
         Box::pin(async { Ok(self.handles.references.hold(storage_id).await) })
     }
 
+    fn reserve<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<Box<dyn Send>, Error>> {
+        let Handles { reservations, journal, references, .. } = &*self.handles;
+        let taken = reservations.take(journal, references, &self.request.volume_name, storage_id);
+        Box::pin(async { Ok(Box::new(taken.await?) as Box<dyn Send>) })
+    }
+
     fn withdrawn(&self) -> BoxFuture<'_, ()> {
         Box::pin(async {
             match &self.errand {

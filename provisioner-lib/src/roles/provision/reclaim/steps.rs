@@ -178,10 +178,21 @@ impl Reclaiming<'_> {
         if !runtime.backend.should_delete(&volume).await? {
             return Err(Reason::NotMine.because("the backend declines to delete the volume"));
         }
+        self.await_reservation()?;
         match callbacks.ask_gate().await? {
             Ruling::Delete(pass) => runtime.backend.delete(volume, pass).await.map(|()| None),
             Ruling::KeptBy(keeper) => Ok(Some(keeper)),
         }
+    }
+
+    /// Another claim may have found the storage while this PV retained it, and have no PV yet.
+    fn await_reservation(&self) -> Result<(), Failure> {
+        let Handles { reservations, journal, .. } = self.handles;
+        let holder = self.storage().and_then(|id| reservations.holder(journal, self.name, id));
+        holder.map_or(Ok(()), |other| {
+            Err(Reason::Waiting
+                .because(format!("The unfinished volume {other} has reserved the storage")))
+        })
     }
 
     /// The keeper may be leaving the storage to this PV just now. So this one is marked first, and
