@@ -8,6 +8,7 @@ use std::{
     process::Command,
 };
 
+use provisioner_conformance::{Cluster, Conformance, Violation};
 use serde_json::json;
 use testbed::{Kind, Replica, Sandbox, free_port};
 
@@ -286,6 +287,10 @@ async fn without_the_rights_to_snapshots_it_provisions_and_with_them_it_takes_an
 
 #[tokio::test]
 async fn it_passes_the_conformance_kit() {
+    Cluster::start().await.side_by_side(conforms).await.unwrap();
+}
+
+async fn conforms(cluster: Cluster) -> Result<(), Violation> {
     let root = testbed::Scratch::new().unwrap();
     fs::create_dir(root.path().join("bystander")).unwrap();
     let program = || {
@@ -299,12 +304,12 @@ async fn it_passes_the_conformance_kit() {
             .map(|entry| entry.unwrap().path().display().to_string())
             .collect()
     };
-    provisioner_conformance::Conformance::new("example.com/hostpath", program)
+    Conformance::new("example.com/hostpath", program)
+        .cluster(&cluster)
         .data(
             async |id, text| fs::write(format!("{id}/data"), text).unwrap(),
             async |id| fs::read_to_string(format!("{id}/data")).ok(),
         )
         .run(storage)
         .await
-        .unwrap();
 }

@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use provisioner_conformance::{Cluster, Conformance};
+use provisioner_conformance::{Cluster, Conformance, Violation};
 use serde_json::json;
 use testbed::{Kind, Replica, Sandbox, Scratch, text, until};
 
@@ -164,7 +164,11 @@ async fn what_cannot_work_on_a_node_is_named() {
 
 #[tokio::test]
 async fn it_passes_the_conformance_kit() {
-    let (cluster, root) = (Cluster::shared().await, Scratch::new().unwrap());
+    Cluster::shared().await.side_by_side(conforms).await.unwrap();
+}
+
+async fn conforms(cluster: Cluster) -> Result<(), Violation> {
+    let root = Scratch::new().unwrap();
     let program = || {
         let mut command = program(cluster.node(), root.path(), "100Gi");
         command.args(["--provisioner-name", cluster.namespace()]);
@@ -174,5 +178,5 @@ async fn it_passes_the_conformance_kit() {
         async |id, text| fs::write(Path::new(id).join("data"), text).unwrap(),
         async |id| fs::read_to_string(Path::new(id).join("data")).ok(),
     );
-    kit.run(async || directories(root.path())).await.unwrap();
+    kit.run(async || directories(root.path())).await
 }

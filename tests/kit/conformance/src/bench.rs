@@ -1,10 +1,6 @@
 //! The cluster, the program and its storage, as the scenarios handle them.
 
-use std::{
-    collections::BTreeSet,
-    io::{self, Write},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::{Value, json};
 use testbed::{Kind, Metrics, Replica, Sandbox, http_get, text};
@@ -20,12 +16,6 @@ pub const DELETES: &str = "`delete` must remove the PV's storage and succeed";
 /// About 13 seconds' worth of retries.
 const MAX_FAILURES: f64 = 8.0;
 
-/// An error of the backend's own, and not the library's about a method that panics or is missing.
-pub fn own_refusal(error: &Value) -> Option<&str> {
-    let librarys = ["panicked", "capabilities call for"];
-    error.as_str().filter(|words| !librarys.iter().any(|it| words.contains(it)))
-}
-
 /// A bound claim's PV, and the id that the test lists its storage by.
 pub struct Bound {
     pub pv: Value,
@@ -40,6 +30,8 @@ pub struct Bench<'a> {
     pub scenario: &'static str,
     /// How often the admission policy has been written.
     pub blocks: u32,
+    /// In place of the program's own.
+    provisioner_name: Option<&'a str>,
     /// The program's first `/status`.
     introduction: Value,
     list: &'a dyn List,
@@ -49,19 +41,22 @@ pub struct Bench<'a> {
 }
 
 impl<'a> Bench<'a> {
-    pub async fn new(settings: &'a Conformance<'a>, list: &'a dyn List) -> Self {
-        let Cluster { sandbox: cluster, name } = match &settings.cluster {
-            Some(cluster) => cluster.clone(),
-            None => Cluster::start().await,
-        };
+    pub async fn new(
+        settings: &'a Conformance<'a>,
+        cluster: &'a Cluster,
+        list: &'a dyn List,
+    ) -> Self {
+        let provisioner_name = cluster.provisioner_name().filter(|it| *it != settings.provisioner);
+        let (cluster, name) = (cluster.sandbox.clone(), cluster.name.clone());
         cluster.node(&name, json!(settings.node_labels)).await;
-        let (scenario, blocks, introduction, bystanders, replica) = Default::default();
+        let (blocks, introduction, bystanders, replica) = Default::default();
         let mut bench = Self {
             settings,
             cluster,
             name,
-            scenario,
+            scenario: "the program",
             blocks,
+            provisioner_name,
             introduction,
             list,
             bystanders,
@@ -76,7 +71,10 @@ impl<'a> Bench<'a> {
             "volumeBindingMode": "WaitForFirstConsumer",
             "allowVolumeExpansion": bench.does("expand"),
         });
-        bench.cluster.class(&bench.name, &settings.provisioner, class).await;
+        bench
+            .cluster
+            .class(&bench.name, provisioner_name.unwrap_or(&settings.provisioner), class)
+            .await;
         let attacher = bench.does("attach").then(|| bench.driver());
         if let Some(driver) = settings.csi_driver.as_deref().or(attacher) {
             let keys: Vec<_> = settings.node_labels.keys().map(String::as_str).collect();
@@ -102,6 +100,9 @@ impl<'a> Bench<'a> {
     pub async fn start(&mut self) {
         let mut command = (self.settings.program)();
         command.args(["--leader-election-namespace", self.cluster.name()]);
+        if let Some(name) = self.provisioner_name {
+            command.args(["--provisioner-name", name]);
+        }
         self.replica = Some(self.cluster.launch(&mut command).await);
     }
 
@@ -114,11 +115,15 @@ impl<'a> Bench<'a> {
 
     /// Returns the name that the claim's PV will have.
     pub async fn claim(&self, name: &str) -> String {
+        self.claim_in(&self.cluster, name).await
+    }
+
+    pub async fn claim_in(&self, namespace: &Sandbox, name: &str) -> String {
         let claim = json!({
             "metadata": {"annotations": {"volume.kubernetes.io/selected-node": self.name}},
             "spec": {"resources": {"requests": {"storage": self.settings.size}}},
         });
-        self.cluster.claim(name, &self.name, claim).await
+        namespace.claim(name, &self.name, claim).await
     }
 
     /// Makes a claim, and checks its PV against the node and the other PVs.
@@ -206,13 +211,37 @@ impl<'a> Bench<'a> {
         operation: &str,
         rule: &str,
     ) -> Outcome {
-        let failures = format!(r#"provisioner_failures_total{{operation="{operation}"}}"#);
-        let verdict = async || match self.cluster.get(kind, name).await {
-            None => Some(true),
-            Some(_) => (Metrics(self.page("/metrics").await).get(&failures)? >= MAX_FAILURES)
-                .then_some(false),
+        self.expect_of(operation, rule, async || {
+            self.cluster.get(kind, name).await.is_none().then_some(())
+        })
+        .await
+    }
+
+    /// Waits for what an operation brings about. The program retries a passing error, so this gives up
+    /// only once the operation keeps failing, or is refused for good.
+    pub async fn expect_of<T>(
+        &self,
+        operation: &str,
+        rule: &str,
+        probe: impl AsyncFn() -> Option<T>,
+    ) -> Outcome<T> {
+        let verdict = async || {
+            if let Some(found) = probe().await {
+                return Some(Some(found));
+            }
+            let metrics = Metrics(self.page("/metrics").await);
+            let failures = |labels: &str| {
+                metrics.get(&format!(
+                    r#"provisioner_failures_total{{operation="{operation}"{labels}}}"#
+                ))
+            };
+            (failures(r#",reason="invalid""#).is_some() || failures("")? >= MAX_FAILURES)
+                .then_some(None)
         };
-        self.ensure(self.wait(rule, verdict).await?, rule).await
+        match self.wait(rule, verdict).await? {
+            Some(found) => Ok(found),
+            None => Err(self.violation(rule).await),
+        }
     }
 
     /// Waits until an object meets a condition, and returns it.
@@ -257,11 +286,6 @@ impl<'a> Bench<'a> {
 
     pub async fn ensure(&self, holds: bool, rule: &str) -> Outcome {
         if holds { Ok(()) } else { Err(self.violation(rule).await) }
-    }
-
-    /// Goes past the test harness, which would swallow the output of a test that passes.
-    pub fn note_untested(&self, why: &str) {
-        let _ = writeln!(io::stderr(), "conformance: {} is untested: {why}", self.scenario);
     }
 
     /// The program's unfinished work on an object.

@@ -1,9 +1,15 @@
 //! Having the API server refuse the write that follows a backend call.
 
+use std::{cell::OnceCell, time::Duration};
+
 use serde_json::{Value, json};
 use testbed::{Kind, text, until};
+use tokio::time::Instant;
 
 use crate::bench::{Bench, Outcome};
+
+/// Time for a few retries, in case a backend's refusal is a passing one.
+const SECOND_THOUGHTS: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy)]
 pub enum Write<'a> {
@@ -84,6 +90,18 @@ impl Bench<'_> {
 
     pub async fn expect_blocked(&self, object: &str, rule: &str) -> Outcome {
         self.expect(rule, async || self.is_blocked(object).await).await
+    }
+
+    /// Waits until a claim's PV has run into the block, unless the backend refuses the claim or puts it off.
+    pub async fn expect_blocked_or_put_off(&self, claim: &str) -> Outcome {
+        let since = OnceCell::new();
+        self.expect("`provision` must return a volume or an error", async || {
+            let is_put_off =
+                self.job(claim).await.is_some_and(|job| job["nextTrySeconds"].is_number());
+            self.is_blocked(claim).await
+                || is_put_off && since.get_or_init(Instant::now).elapsed() > SECOND_THOUGHTS
+        })
+        .await
     }
 
     fn block_word(&self) -> String {

@@ -2,7 +2,10 @@
 
 use std::path::PathBuf;
 
+use futures::future::try_join_all;
 use testbed::Sandbox;
+
+use crate::{Scenario, Violation, scenarios::PARTS};
 
 /// A namespace on a throwaway control plane, for one run of the kit.
 ///
@@ -13,6 +16,8 @@ pub struct Cluster {
     pub(crate) sandbox: Sandbox,
     /// Of all the kit's cluster-wide objects.
     pub(crate) name: String,
+    /// Which of the [`PARTS`] its run plays, if not all.
+    part: Option<usize>,
 }
 
 impl Cluster {
@@ -21,7 +26,7 @@ impl Cluster {
     /// # Panics
     /// If the control plane cannot be started.
     pub async fn start() -> Self {
-        Self { sandbox: Sandbox::alone().await, name: "conformance".into() }
+        Self { sandbox: Sandbox::alone().await, name: "conformance".into(), part: None }
     }
 
     /// On the control plane that this process's tests share. Each run needs another provisioner name,
@@ -30,8 +35,37 @@ impl Cluster {
     /// # Panics
     /// If the control plane cannot be started.
     pub async fn shared() -> Self {
-        let sandbox = Sandbox::shared().await;
-        Self { name: sandbox.name().into(), sandbox }
+        Self::named_after(Sandbox::shared().await, None)
+    }
+
+    fn named_after(sandbox: Sandbox, part: Option<usize>) -> Self {
+        Self { name: sandbox.name().into(), sandbox, part }
+    }
+
+    /// Shares the scenarios out among several runs on this control plane, which take less time
+    /// than one. `run` is called for each with a cluster of its own, and must give it storage of
+    /// its own, with ids that no other run has.
+    ///
+    /// One run has the provisioner's name, and tests attaching, resizing and snapshots. The others
+    /// get their namespace as `--provisioner-name`.
+    pub async fn side_by_side(
+        self,
+        run: impl AsyncFn(Self) -> Result<(), Violation>,
+    ) -> Result<(), Violation> {
+        let part = async |index| {
+            let sandbox = Sandbox::on(self.sandbox.plane().clone()).await;
+            run(Self::named_after(sandbox, Some(index))).await
+        };
+        try_join_all((0..PARTS.len()).map(part)).await.map(drop)
+    }
+
+    pub(crate) fn plays(&self, scenario: Scenario) -> bool {
+        self.part.is_none_or(|part| PARTS[part].contains(&scenario))
+    }
+
+    /// What sets its program apart from that of the first part.
+    pub(crate) fn provisioner_name(&self) -> Option<&str> {
+        self.part.is_some_and(|part| part > 0).then(|| self.namespace())
     }
 
     /// An administrator's client.

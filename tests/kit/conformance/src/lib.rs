@@ -53,7 +53,8 @@ pub struct Conformance<'a> {
     attributes: BTreeMap<String, String>,
     data: Option<Box<dyn Data + 'a>>,
     cluster: Option<Cluster>,
-    scenarios: Vec<Scenario>,
+    only: Option<Scenario>,
+    skipped: Vec<Scenario>,
     patience: Duration,
 }
 
@@ -72,7 +73,8 @@ impl<'a> Conformance<'a> {
             attributes: BTreeMap::new(),
             data: None,
             cluster: None,
-            scenarios: Scenario::ALL.into(),
+            only: None,
+            skipped: Vec::new(),
             patience: Duration::from_secs(180),
         }
     }
@@ -101,15 +103,14 @@ impl<'a> Conformance<'a> {
         self
     }
 
-    /// The id of a machine that volumes can be attached to. Without it the kit makes one up, and if
-    /// the backend refuses that, says on standard error that attaching is untested.
+    /// The id of a machine that volumes can be attached to. Without it the kit makes one up.
     pub fn node_id(mut self, id: impl Into<String>) -> Self {
         self.node_id = Some(id.into());
         self
     }
 
-    /// Adds a parameter to the VolumeAttributesClass that volumes are changed to. Without any, the kit
-    /// says on standard error that modification is untested.
+    /// Adds a parameter to the VolumeAttributesClass that volumes are changed to. A backend that
+    /// modifies volumes needs at least one.
     pub fn attribute(mut self, key: impl Into<String>, value: impl Into<String>) -> Self {
         self.attributes.insert(key.into(), value.into());
         self
@@ -132,9 +133,17 @@ impl<'a> Conformance<'a> {
         self
     }
 
-    /// Runs only this scenario, as while you mend what it has found.
+    /// Runs only this scenario, as while you mend what it has found. It fails if the program lacks
+    /// the scenario's role.
     pub fn only(mut self, scenario: Scenario) -> Self {
-        self.scenarios = vec![scenario];
+        self.only = Some(scenario);
+        self
+    }
+
+    /// Leaves out a scenario that this test cannot play, as when it has no machine to attach to.
+    /// Otherwise a role that the program has and the kit cannot test is a failure.
+    pub fn skip(mut self, scenario: Scenario) -> Self {
+        self.skipped.push(scenario);
         self
     }
 
@@ -153,9 +162,26 @@ impl<'a> Conformance<'a> {
     /// # Panics
     /// If the control plane or the program cannot be started.
     pub async fn run(self, storage: impl AsyncFn() -> Vec<String>) -> Result<(), Violation> {
-        let mut bench = Bench::new(&self, &storage).await;
-        for scenario in &self.scenarios {
-            scenario.run(&mut bench).await?;
+        let cluster = match &self.cluster {
+            Some(cluster) => cluster.clone(),
+            None => Cluster::start().await,
+        };
+        let is_chosen = |it: &Scenario| {
+            cluster.plays(*it)
+                && self.only.is_none_or(|only| only == *it)
+                && !self.skipped.contains(it)
+        };
+        let mut bench = Bench::new(&self, &cluster, &storage).await;
+        let rule = "its `/status` must show that it provisions, or the kit cannot tell which roles to test";
+        bench.ensure(bench.does("provision"), rule).await?;
+        for scenario in Scenario::all().filter(is_chosen) {
+            let operation = scenario.operation();
+            if bench.does(operation) {
+                scenario.run(&mut bench).await?;
+            } else {
+                let rule = format!("{scenario:?} cannot be played, since it does not {operation}");
+                bench.ensure(self.only.is_none(), &rule).await?;
+            }
         }
         Ok(())
     }

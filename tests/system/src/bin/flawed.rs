@@ -27,6 +27,9 @@ enum Flaw {
     ReplayWipes,
     AbandonsHeld,
     AbandonsFound,
+    IgnoresNamespace,
+    JoinsNamesWithADash,
+    ReservesNothing,
     AttachPanics,
     AttachesTwice,
     DetachFailsTwice,
@@ -34,8 +37,10 @@ enum Flaw {
     GrowsTwice,
     SnapshotPanics,
     FindsNoSnapshot,
+    FindsSnapshotsByVolume,
+    DeletesAllSnapshots,
     SnapshotDeleteFailsTwice,
-    /// No flaw, but the kit cannot test these roles.
+    /// No flaw, but the kit cannot test these roles, and so must not pass them.
     RefusesChanges,
 }
 
@@ -57,6 +62,8 @@ struct Folders {
     flaw: Option<Flaw>,
     #[arg(skip)]
     has_refused: AtomicBool,
+    #[arg(skip)]
+    has_refused_attach: AtomicBool,
 }
 
 impl Folders {
@@ -70,7 +77,12 @@ impl Folders {
 
     /// Another test's PV on the same control plane must not hold it.
     fn id(&self, request: &ProvisionRequest) -> String {
-        format!("{}-{}", self.driver, request.claim().name)
+        let claim = request.claim();
+        match self.flaw {
+            Some(Flaw::IgnoresNamespace) => format!("{}_{}", self.driver, claim.name),
+            Some(Flaw::JoinsNamesWithADash) => format!("{}-{}", claim.namespace, claim.name),
+            _ => format!("{}_{}", claim.namespace, claim.name),
+        }
     }
 
     fn file(&self, volume: &ProvisionedVolume, name: &str) -> PathBuf {
@@ -90,6 +102,12 @@ impl Folders {
         }
     }
 
+    /// The kit takes them all of one volume.
+    fn snapshots(&self) -> io::Result<impl Iterator<Item = String>> {
+        let ids = fs::read_dir(&self.root)?.flatten().flat_map(|it| it.file_name().into_string());
+        Ok(ids.filter(|id| id.starts_with("snapshot-")))
+    }
+
     fn snapshot(&self, id: &str) -> Option<Snapshot> {
         Some(Snapshot::new(
             id,
@@ -106,6 +124,9 @@ impl Provisioner for Folders {
         }
         let id = &self.id(request);
         let folder = self.root.join(id);
+        if !self.has(Flaw::ReservesNothing) && !self.has(Flaw::JoinsNamesWithADash) {
+            request.reserve(id).await?;
+        }
         if !folder.exists() {
             if ![Flaw::AbandonsHeld, Flaw::AbandonsFound, Flaw::RetryAfterMaking]
                 .iter()
@@ -148,7 +169,7 @@ impl Provisioner for Folders {
                 }
             }
         }
-        self.removed(fs::remove_dir_all(self.root.join(id)), None).map(|()| Abandoned::NothingLeft)
+        self.removed(fs::remove_dir_all(self.root.join(id)), None).map(|()| Abandoned::Removed)
     }
 
     async fn attach(
@@ -158,6 +179,9 @@ impl Provisioner for Folders {
     ) -> Result<BTreeMap<String, String>, Error> {
         assert!(!self.has(Flaw::AttachPanics));
         self.may_change()?;
+        if !self.has_refused_attach.swap(true, Relaxed) {
+            return Err(Error::nothing_made("the machine is busy"));
+        }
         let is_second = self.has(Flaw::AttachesTwice) && self.file(volume, "attached").exists();
         fs::write(self.file(volume, "attached"), "")?;
         Ok([("device".into(), if is_second { "b" } else { "a" }.into())].into())
@@ -190,10 +214,12 @@ impl Provisioner for Folders {
     }
 
     async fn find_snapshots(&self, request: &SnapshotRequest) -> Result<Vec<Snapshot>, Error> {
-        let ids = fs::read_dir(&self.root)?.flatten().flat_map(|it| it.file_name().into_string());
-        let own =
-            ids.filter(|id| id.starts_with(request.name()) && !self.has(Flaw::FindsNoSnapshot));
-        Ok(own.filter_map(|id| self.snapshot(&id)).collect())
+        let is_own = |id: &String| match self.flaw {
+            Some(Flaw::FindsNoSnapshot) => false,
+            Some(Flaw::FindsSnapshotsByVolume) => true,
+            _ => id.starts_with(request.name()),
+        };
+        Ok(self.snapshots()?.filter(is_own).filter_map(|id| self.snapshot(&id)).collect())
     }
 
     async fn describe_snapshot(&self, stored: &StoredSnapshot) -> Result<Option<Snapshot>, Error> {
@@ -201,6 +227,9 @@ impl Provisioner for Folders {
     }
 
     async fn delete_snapshot(&self, stored: &StoredSnapshot) -> Result<(), Error> {
+        if self.has(Flaw::DeletesAllSnapshots) {
+            self.snapshots()?.try_for_each(|id| fs::remove_file(self.root.join(id)))?;
+        }
         self.removed(
             fs::remove_file(self.root.join(stored.id())),
             Some(Flaw::SnapshotDeleteFailsTwice),
@@ -209,7 +238,12 @@ impl Provisioner for Folders {
 
     fn capabilities(&self) -> Capabilities {
         let able = Capabilities::default().attachment().expansion().modification().snapshotting();
-        able.visibility_lag(Duration::ZERO)
+        // As with most backends, `abandon` then looks more than once.
+        able.visibility_lag(Duration::from_secs(if self.has(Flaw::ReservesNothing) {
+            5
+        } else {
+            0
+        }))
     }
 }
 

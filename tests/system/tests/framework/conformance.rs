@@ -23,32 +23,31 @@ async fn scripted_verdict(backend: &Backend, scenario: Scenario) -> String {
     kit.only(scenario).run(async || backend.disks()).await.unwrap_err().to_string()
 }
 
-async fn run_flawed(flaw: Option<(&str, Scenario)>) -> Result<(), Violation> {
-    let (cluster, scratch) = (Cluster::shared().await, Scratch::new().unwrap());
+async fn run_flawed(
+    cluster: Cluster,
+    flaw: Option<&str>,
+    choose: impl FnOnce(Conformance<'_>) -> Conformance<'_>,
+) -> Result<(), Violation> {
+    let scratch = Scratch::new().unwrap();
     let root = scratch.path();
     let program = || {
         let mut command = Command::new(env!("CARGO_BIN_EXE_flawed"));
         command.args(["--driver", cluster.namespace(), "--root"]).arg(root);
-        command.args(flaw.map(|(flaw, _)| format!("--flaw={flaw}")));
+        command.args(flaw.map(|flaw| format!("--flaw={flaw}")));
         command
     };
-    let mut kit = Conformance::new(cluster.namespace(), program)
-        .cluster(&cluster)
-        .attribute("tier", "gold")
-        .data(
-            async |id, text| fs::write(root.join(id).join("data"), text).unwrap(),
-            async |id| fs::read_to_string(root.join(id).join("data")).ok(),
-        );
-    if let Some((_, scenario)) = flaw {
-        kit = kit.only(scenario);
-    }
+    let kit = Conformance::new(cluster.namespace(), program).cluster(&cluster).data(
+        async |id, text| fs::write(root.join(id).join("data"), text).unwrap(),
+        async |id| fs::read_to_string(root.join(id).join("data")).ok(),
+    );
     let names = || fs::read_dir(root).unwrap().flat_map(|it| it.unwrap().file_name().into_string());
-    kit.run(async || names().collect()).await
+    choose(kit).run(async || names().collect()).await
 }
 
 async fn assert_named(flaws: &[(&str, Scenario, &str)]) {
     let missed = join_all(flaws.iter().map(async |(flaw, scenario, fault)| {
-        let verdict = run_flawed(Some((flaw, *scenario))).await;
+        let verdict =
+            run_flawed(Cluster::shared().await, Some(flaw), |kit| kit.only(*scenario)).await;
         let verdict = verdict.map_or_else(|it| it.to_string(), |()| "passed".into());
         (!verdict.lines().next().unwrap().contains(fault)).then(|| format!("{flaw}: {verdict}\n"))
     }));
@@ -58,14 +57,20 @@ async fn assert_named(flaws: &[(&str, Scenario, &str)]) {
 
 #[tokio::test]
 async fn a_sound_backend_passes_with_every_role_and_no_log() {
-    run_flawed(None).await.unwrap();
+    let run = async |cluster| run_flawed(cluster, None, |kit| kit.attribute("tier", "gold")).await;
+    Cluster::shared().await.side_by_side(run).await.unwrap();
 }
 
 #[tokio::test]
-async fn a_backend_may_refuse_a_made_up_machine_or_a_volume_that_cannot_grow() {
-    let runs =
-        [Scenario::Attach, Scenario::Expand].map(|it| run_flawed(Some(("refuses-changes", it))));
-    join_all(runs).await.into_iter().for_each(Result::unwrap);
+async fn a_role_that_cannot_be_tested_fails_unless_it_is_skipped() {
+    assert_named(&[
+        ("refuses-changes", Scenario::Attach, "give a `node_id`"),
+        ("refuses-changes", Scenario::Expand, "that can be doubled"),
+        ("refuses-changes", Scenario::Modify, "give an `attribute`"),
+    ])
+    .await;
+    let (cluster, it) = (Cluster::shared().await, Scenario::Attach);
+    run_flawed(cluster, Some("refuses-changes"), |kit| kit.only(it).skip(it)).await.unwrap();
 }
 
 #[tokio::test]
@@ -77,6 +82,10 @@ async fn each_flaw_in_provisioning_is_named() {
         ("replay-wipes", Scenario::ProvisionAgain, "first was lost: `provision` is not idempotent"),
         ("abandons-held", Scenario::AbandonHeld, "must not remove what a PV holds"),
         ("abandons-found", Scenario::AbandonFound, "must not remove what was there before"),
+        ("ignores-namespace", Scenario::Namespaces, "in two namespaces"),
+        ("joins-names-with-a-dash", Scenario::Namespaces, "in two namespaces"),
+        ("reserves-nothing", Scenario::SuccessorAndDelete, "lost to its predecessor's `delete`"),
+        ("reserves-nothing", Scenario::SuccessorAndAbandon, "lost to its predecessor's `abandon`"),
     ])
     .await;
 }
@@ -91,30 +100,30 @@ async fn each_flaw_in_another_role_is_named() {
         ("grows-twice", Scenario::Expand, "`resize` is not idempotent"),
         ("snapshot-panics", Scenario::Snapshot, "snapshot` panicked"),
         ("finds-no-snapshot", Scenario::Snapshot, "`find_snapshots` must find"),
+        ("finds-snapshots-by-volume", Scenario::Snapshot, "and not by its volume"),
+        ("deletes-all-snapshots", Scenario::Snapshot, "other snapshots alone"),
         ("snapshot-delete-fails-twice", Scenario::Snapshot, "`delete_snapshot` is not idempotent"),
     ])
     .await;
 }
 
+/// Side by side, since each waits out the patience.
 #[tokio::test]
-async fn a_backend_that_is_not_idempotent_fails() {
-    let backend = Backend::start().await;
+async fn a_backend_that_is_not_idempotent_fails_and_so_does_one_that_leaks() {
+    let (doubling, leaking) = (Backend::start().await, Backend::start().await);
     let mut made = 0;
-    backend.script("provision", move |_| {
+    doubling.script("provision", move |_| {
         made += 1;
         vec![Answer(json!({"id": format!("disk-{made}")}))]
     });
-    let verdict = scripted_verdict(&backend, Scenario::ProvisionAgain).await;
-    assert!(
-        verdict.contains("`provision` is not idempotent") && verdict.contains("disk-4"),
-        "{verdict}"
+    leaking.always("abandon", &[Answer("absent".into())]);
+    let (doubled, leaked) = tokio::join!(
+        scripted_verdict(&doubling, Scenario::ProvisionAgain),
+        scripted_verdict(&leaking, Scenario::Abandon)
     );
-}
-
-#[tokio::test]
-async fn a_backend_that_leaks_fails() {
-    let backend = Backend::start().await;
-    backend.always("abandon", &[Answer("absent".into())]);
-    let verdict = scripted_verdict(&backend, Scenario::Abandon).await;
-    assert!(verdict.starts_with("claims deleted during a crash: storage leaked"), "{verdict}");
+    assert!(
+        doubled.contains("`provision` is not idempotent") && doubled.contains("disk-4"),
+        "{doubled}"
+    );
+    assert!(leaked.starts_with("claims deleted during a crash: storage leaked"), "{leaked}");
 }

@@ -98,10 +98,7 @@ pub async fn found(bench: &mut Bench<'_>) -> Outcome {
     bench.block(Some(Write::CreateVolume)).await;
     for claim in ["full", "empty"] {
         bench.claim(claim).await;
-        // The backend may as well refuse the claim.
-        let has_failed =
-            async || bench.job(claim).await.is_some_and(|job| job["lastError"].is_string());
-        bench.expect("`provision` must return a volume or fail", has_failed).await?;
+        bench.expect_blocked_or_put_off(claim).await?;
     }
     bench.kill().await;
     bench.cluster.remove_claims().await;

@@ -4,16 +4,12 @@ use serde_json::{Value, json};
 use testbed::Kind;
 
 use crate::{
-    bench::{Bench, DELETES, Outcome, own_refusal},
+    bench::{Bench, DELETES, Outcome},
     pv,
 };
 
 fn is_attached(attachment: &Value) -> bool {
     attachment["status"]["attached"] == true
-}
-
-fn refusal(attachment: &Value) -> Option<&str> {
-    own_refusal(&attachment["status"]["attachError"]["message"])
 }
 
 pub async fn run(bench: &mut Bench<'_>) -> Outcome {
@@ -24,25 +20,21 @@ pub async fn run(bench: &mut Bench<'_>) -> Outcome {
     let source = json!({"persistentVolumeName": pv::name(&volume.pv)});
     let spec = json!({"attacher": bench.driver(), "nodeName": name, "source": source});
     cluster.create(Kind::ATTACHMENT, &name, json!({"spec": spec})).await;
-    let may_refuse = bench.settings.node_id.is_none();
-    let is_answered = |it: &Value| is_attached(it) || may_refuse && refusal(it).is_some();
-    let first =
-        bench.expect_object(Kind::ATTACHMENT, &name, "`attach` must succeed", is_answered).await?;
-    if let Some(refusal) = refusal(&first) {
-        bench.note_untested(&format!("give a `node_id`, since a made-up one gets: {refusal}"));
-        bench.kill().await;
-        cluster.patch(Kind::ATTACHMENT, &name, json!({"metadata": {"finalizers": null}})).await;
-        cluster.remove(Kind::ATTACHMENT, &name).await;
-        bench.start().await;
-        return bench.finish(DELETES).await;
-    }
+    let attached = async || cluster.get(Kind::ATTACHMENT, &name).await.filter(is_attached);
+    let rule = match bench.settings.node_id {
+        Some(_) => "`attach` must succeed",
+        None => {
+            "`attach` must succeed; if it needs a real machine, give a `node_id` or `skip` this scenario"
+        }
+    };
+    let first = bench.expect_of("attach", rule, attached).await?;
 
     bench.kill().await;
     let unrecorded = json!({"status": {"attached": false, "attachmentMetadata": null}});
     cluster.patch(Kind::ATTACHMENT, &format!("{name}/status"), unrecorded).await;
     bench.start().await;
     let rule = "`attach` is not idempotent: for a volume that is attached, it must succeed with the same answer";
-    let second = bench.expect_object(Kind::ATTACHMENT, &name, rule, is_attached).await?;
+    let second = bench.expect_of("attach", rule, attached).await?;
     let [before, after] = [&first, &second].map(|it| &it["status"]["attachmentMetadata"]);
     bench.ensure(before == after, &format!("{rule}, and not {before} and then {after}")).await?;
     cluster.delete(Kind::ATTACHMENT, &name).await;

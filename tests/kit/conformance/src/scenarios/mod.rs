@@ -2,13 +2,14 @@
 
 mod abandon;
 mod attach;
+mod names;
 mod resize;
 mod snapshot;
 mod volume;
 
 use crate::bench::{Bench, Outcome};
 
-/// One story that the kit plays. Those of a role pass at once if the program lacks the role.
+/// One story that the kit plays. Those of a role are for a program that has the role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Scenario {
@@ -28,6 +29,12 @@ pub enum Scenario {
     AbandonHeld,
     /// `abandon` keeps what an earlier claim of the same name has retained.
     AbandonFound,
+    /// Claims in two namespaces get separate storage, however alike their names are.
+    Namespaces,
+    /// A claim keeps its storage through the `delete` of an earlier claim of the same name.
+    SuccessorAndDelete,
+    /// A claim keeps its storage through the `abandon` of an earlier claim of the same name.
+    SuccessorAndAbandon,
     /// A crash in a burst of claims, half of which are then deleted, leaks nothing.
     Burst,
     /// `attach` and `detach` work, and can be repeated.
@@ -36,27 +43,37 @@ pub enum Scenario {
     Expand,
     /// `resize` changes a volume's attributes class, and can be repeated.
     Modify,
-    /// A snapshot is taken, found again after a crash, and deleted twice.
+    /// Two snapshots of a volume are told apart. One is found again after a crash, and deleted twice.
     Snapshot,
 }
 
+/// Every scenario, in lists that take about as long as each other. The first has those that need the
+/// driver's own name. `Errors` begins it, since a test's storage may be set to fail only its first call.
+pub(crate) const PARTS: [&[Scenario]; 4] = {
+    use Scenario::*;
+    [
+        &[Errors, Attach, Expand, Modify, Snapshot],
+        &[LifeCycle, ProvisionAgain, DeleteAgain, Abandon],
+        &[Namespaces, AbandonAgain, AbandonHeld, Burst],
+        &[AbandonFound, SuccessorAndDelete, SuccessorAndAbandon],
+    ]
+};
+
 impl Scenario {
-    /// `Errors` is first, since a test's storage may be set to fail only its first call.
-    pub(crate) const ALL: [Self; 13] = [
-        Self::Errors,
-        Self::LifeCycle,
-        Self::ProvisionAgain,
-        Self::DeleteAgain,
-        Self::Abandon,
-        Self::AbandonAgain,
-        Self::AbandonHeld,
-        Self::AbandonFound,
-        Self::Burst,
-        Self::Attach,
-        Self::Expand,
-        Self::Modify,
-        Self::Snapshot,
-    ];
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        PARTS.into_iter().flatten().copied()
+    }
+
+    /// What the program must do for it, as `/status` has it.
+    pub(crate) fn operation(self) -> &'static str {
+        match self {
+            Self::Attach => "attach",
+            Self::Expand => "expand",
+            Self::Modify => "modify",
+            Self::Snapshot => "snapshot",
+            _ => "provision",
+        }
+    }
 
     pub(crate) async fn run(self, bench: &mut Bench<'_>) -> Outcome {
         match self {
@@ -69,11 +86,13 @@ impl Scenario {
             Self::AbandonHeld => abandon::held(bench).await,
             Self::AbandonFound => abandon::found(bench).await,
             Self::Burst => abandon::in_a_burst(bench).await,
-            Self::Attach if bench.does("attach") => attach::run(bench).await,
-            Self::Expand if bench.does("expand") => resize::expand(bench).await,
-            Self::Modify if bench.does("modify") => resize::modify(bench).await,
-            Self::Snapshot if bench.does("snapshot") => snapshot::run(bench).await,
-            Self::Attach | Self::Expand | Self::Modify | Self::Snapshot => Ok(()),
+            Self::Namespaces => names::namespaces(bench).await,
+            Self::SuccessorAndDelete => names::successor_and_delete(bench).await,
+            Self::SuccessorAndAbandon => names::successor_and_abandon(bench).await,
+            Self::Attach => attach::run(bench).await,
+            Self::Expand => resize::expand(bench).await,
+            Self::Modify => resize::modify(bench).await,
+            Self::Snapshot => snapshot::run(bench).await,
         }
     }
 }

@@ -4,30 +4,26 @@ use serde_json::{Value, json};
 use testbed::{Kind, text};
 
 use crate::{
-    bench::{Bench, Bound, DELETES, Outcome, own_refusal},
+    bench::{Bench, Bound, DELETES, Outcome},
     block::Write,
     pv,
 };
 
+const SIZE: &str = "/spec/capacity/storage";
 const WORKS: &str = "`resize` must succeed";
 const REPEATS: &str =
     "`resize` is not idempotent: a change that is already made must succeed, and change nothing";
 
 /// One volume grows with a crash and one without, and they must end alike.
 pub async fn expand(bench: &mut Bench<'_>) -> Outcome {
-    const SIZE: &str = "/spec/capacity/storage";
     bench.scenario = "expansion";
     let (calm, crashed) = (bench.provision("calm").await?, bench.provision("crashed").await?);
     let size = doubled(text(&calm.pv["spec"]["capacity"]["storage"]));
     let wish = json!({"spec": {"resources": {"requests": {"storage": size}}}});
     bench.cluster.patch(Kind::CLAIM, "calm", wish.clone()).await;
-    if let Some(refusal) = refusal(bench, &calm).await? {
-        bench.note_untested(&format!(
-            "give a class and size that can be doubled, since these get: {refusal}"
-        ));
-        return bench.finish(DELETES).await;
-    }
-    let once = changed(bench, &calm, SIZE, WORKS).await?;
+    let rule =
+        format!("{WORKS}; give a class and `size` that can be doubled, or `skip` this scenario");
+    let once = changed(bench, &calm, SIZE, &rule).await?;
     let repeated = change_through_a_crash(bench, &crashed, wish, SIZE).await?;
     let rule = format!("{REPEATS}, but one call gave {once} and several gave {repeated}");
     bench.ensure(once == repeated, &rule).await?;
@@ -36,10 +32,9 @@ pub async fn expand(bench: &mut Bench<'_>) -> Outcome {
 
 pub async fn modify(bench: &mut Bench<'_>) -> Outcome {
     bench.scenario = "modification";
-    if bench.settings.attributes.is_empty() {
-        bench.note_untested("give an `attribute` to change");
-        return Ok(());
-    }
+    let rule =
+        "the backend modifies volumes, so give an `attribute` to change, or `skip` this scenario";
+    bench.ensure(!bench.settings.attributes.is_empty(), rule).await?;
     let class = json!({"driverName": bench.driver(), "parameters": bench.settings.attributes});
     bench.cluster.create(Kind::ATTRIBUTES_CLASS, &bench.name, class).await;
     let volume = bench.provision("crashed").await?;
@@ -72,27 +67,11 @@ async fn change_through_a_crash(
     Ok(value)
 }
 
-/// Waits until the volume has grown, or the backend has said that it never can.
-async fn refusal(bench: &Bench<'_>, volume: &Bound) -> Outcome<Option<String>> {
-    let claim = text(&volume.pv["spec"]["claimRef"]["name"]);
-    let answer = async || {
-        let pv = bench.cluster.get(Kind::VOLUME, pv::name(&volume.pv)).await?;
-        if pv["spec"]["capacity"] != volume.pv["spec"]["capacity"] {
-            return Some(None);
-        }
-        let status = &bench.cluster.get(Kind::CLAIM, claim).await?["status"];
-        let is_final =
-            status["allocatedResourceStatuses"]["storage"] == "ControllerResizeInfeasible";
-        let job = bench.job(claim).await?;
-        own_refusal(&job["lastError"]).filter(|_| is_final).map(|words| Some(words.into()))
-    };
-    bench.wait(WORKS, answer).await
-}
-
 /// Waits until a field of the PV has another value, and returns that.
 async fn changed(bench: &Bench<'_>, volume: &Bound, field: &str, rule: &str) -> Outcome<Value> {
     let differs = |now: &Value| now.pointer(field) != volume.pv.pointer(field);
-    let now = bench.expect_object(Kind::VOLUME, pv::name(&volume.pv), rule, differs).await?;
+    let pv = async || bench.cluster.get(Kind::VOLUME, pv::name(&volume.pv)).await.filter(differs);
+    let now = bench.expect_of(if field == SIZE { "resize" } else { "modify" }, rule, pv).await?;
     Ok(now.pointer(field).cloned().unwrap_or_default())
 }
 
