@@ -27,7 +27,7 @@ impl Bucket {
     }
 }
 
-/// 1,000 calls at once through a limiter set to 5 a second and a burst of 100.
+/// Many calls at once through a limiter set to 5 a second and a burst of 100.
 #[derive(Clone, Copy, Debug)]
 struct Scenario {
     rate: f64,
@@ -38,10 +38,18 @@ struct Scenario {
     latency: f64,
     /// How many times faster than life everything runs.
     scale: f64,
+    calls: u16,
 }
 
-const DOCUMENTED: Scenario =
-    Scenario { rate: 5., burst: 100., tokens: 100., rival: 0., latency: 0., scale: 1. };
+const DOCUMENTED: Scenario = Scenario {
+    rate: 5.,
+    burst: 100.,
+    tokens: 100.,
+    rival: 0.,
+    latency: 0.,
+    scale: 1.,
+    calls: 1000,
+};
 
 #[derive(Debug)]
 struct Figures {
@@ -97,10 +105,10 @@ impl Scenario {
             }
             unreachable!()
         };
-        let throttled: f64 = join_all((0..1000).map(|_| call())).await.iter().sum();
+        let throttled: f64 = join_all((0..self.calls).map(|_| call())).await.iter().sum();
         Figures {
             seconds: start.elapsed().as_secs_f64() * scale,
-            throttled_percent: 100. * throttled / (1000. + throttled),
+            throttled_percent: 100. * throttled / (f64::from(self.calls) + throttled),
         }
     }
 }
@@ -109,6 +117,14 @@ impl Scenario {
 fn the_documented_quota_is_used_in_full_with_few_throttles() {
     for figures in DOCUMENTED.variants() {
         assert!(figures.seconds <= 180. * 1.05 && figures.throttled_percent <= 2., "{figures:?}");
+    }
+}
+
+#[test]
+fn a_throttle_as_the_bucket_runs_dry_costs_a_short_burst_little() {
+    // The last three have a latency whose jitter alone draws a second throttle.
+    for figures in (Scenario { calls: 200, tokens: 99., ..DOCUMENTED }).variants().take(9) {
+        assert!(figures.seconds <= 20. * 1.15 && figures.throttled_percent > 0., "{figures:?}");
     }
 }
 
@@ -172,12 +188,14 @@ async fn a_throttled_call_does_not_go_to_the_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_throttled_together_slow_the_rate_once() {
+async fn calls_throttled_together_count_once_and_only_a_second_throttle_slows_the_rate() {
     let limiter = Limiter::new(Quota::per_second(10, 10));
-    for permit in join_all((0..10).map(|_| limiter.acquire())).await {
-        permit.throttled();
+    for rate in [10., 7.] {
+        for permit in join_all((0..10).map(|_| limiter.acquire())).await {
+            permit.throttled();
+        }
+        assert_eq!(limiter.rate(), rate);
     }
-    assert_eq!(limiter.rate(), 7.);
 }
 
 #[tokio::test(start_paused = true)]

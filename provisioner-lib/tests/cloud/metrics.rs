@@ -15,6 +15,7 @@ async fn helpers_share_a_registry_and_namesakes_add_up() {
     let (first, second) = (limiter(), limiter());
     drop(limiter());
     first.acquire().await.throttled();
+    first.acquire().await.throttled();
     second.acquire().await.accepted();
 
     let options = WaiterOptions::new(secs(1)).metrics(&metrics, "disks");
@@ -29,7 +30,7 @@ async fn helpers_share_a_registry_and_namesakes_add_up() {
     let text = TextEncoder::new().encode_to_string(&registry.gather()).unwrap();
     for sample in [
         r#"limiter_calls_per_second{name="create"} 17"#,
-        r#"calls_total{helper="limiter",name="create",outcome="throttled"} 1"#,
+        r#"calls_total{helper="limiter",name="create",outcome="throttled"} 2"#,
         r#"calls_total{helper="waiter",name="disks",outcome="ok"} 1"#,
         r#"calls_total{helper="batcher",name="tags",outcome="failed"} 1"#,
         r#"batch_size_sum{helper="waiter",name="disks"} 2"#,

@@ -24,6 +24,8 @@ const BOLD_STEP: f64 = 0.02;
 const RAMP: f64 = 30.;
 /// For how many slots a throttle is remembered: longer than one tooth of the saw.
 const MEMORY: f64 = 400.;
+/// For how many slots the quota's own rate is kept, once a first throttle has borne it out.
+const HOLD: f64 = 200.;
 /// How many calls of a burst may be unanswered. The server's bucket may be emptier than ours,
 /// after a restart or through another client, and finding that out should not cost a whole burst.
 const BURST_WINDOW: usize = 20;
@@ -42,6 +44,8 @@ pub(super) struct Pace {
     backoffs: u64,
     /// Slots of saturated, unthrottled calling still needed before we probe boldly.
     caution: f64,
+    /// Slots still to pass before we probe at all.
+    hold: f64,
 }
 
 /// The circumstances in which a call was admitted.
@@ -72,6 +76,7 @@ impl Pace {
             unanswered: 0,
             backoffs: 0,
             caution: 0.,
+            hold: 0.,
         }
     }
 
@@ -85,7 +90,7 @@ impl Pace {
         if (now - self.last_strained).as_secs_f64() * self.quota.rate > MEMORY && !self.saturated {
             // What an earlier burst taught us may no longer be true.
             self.rate = self.quota.rate;
-            self.caution = 0.;
+            (self.caution, self.hold) = (0., 0.);
         }
         if self.tokens < 1. {
             self.saturated = true;
@@ -123,6 +128,10 @@ impl Pace {
 
     fn probe(&mut self) {
         self.caution -= (self.quota.rate / self.rate).max(1.);
+        if self.hold > 0. {
+            self.hold -= 1.;
+            return;
+        }
         let boldness = (-self.caution / RAMP).clamp(0., 1.);
         let cautious = CAUTIOUS_STEP * self.rate.max(self.quota.rate);
         let step = cautious + boldness * BOLD_STEP * self.quota.rate;
@@ -135,7 +144,13 @@ impl Pace {
             // Bold probing ran on the server's savings, so it may be far above the server's rate.
             rate = (rate / 2.).max(self.quota.rate);
         }
-        self.rate = rate.max(self.quota.rate * FLOOR);
+        // A first throttle near the quota's rate shows that the server's bucket is empty, and not
+        // that the quota is wrong. If it is, a second will soon say so.
+        let is_borne_out = self.caution <= 0. && (rate..=self.rate).contains(&self.quota.rate);
+        (self.rate, self.hold) = match is_borne_out {
+            true => (self.quota.rate, HOLD),
+            false => (rate.max(self.quota.rate * FLOOR), 0.),
+        };
         self.tokens = 0.;
         self.backoffs += 1;
         self.caution = MEMORY;
