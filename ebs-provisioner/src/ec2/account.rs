@@ -13,8 +13,9 @@ use super::{
 };
 use crate::model::{Devices, Modification, SNAPSHOT_SPACING, Snapshot, Spacing, Volume};
 
-/// Most volumes are ready by then, and an earlier look would put off the one that finds them so.
-const FIRST_LOOK: Duration = Duration::from_millis(1750);
+/// The median time of a create, as the stock driver's maintainers give it. An earlier look would
+/// mostly put off the one that finds the volume ready.
+const FIRST_LOOK: Duration = Duration::from_millis(1500);
 
 pub struct Ec2 {
     pub api: Api,
