@@ -99,7 +99,7 @@ async fn paced_creates() {
         });
         let times: u64 = events.iter().map(|event| event["count"].as_u64().unwrap_or(1)).sum();
         assert!(times <= 1, "{events:?}");
-        told += times as usize;
+        told += events.iter().filter(|event| text(&event["message"]).contains("in line")).count();
     }
-    assert!(told > CLAIMS / 2, "only {told} claims were told that they are in line");
+    assert!((3..CLAIMS / 2).contains(&told), "{told} claims were told that they are in line");
 }

@@ -17,6 +17,10 @@ use crate::cluster::{ApiError, Cluster};
 const MAX_ENTRY_BYTES: usize = 900 * 1024;
 /// No claim waits for an entry to be cleared, so clears gather for a while to save writes.
 const CLEAR_PATIENCE: Duration = Duration::from_millis(500);
+/// In a long burst a change waits this long for others to share its write.
+const COMPANY_PATIENCE: Duration = Duration::from_secs(2);
+/// Once one entry in this many is waiting so, few are left to join them.
+const CROWD: usize = 4;
 /// Segments written at once.
 const CONCURRENCY: usize = 8;
 
@@ -192,12 +196,20 @@ impl Journal {
 
     fn replace(&self, address: &Address, change: impl FnOnce(Open) -> Option<Record>) -> Commit {
         let mut segments = self.segments.lock();
+        let mut least = Duration::ZERO;
         let commit = segments.get_mut(&address.segment).and_then(|segment| {
             let record =
                 change(segment.items.get(&address.key)?.record.as_ref()?.as_open()?.clone());
-            let patience = if record.is_some() { Duration::ZERO } else { CLEAR_PATIENCE };
+            least = if record.is_some() { Duration::ZERO } else { CLEAR_PATIENCE };
+            let is_busy = segment.follows_another(&address.key, COMPANY_PATIENCE);
+            let patience = if is_busy { COMPANY_PATIENCE } else { least };
             Some(segment.set(&address.key, record.map(Item::new), patience))
         });
+        let waiting: usize = segments.values().map(Segment::unsaved_count).sum();
+        if waiting * CROWD >= segments.values().map(|segment| segment.items.len()).sum() {
+            let unsaved = segments.values_mut().filter(|segment| segment.unsaved_count() > 0);
+            unsaved.for_each(|segment| segment.schedule(least));
+        }
         self.changed.notify_one();
         commit.unwrap_or(Commit(None))
     }

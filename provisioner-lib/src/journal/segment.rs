@@ -85,6 +85,8 @@ pub(crate) struct Segment {
     pub due: Option<Instant>,
     pub is_syncing: bool,
     pub failures: u32,
+    /// The key of the entry that was last changed or cleared, and when.
+    last_change: Option<(String, Instant)>,
 }
 
 pub(crate) enum Write {
@@ -113,6 +115,16 @@ impl Segment {
         };
         self.touch(key, patience);
         Commit(Some((self.progress.subscribe(), self.changes)))
+    }
+
+    /// Notes a change of an entry, and says whether another entry's came within `span` before it.
+    pub(crate) fn follows_another(&mut self, key: &str, span: Duration) -> bool {
+        let last = self.last_change.replace((key.into(), Instant::now()));
+        last.is_some_and(|(other, time)| other != key && time.elapsed() < span)
+    }
+
+    pub(crate) fn unsaved_count(&self) -> usize {
+        self.unsaved.len()
     }
 
     fn touch(&mut self, key: &str, patience: Duration) {

@@ -74,24 +74,21 @@ impl Job {
         self.runtime.reporter.announce(&self.subject(), severity, reason, message);
     }
 
-    /// Takes a step with an event at its start. If the step has to stand in line, that same event
-    /// says so, and a burst costs no second one for each object.
+    /// Takes a step with an event at its start. One that has to stand in line gets none: either
+    /// its outcome comes soon, or a reminder gives its place.
     pub(crate) async fn announcing<T>(
         &self,
         reason: &str,
-        mut message: String,
+        message: String,
         step: impl Future<Output = T>,
     ) -> T {
         let mut step = pin!(step);
         let early = timeout(OPENING, step.as_mut()).await;
         let trail = self.progress.lock().trail.clone();
-        if let Some(line) =
-            trail.and_then(|trail| trail.holdup()).filter(|it| it.delay == Delay::Paced)
-        {
-            message = format!("{message}: {}", line.text);
-            self.progress.lock().told_of_line();
-        }
-        let _under_way = self.runtime.reporter.events.begin(&self.subject(), reason, &message);
+        let is_in_line =
+            trail.and_then(|trail| trail.holdup()).is_some_and(|it| it.delay == Delay::Paced);
+        let events = &self.runtime.reporter.events;
+        let _under_way = (!is_in_line).then(|| events.begin(&self.subject(), reason, &message));
         match early {
             Ok(outcome) => outcome,
             Err(_) => step.await,

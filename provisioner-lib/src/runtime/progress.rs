@@ -58,7 +58,7 @@ pub(crate) struct Progress {
     pub silent_since: Instant,
     reminders: u32,
     /// Set once the job has said that it is in line, which it says once.
-    pub has_told_of_line: bool,
+    has_told_of_line: bool,
     was_paced: bool,
     was_in_trouble: bool,
 }
@@ -128,11 +128,6 @@ impl Progress {
         let message =
             format!("Waiting since {:.0} ({age:#}): {}", Timestamp::now() - age, holdup.text);
         Some((if self.was_in_trouble { Severity::Warning } else { Severity::Normal }, message))
-    }
-
-    /// Notes that an event has given the job's place in line.
-    pub(crate) fn told_of_line(&mut self) {
-        (self.has_told_of_line, self.was_paced) = (true, true);
     }
 
     pub(crate) fn status(
