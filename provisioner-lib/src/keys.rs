@@ -29,6 +29,8 @@ pub(crate) const ALLOW_VOLUME_MODE_CHANGE: &str =
     "snapshot.storage.kubernetes.io/allow-volume-mode-change";
 
 pub(crate) const VOLUME_FINALIZER: &str = "external-provisioner.volume.kubernetes.io/finalizer";
+/// What the attacher's finalizer begins with. The driver's name follows.
+pub(crate) const ATTACHER_FINALIZERS: &str = "external-attacher/";
 pub(crate) const CLONE_FINALIZER: &str = "provisioner.storage.kubernetes.io/cloning-protection";
 pub(crate) const SNAPSHOT_FINALIZER: &str =
     "provisioner.storage.kubernetes.io/volumesnapshot-as-source-protection";

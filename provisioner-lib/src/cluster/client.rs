@@ -175,14 +175,27 @@ impl Cluster {
         labels: Option<&str>,
         mut visit: impl FnMut(K),
     ) -> Result<(), ApiError> {
+        let visit_all = |page: Vec<K>| {
+            page.into_iter().for_each(&mut visit);
+            true
+        };
+        self.list_while(namespace, labels, visit_all).await
+    }
+
+    /// Hands each page to `wants_more`, until that says no.
+    pub(super) async fn list_while<K: Object>(
+        &self,
+        namespace: Option<&str>,
+        labels: Option<&str>,
+        mut wants_more: impl FnMut(Vec<K>) -> bool,
+    ) -> Result<(), ApiError> {
         let mut params = ListParams::default().limit(PAGE_SIZE);
         params.label_selector = labels.map(Into::into);
         loop {
             let page: Page<K> =
                 self.send::<K, _>("list", "", path::<K>(namespace).list(&params)).await?;
-            page.items.into_iter().flatten().for_each(&mut visit);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
+            if !wants_more(page.items.unwrap_or_default()) || params.continue_token.is_none() {
                 return Ok(());
             }
         }
@@ -243,6 +256,16 @@ impl Cluster {
         let (path, name) = locate::<K>(object);
         let request = path.patch_subresource("status", name, &patching(), &Patch::Merge(patch));
         self.send::<K, K>("patch the status of", name, request).await
+    }
+
+    /// Adds a finalizer to whichever cluster-wide object has the name, and returns that.
+    pub(crate) async fn add_finalizer<K: Object>(
+        &self,
+        name: &str,
+        finalizer: &str,
+    ) -> Result<K, ApiError> {
+        let patch = Patch::Strategic(json!({"metadata": {"finalizers": [finalizer]}}));
+        self.send::<K, K>("patch", name, path::<K>(None).patch(name, &patching(), &patch)).await
     }
 
     /// Removes a finalizer whatever else has changed, unless the object has gone.

@@ -7,6 +7,7 @@ pub(crate) mod kinds;
 mod lean;
 mod permissions;
 mod rewind;
+mod shared_reads;
 mod store;
 mod watch;
 
@@ -19,5 +20,6 @@ pub(crate) use events::{Events, Severity, Subject};
 pub(crate) use lean::Lean;
 pub(crate) use permissions::Permission;
 pub(crate) use rewind::version;
+pub(crate) use shared_reads::SharedReads;
 pub(crate) use store::{Before, Change, Loaded, Store};
 pub(crate) use watch::Unserved;

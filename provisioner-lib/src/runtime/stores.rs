@@ -51,6 +51,8 @@ pub(crate) struct KnownVolume {
     /// As [`Identity::drives_volume`] says.
     pub is_driven: Option<bool>,
     pub is_for_many_nodes: bool,
+    /// It has an attacher's finalizer.
+    pub was_attached: bool,
 }
 
 #[derive(Default)]
@@ -114,6 +116,11 @@ impl Stores {
             origin: self.share([volume_class(pv, Some(spec)), namespace].join("/")),
             storage,
             is_driven,
+            was_attached: pv
+                .finalizers
+                .iter()
+                .flatten()
+                .any(|it| it.starts_with(keys::ATTACHER_FINALIZERS)),
             is_for_many_nodes: spec
                 .access_modes
                 .iter()

@@ -7,6 +7,7 @@ mod moves;
 mod reconcilers;
 mod record;
 mod summary;
+mod unread;
 mod volume;
 
 use std::sync::Arc;

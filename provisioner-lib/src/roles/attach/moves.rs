@@ -1,5 +1,7 @@
 //! Attaching and detaching one VolumeAttachment.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{
@@ -16,7 +18,7 @@ use super::{
     summary::{AttachmentSummary, Move},
 };
 use crate::{
-    Attachment,
+    Attachment, ProvisionedVolume,
     cluster::{Lean, Severity, Store, Subject, annotation, has_finalizer, unless_gone},
     keys,
     runtime::{Dependency, Failure, Job, Reason, Registration, Runtime},
@@ -47,7 +49,20 @@ pub(crate) struct Moving<'a> {
 }
 
 impl Moving<'_> {
-    pub(crate) async fn make(&self, name: &str) -> Result<(), Failure> {
+    /// `untried` is the attachment as the watch showed it, if it is a new one.
+    pub(crate) async fn make(
+        &self,
+        name: &str,
+        untried: Option<&VolumeAttachment>,
+    ) -> Result<(), Failure> {
+        if let Some(attachment @ VolumeAttachment { metadata, spec, .. }) = untried {
+            self.job.depend_on(Dependency::Node(spec.node_name.clone()));
+            let registration = self.runtime.stores.csi_nodes.get(&spec.node_name);
+            if let Some((volume, target)) = Box::pin(self.prepare_unread(attachment)).await {
+                let outcome = self.call_attach(metadata, &volume, &target, registration).await;
+                return self.note_error(metadata, "attachError", false, outcome).await;
+            }
+        }
         let attachment = self.runtime.cluster.get::<VolumeAttachment>(None, name).await?;
         // The name may have passed to an attachment of another PV, which has a job of its own.
         let is_same = |it: &VolumeAttachment| {
@@ -77,7 +92,17 @@ impl Moving<'_> {
             Some(Move::Attach) => (self.attach(&attachment, &machines).await, "attachError"),
             Some(Move::Detach) => (self.detach(&attachment, &machines).await, "detachError"),
         };
-        // The pod's events quote this field.
+        self.note_error(metadata, error_field, is_attached, outcome).await
+    }
+
+    /// The pod's events quote these fields.
+    async fn note_error(
+        &self,
+        metadata: &ObjectMeta,
+        error_field: &str,
+        is_attached: bool,
+        outcome: Result<(), Failure>,
+    ) -> Result<(), Failure> {
         if let Some(failure) =
             outcome.as_ref().err().filter(|failure| failure.reason != Reason::Waiting)
         {
@@ -96,8 +121,7 @@ impl Moving<'_> {
         machines: &Machines,
     ) -> Result<(), Failure> {
         let (cluster, metadata) = (&self.runtime.cluster, &attachment.metadata);
-        let cached = || self.runtime.stores.csi_nodes.get(&attachment.spec.node_name);
-        let registration = cached();
+        let registration = self.runtime.stores.csi_nodes.get(&attachment.spec.node_name);
         if let Some((old, new)) = machines.replacement() {
             self.leave(attachment, Some(old)).await.map_err(|mut failure| {
                 failure.message = format!("the volume must first leave {old}: {}", failure.message);
@@ -124,7 +148,18 @@ impl Moving<'_> {
             let annotations = json!({keys::NODE_ID: target.node_id, keys::ATTACHED_VOLUME: record});
             let Some(()) = self.annotate(metadata, annotations).await? else { return Ok(()) };
         }
-        let context = self.runtime.backend.attach(&volume, &target).await?;
+        self.call_attach(metadata, &volume, &target, registration).await
+    }
+
+    /// `registration` is what the store showed of the node when the run began.
+    async fn call_attach(
+        &self,
+        metadata: &ObjectMeta,
+        volume: &ProvisionedVolume,
+        target: &Attachment,
+        registration: Option<Arc<Registration>>,
+    ) -> Result<(), Failure> {
+        let context = self.runtime.backend.attach(volume, target).await?;
         tracing::info!(
             storage = volume.storage_id(),
             node = target.node_name,
@@ -132,7 +167,8 @@ impl Moving<'_> {
             "attached the volume"
         );
         // The node may have been replaced during the call. Its change has woken the job again.
-        if cached().is_some_and(|now| now.node_id != target.node_id && Some(now) != registration) {
+        let now = self.runtime.stores.csi_nodes.get(&target.node_name);
+        if now.is_some_and(|now| now.node_id != target.node_id && Some(now) != registration) {
             return Ok(());
         }
         self.write_status(

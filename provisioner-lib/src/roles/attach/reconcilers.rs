@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::PersistentVolume;
+use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
 use super::{
     moves::Moving,
     summary::{AttachmentSummary, Move, finalizer},
 };
 use crate::{
-    cluster::{Lean, Store, Subject},
+    cluster::{Store, Subject},
     metrics::Readings,
     queue::{Access, Lock, Next},
     runtime::{Failure, Job, Reconciler, Runtime, Work, attached_volume},
@@ -66,12 +66,19 @@ impl Reconciler for Attach {
         let (Self { runtime, attachments }, (volume, name)) = (self, attached_volume(key));
         let moving =
             Moving { runtime, attachments, job, volume, finalizer: &finalizer(&runtime.identity) };
-        Ok(match moving.make(name).await.map_err(|failure| job.report(&failure)) {
-            Ok(()) => Next::Done,
-            // A pod is waiting, and no change of class will come to cut a long pause short.
-            Err(Next::Slow) => Next::Backoff,
-            Err(next) => next,
-        })
+        let untried = attachments.get(key).and_then(|it| it.untried.0);
+        Ok(
+            match moving
+                .make(name, untried.as_deref())
+                .await
+                .map_err(|failure| job.report(&failure))
+            {
+                Ok(()) => Next::Done,
+                // A pod is waiting, and no change of class will come to cut a long pause short.
+                Err(Next::Slow) => Next::Backoff,
+                Err(next) => next,
+            },
+        )
     }
 }
 
@@ -102,9 +109,10 @@ impl Reconciler for Release {
 
     async fn reconcile(&self, name: &Arc<str>, _: &Job, (): &mut ()) -> Result<Next, Failure> {
         let Runtime { cluster, identity, .. } = &*self.runtime;
-        let pv = cluster.get::<Lean<PersistentVolume>>(None, name).await?;
-        if let Some(pv) = pv.filter(|pv| pv.metadata.deletion_timestamp.is_some()) {
-            cluster.drop_finalizer::<PersistentVolume>(&pv.metadata, &finalizer(identity)).await?;
+        // A deletion cannot be taken back, and the write names the UID, so no read is needed.
+        if let Some(uid) = self.held.get(name) {
+            let pv = ObjectMeta { name: Some(name.to_string()), uid, ..Default::default() };
+            cluster.drop_finalizer::<PersistentVolume>(&pv, &finalizer(identity)).await?;
         }
         Ok(Next::Done)
     }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::{
-    api::storage::v1::VolumeAttachmentSpec, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    api::storage::v1::{VolumeAttachment, VolumeAttachmentSpec},
+    apimachinery::pkg::apis::meta::v1::ObjectMeta,
 };
 
 use crate::{
@@ -60,6 +61,18 @@ pub(crate) struct AttachmentSummary {
     pub uid: Option<Arc<str>>,
     /// When the step was asked for.
     pub since: Timestamp,
+    pub untried: Untried,
+}
+
+/// The attachment of a PV as the watch showed it, until an attach has been prepared. A change of
+/// this alone wakes nothing.
+#[derive(Clone, Debug)]
+pub(crate) struct Untried(pub Option<Arc<VolumeAttachment>>);
+
+impl PartialEq for Untried {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl AttachmentSummary {
@@ -77,8 +90,15 @@ impl AttachmentSummary {
         let node_id = annotation(metadata, keys::NODE_ID).filter(|_| is_attached);
         let recorded =
             metadata.deletion_timestamp.as_ref().or(metadata.creation_timestamp.as_ref());
+        let is_untried = step == Some(Move::Attach)
+            && spec.source.persistent_volume_name.is_some()
+            && !has_finalizer(metadata, &finalizer(identity))
+            && annotation(metadata, keys::NODE_ID).is_none();
+        let whole =
+            || VolumeAttachment { metadata: metadata.clone(), spec: spec.clone(), status: None };
         Some(Self {
             step,
+            untried: Untried(is_untried.then(|| Arc::new(whole()))),
             attached_to: node_id.map(|id| {
                 Box::new(Attachment { node_name: spec.node_name.clone(), node_id: id.into() })
             }),
@@ -113,5 +133,5 @@ impl AttachmentSummary {
 }
 
 pub(crate) fn finalizer(identity: &Identity) -> String {
-    format!("external-attacher/{}", sidecar_lease_name(identity.driver()))
+    format!("{}{}", keys::ATTACHER_FINALIZERS, sidecar_lease_name(identity.driver()))
 }

@@ -3,6 +3,7 @@
 use std::{collections::HashSet, sync::Arc};
 
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec};
 
 use super::{
     claim::ClaimSummary,
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     Checkpoint, Place,
-    cluster::{Severity, Store, Subject},
+    cluster::{Lean, Severity, SharedReads, Store, Subject},
     journal::{Address, Journal, NotAdded, Record, Unresolved},
     runtime::{Inbox, Runtime, Terms},
     text,
@@ -40,6 +41,7 @@ pub(crate) struct Handles {
     pub summaries: Summaries,
     pub inboxes: Inboxes,
     pub journal: Journal,
+    pub live_claims: SharedReads<Lean<PersistentVolumeClaim, PersistentVolumeClaimSpec>>,
     pub references: PvReferences,
     pub reservations: Reservations,
     pub source_locks: SourceLocks,

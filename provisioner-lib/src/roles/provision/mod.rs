@@ -20,7 +20,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 
 use crate::{
-    cluster::{Change, Permission},
+    cluster::{Change, Permission, SharedReads},
     election::{go_library_lease_name, sidecar_lease_name},
     journal::Journal,
     keys,
@@ -91,6 +91,7 @@ pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
             summaries: summaries.clone(),
             inboxes: inboxes.clone(),
             journal: Journal::new(&runtime.cluster, location.clone()),
+            live_claims: SharedReads::new(&runtime.cluster),
             references: PvReferences::new(runtime.clone()),
             reservations: Reservations::new(runtime.capabilities.own_node.clone()),
             source_locks: Default::default(),
@@ -103,6 +104,8 @@ pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
         tasks.reconcile(&inboxes.reclaim, reclaim::Reclaim(handles.clone()));
         tasks.reconcile(&inboxes.refresh, refresh::Refresh(handles.clone(), edits.clone()));
         tasks.reconcile(&inboxes.release, data_source::Release(handles.clone()));
+        let reader = handles.clone();
+        tasks.chore(async move { reader.live_claims.serve().await });
         tasks.chore(data_source::sweep_snapshots(handles.clone()));
         tasks.chore(
             async move { handles.journal.run(|volume| handles.entry_changed(volume)).await },

@@ -19,6 +19,7 @@ mod journal_faults;
 mod metrics;
 mod neighbours;
 mod provisioning;
+mod reads;
 mod refreshing;
 mod reservations;
 mod resizing;

@@ -132,8 +132,7 @@ impl Provisioning<'_> {
         namespace: &str,
         name: &str,
     ) -> Result<Option<(PersistentVolumeClaim, Demand)>, Failure> {
-        let claim: Option<Lean<PersistentVolumeClaim, _>> =
-            self.runtime.cluster.get(Some(namespace), name).await?;
+        let claim = self.handles.live_claims.get(namespace, name).await?;
         Ok(claim.and_then(|Lean { metadata, spec, .. }| {
             let is_same = keys::volume_name(metadata.uid.as_ref()?) == **self.volume;
             let demand =

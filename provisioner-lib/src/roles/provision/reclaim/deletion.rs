@@ -34,16 +34,20 @@ pub(crate) enum Ruling {
 impl DeletionCallbacks {
     pub(crate) async fn ask_gate(&self) -> Result<Ruling, Error> {
         let Self { runtime, metadata, .. } = self;
-        let kept = |doubt| Error::wait(format!("{doubt}, so its storage is kept"));
         let name = metadata.name.as_deref().unwrap_or_default();
         let pv = runtime.cluster.get::<PersistentVolume>(None, name).await.map_err(Error::retry)?;
         let pv = pv.filter(|pv| pv.metadata.uid == metadata.uid).map(Box::new);
-        let pv = pv.ok_or_else(|| kept(Condition::Released))?;
-        let keeper = Box::pin(keeper_of(runtime, &pv)).await?;
+        self.ask_gate_about(&*pv.ok_or_else(|| kept(Condition::Released))?).await
+    }
+
+    /// `pv` is as a live read just showed it.
+    pub(crate) async fn ask_gate_about(&self, pv: &PersistentVolume) -> Result<Ruling, Error> {
+        let (runtime, name) = (&self.runtime, pv.metadata.name.as_deref().unwrap_or_default());
+        let keeper = Box::pin(keeper_of(runtime, pv)).await?;
         let storage = pv.spec.as_ref().and_then(storage_id);
         let is_attached = runtime.stores.is_attached(name)
             || storage.is_some_and(|id| runtime.stores.is_storage_attached(id));
-        let evidence = VolumeSummary::of(&runtime.identity, &pv)
+        let evidence = VolumeSummary::of(&runtime.identity, pv)
             .evidence()
             .with(Condition::Unshared, keeper.is_none())
             .with(Condition::Unattached, !is_attached);
@@ -54,6 +58,10 @@ impl DeletionCallbacks {
             (Err(doubt), _) => Err(kept(doubt)),
         }
     }
+}
+
+fn kept(doubt: Condition) -> Error {
+    Error::wait(format!("{doubt}, so its storage is kept"))
 }
 
 impl Callbacks for DeletionCallbacks {

@@ -28,6 +28,8 @@ use crate::{
 const DELETE: &Operation = &Operation::new("delete", "VolumeFailedDelete", "VolumeDeleteWaiting");
 /// The PV controller writes to a new PV several times in quick succession.
 const AFTER_CONFLICT: Duration = Duration::from_millis(100);
+/// A new read would itself be this old by the time that its answer came.
+const JUST_READ: Duration = Duration::from_millis(2);
 
 pub(crate) struct Reclaim(pub Arc<Handles>);
 
@@ -65,15 +67,19 @@ impl Reconciler for Reclaim {
         }
         if let Some(step) = handles.summaries.volumes.get(name).and_then(|it| it.summary.step()) {
             check_journal(&handles.journal, name, step)?;
+            if step == Step::Delete && deleted.is_none() {
+                check_detached(runtime, name)?;
+            }
         }
         let Some(pv) = runtime.cluster.get::<PersistentVolume>(None, name).await? else {
             return Ok(Next::Done);
         };
+        let read = Instant::now();
         job.turn_to(Subject::volume(name, pv.metadata.uid.as_deref()), DELETE);
         let summary = VolumeSummary::of(&runtime.identity, &pv);
         let Some(step) = summary.step() else { return Ok(Next::Done) };
         check_journal(&handles.journal, name, step)?;
-        let volume = Reclaiming { handles, runtime, job, name, pv: &pv };
+        let volume = Reclaiming { handles, runtime, job, name, pv: &pv, read };
         match step {
             Step::AddFinalizer => volume.set_finalizer(true).await,
             Step::RemoveFinalizer => volume.set_finalizer(false).await,
@@ -112,13 +118,24 @@ fn check_journal(journal: &Journal, name: &str, step: Step) -> Result<(), Failur
     Ok(())
 }
 
+fn check_detached(runtime: &Runtime, name: &str) -> Result<(), Failure> {
+    if runtime.stores.is_attached(name) {
+        let message = "The volume is still attached, and will be deleted once it is detached";
+        return Err(Reason::Waiting
+            .because(message)
+            .retry_after(runtime.options.retry_interval_max));
+    }
+    Ok(())
+}
+
 struct Reclaiming<'a> {
     handles: &'a Handles,
     runtime: &'a Arc<Runtime>,
     job: &'a Job,
     name: &'a str,
-    /// As a live read just showed it.
+    /// As a live read showed it at the time `read`.
     pv: &'a PersistentVolume,
+    read: Instant,
 }
 
 impl Reclaiming<'_> {
@@ -145,13 +162,7 @@ impl Reclaiming<'_> {
         let Self { runtime, name, pv, .. } = *self;
         let started = Instant::now();
         if *deleted != pv.metadata.uid {
-            if runtime.stores.is_attached(name) {
-                let message =
-                    "The volume is still attached, and will be deleted once it is detached";
-                return Err(Reason::Waiting
-                    .because(message)
-                    .retry_after(runtime.options.retry_interval_max));
-            }
+            check_detached(runtime, name)?;
             if let Some(keeper) = self.delete_storage().await? {
                 return self.leave_storage_to(&keeper).await;
             }
@@ -179,7 +190,11 @@ impl Reclaiming<'_> {
             return Err(Reason::NotMine.because("the backend declines to delete the volume"));
         }
         self.await_reservation()?;
-        match callbacks.ask_gate().await? {
+        let ruling = match self.read.elapsed() < JUST_READ {
+            true => callbacks.ask_gate_about(pv).await,
+            false => callbacks.ask_gate().await,
+        };
+        match ruling? {
             Ruling::Delete(pass) => runtime.backend.delete(volume, pass).await.map(|()| None),
             Ruling::KeptBy(keeper) => Ok(Some(keeper)),
         }
