@@ -10,9 +10,9 @@ use crate::{
 };
 
 const PANELS: [(Scenario, Measure); 14] = [
-    (Burst, Seconds),
+    (Burst, SecondsMade),
     (Burst, CpuSeconds),
-    (Slow, Seconds),
+    (Slow, SecondsMade),
     (Settled, PeakMib),
     (EbsBurst, Seconds),
     (EbsBurst, Throttled),

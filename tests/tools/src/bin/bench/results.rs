@@ -17,6 +17,7 @@ use crate::{Contender, Scenario};
 #[serde(rename_all = "kebab-case")]
 pub enum Measure {
     Seconds,
+    SecondsMade,
     SecondsUp,
     SecondsIdle,
     SecondsLate,
@@ -36,6 +37,7 @@ impl Measure {
     pub fn label(self) -> &'static str {
         match self {
             Self::Seconds => "Time, s",
+            Self::SecondsMade => "Of which until all PVs exist, s",
             Self::SecondsUp => "Of which until all are attached, s",
             Self::SecondsIdle => "Time on an idle controller, s",
             Self::SecondsLate => "From `completed` to ready, median, s",
@@ -161,7 +163,7 @@ pub fn median(sorted: &[f64]) -> f64 {
 fn summary(measure: Measure, sorted: &[f64]) -> String {
     let median = rounded(median(sorted));
     match (measure, sorted) {
-        (Measure::Seconds, &[least, .., most]) => {
+        (Measure::Seconds | Measure::SecondsMade, &[least, .., most]) => {
             format!("{median} ({}-{})", rounded(least), rounded(most))
         }
         _ => median,

@@ -20,6 +20,8 @@ pub enum Scenario {
     SettledLarge,
     /// EBS, 1,000 claims, documented quotas
     EbsBurst,
+    /// EBS, 200 claims, one throttle as the bucket runs dry
+    EbsDry,
     /// EBS, 1,000 claims, burst 400 and 20 a second
     EbsRaised,
     /// EBS, 1,000 claims, a rival takes half the quota
@@ -56,6 +58,7 @@ impl Scenario {
         match self {
             Self::Burst | Self::Slow | Self::Settled | Self::SettledLarge => Backend::Directory,
             Self::EbsBurst
+            | Self::EbsDry
             | Self::EbsRaised
             | Self::EbsShared
             | Self::EbsSingle
@@ -73,11 +76,10 @@ impl Scenario {
         match self {
             // With its four workers the library would take 21 minutes.
             Self::Slow => &[Ours, Tuned, Wide],
-            // These compare a controller with itself when idle.
             Self::EbsBehindCreating
             | Self::EbsBehindHanging
             | Self::EbsBehindQuota
-            | Self::EbsBehindInvalid => &[Ours],
+            | Self::EbsBehindInvalid => &[Ours, Peer],
             _ => &[Ours, Peer, Tuned],
         }
     }

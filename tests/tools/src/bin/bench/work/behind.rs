@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     CLASS, HANDED_TO, Work,
-    ebs::{DRIVER, ROLES, stage},
+    ebs::{DRIVER, stage},
 };
 use crate::{
     results::{Figures, Measure},
@@ -36,7 +36,7 @@ impl Work<'_> {
             aws.inject(Action::CreateVolume, fault.mentioning(BAD));
         }
         trial.start(self.program()?, &aws.env()).await?;
-        trial.until_leading(ROLES).await?;
+        trial.until_leading(self.ebs_roles()).await?;
         // The first claim also pays for looking up the account.
         bind_healthy(&mut trial, &aws, 1).await?;
         let idle = bind_healthy(&mut trial, &aws, 2).await?;

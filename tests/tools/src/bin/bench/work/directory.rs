@@ -1,6 +1,8 @@
 //! The frameworks alone, over a backend that makes a directory.
 
 use anyhow::Result;
+use k8s_openapi::api::core::v1::PersistentVolume;
+use kube::core::PartialObjectMeta;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -22,11 +24,13 @@ impl Work<'_> {
 
         let start = Instant::now();
         self.start_directory(&mut trial, &["--delay", delay]).await?;
+        trial.until(count, |_: &PartialObjectMeta<PersistentVolume>| true).await?;
+        let made = start.elapsed().as_secs_f64();
         trial.until_bound(count).await?;
         let seconds = start.elapsed().as_secs_f64();
 
         let mut figures = trial.costs().await?;
-        figures.insert(Measure::Seconds, seconds);
+        figures.extend([(Measure::Seconds, seconds), (Measure::SecondsMade, made)]);
         Ok(figures)
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use aws_simulator::{Action, Instance, Rate, Simulator};
+use aws_simulator::{Action, Fault, Instance, Rate, Simulator};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::{core::v1::PersistentVolume, storage::v1::VolumeAttachment};
 use serde_json::{Value, json};
@@ -12,35 +12,55 @@ use tokio::time::{Instant, sleep};
 
 use super::{CLASS, Work, calls, simulator};
 use crate::{
+    Contender,
     results::{Figures, Measure, median},
     trial::Trial,
 };
 
 pub(super) const DRIVER: &str = "ebs.csi.aws.com";
-pub(super) const ROLES: usize = 3;
 const ZONE_KEYS: [&str; 2] = ["topology.kubernetes.io/zone", "topology.ebs.csi.aws.com/zone"];
 const PODS_PER_NODE: usize = 20;
 const SINGLE_CLAIMS: usize = 11;
+/// The calls of CreateVolume that a full bucket holds.
+const BURST: usize = 100;
+
+/// What the account allows of CreateVolume.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Quota {
+    Documented,
+    /// The call after the burst is throttled, whatever the bucket holds.
+    ThrottlingOnce,
+    Raised,
+    /// Another client takes half.
+    Shared,
+}
 
 impl Work<'_> {
+    pub(super) fn ebs_roles(&self) -> usize {
+        if self.contender == Contender::Ours { 4 } else { 3 }
+    }
+
     /// From the start of the controller until every waiting claim is Bound.
-    pub(super) async fn ebs_burst(
-        &self,
-        quota: Option<Rate>,
-        rival: Option<f64>,
-    ) -> Result<Figures> {
-        let count = self.scaled(1000);
+    pub(super) async fn ebs_burst(&self, claims: usize, quota: Quota) -> Result<Figures> {
+        let count = self.scaled(claims);
         let (mut trial, aws) = stage(3, json!({})).await?;
         trial.queue_claims(count).await?;
-        quota.inspect(|&quota| aws.set_rate(Action::CreateVolume, quota));
-        rival.inspect(|&share| aws.set_rival(Action::CreateVolume, share));
+        let create = Action::CreateVolume;
+        match quota {
+            Quota::Documented => {}
+            Quota::ThrottlingOnce => {
+                drop(aws.inject(create, Fault::throttle().after(BURST).times(1)))
+            }
+            Quota::Raised => aws.set_rate(create, Rate::new(400, 20.0)),
+            Quota::Shared => aws.set_rival(create, 0.5),
+        }
 
         let start = Instant::now();
         trial.start(self.program()?, &aws.env()).await?;
         trial.until_bound(count).await?;
         let mut figures = Figures::from([(Measure::Seconds, start.elapsed().as_secs_f64())]);
-        if rival.is_some() {
-            let rival = aws.rival_count(Action::CreateVolume);
+        if quota == Quota::Shared {
+            let rival = aws.rival_count(create);
             let refused = rival.throttled as f64 / rival.calls as f64;
             figures.insert(Measure::RivalServed, 100.0 * (1.0 - refused));
         }
@@ -52,7 +72,7 @@ impl Work<'_> {
         let count = self.scaled(SINGLE_CLAIMS);
         let (mut trial, aws) = stage(3, json!({})).await?;
         trial.start(self.program()?, &aws.env()).await?;
-        trial.until_leading(ROLES).await?;
+        trial.until_leading(self.ebs_roles()).await?;
         let mut times = Vec::new();
         for index in 0..count {
             // Uneven pauses, so that claims meet every phase of a poller's interval.
@@ -74,7 +94,7 @@ impl Work<'_> {
         let cluster = trial.cluster.clone();
         cluster.claims(count, CLASS, json!({})).await;
         trial.start(self.program()?, &aws.env()).await?;
-        trial.until_leading(ROLES).await?;
+        trial.until_leading(self.ebs_roles()).await?;
         let names = || stream::iter((0..count).map(|index| format!("claim-{index}")));
 
         let start = Instant::now();
@@ -105,6 +125,8 @@ pub(super) async fn stage(nodes: usize, class: Value) -> Result<(Trial, Simulato
     let cluster = &trial.cluster;
     cluster.create(Kind::CSI_DRIVER, DRIVER, json!({"spec": {"attachRequired": true}})).await;
     cluster.class(CLASS, DRIVER, class).await;
+    // With these ours runs its fourth role too, while the stock controller has no snapshotter.
+    cluster.define_snapshots().await;
     for zone in ["us-east-1a", "us-east-1b", "us-east-1c"].into_iter().cycle().take(nodes) {
         let id = aws.add_instance(Instance { zone: zone.into(), ..Instance::default() });
         cluster.csi_node(&id, DRIVER, &id, &ZONE_KEYS).await;

@@ -11,7 +11,7 @@ mod snapshots;
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Result;
-use aws_simulator::{Config, Fault, Rate, Simulator};
+use aws_simulator::{Config, Fault, Simulator};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::PersistentVolumeClaim as Claim};
 use kube::ResourceExt;
 use serde_json::json;
@@ -24,6 +24,7 @@ use crate::{
     results::{Figures, Measure},
     trial::Trial,
 };
+use ebs::Quota;
 
 const CLASS: &str = "bench";
 const HANDED_TO: &str = "volume.kubernetes.io/storage-provisioner";
@@ -58,9 +59,10 @@ impl Bench {
             Scenario::Slow => work.directory_burst("5s").await,
             Scenario::Settled => work.settled(10_000).await,
             Scenario::SettledLarge => work.settled(100_000).await,
-            Scenario::EbsBurst => work.ebs_burst(None, None).await,
-            Scenario::EbsRaised => work.ebs_burst(Some(Rate::new(400, 20.0)), None).await,
-            Scenario::EbsShared => work.ebs_burst(None, Some(0.5)).await,
+            Scenario::EbsBurst => work.ebs_burst(1000, Quota::Documented).await,
+            Scenario::EbsDry => work.ebs_burst(200, Quota::ThrottlingOnce).await,
+            Scenario::EbsRaised => work.ebs_burst(1000, Quota::Raised).await,
+            Scenario::EbsShared => work.ebs_burst(1000, Quota::Shared).await,
             Scenario::EbsSingle => work.ebs_single().await,
             Scenario::EbsPods => work.ebs_pods().await,
             Scenario::EbsBehindCreating => work.ebs_behind(None).await,
