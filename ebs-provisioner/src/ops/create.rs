@@ -92,7 +92,7 @@ impl Provision<'_> {
         };
         let volume = self.elder_of(&volume, &all).await?.unwrap_or(&volume);
         let id = &volume.id;
-        self.record(id, false).await?;
+        self.record(id, false, Duration::ZERO).await?;
         let strays = all.iter().filter(|other| other.id != *id);
         delete::remove_strays(self.ec2, self.request, strays).await?;
         if volume.state == State::Ready {
@@ -126,14 +126,14 @@ impl Provision<'_> {
         Ok(None)
     }
 
-    async fn record(&self, id: &str, is_sole: bool) -> Result<(), Error> {
+    async fn record(&self, id: &str, is_sole: bool, patience: Duration) -> Result<(), Error> {
         if self.request.checkpoint().storage_id.as_deref() == Some(id) {
             return Ok(());
         }
         let data = is_sole.then(|| delete::SOLE_CREATE.into());
         let save =
             |saved: &mut Checkpoint| (saved.storage_id, saved.data) = (Some(id.into()), data);
-        self.request.save_checkpoint(save).await
+        self.request.save_checkpoint_within(patience, save).await
     }
 
     /// Ends an attempt whose volume is known to be gone.
@@ -258,9 +258,9 @@ impl Provision<'_> {
     async fn follow(&self, candidate: &Candidate) -> Result<Fate, Error> {
         let Self { ec2, request, .. } = *self;
         let id = &candidate.volume.id;
-        let due =
-            Instant::now() + if candidate.call.is_some() { ec2.first_look } else { Duration::ZERO };
-        self.record(id, candidate.is_sole).await?;
+        let idle = if candidate.call.is_some() { ec2.first_look } else { Duration::ZERO };
+        let due = Instant::now() + idle;
+        self.record(id, candidate.is_sole, idle).await?;
         let is_made = |volume: &Volume| volume.state != State::Creating;
         let mut all = Vec::new();
         if !(candidate.is_sole && request.is_first()) {

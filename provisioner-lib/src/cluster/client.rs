@@ -71,6 +71,11 @@ impl ApiError {
         self.status == Some(409)
     }
 
+    /// The object, as it is now, does not allow the change.
+    pub(crate) fn is_invalid(&self) -> bool {
+        self.status == Some(422)
+    }
+
     /// A throttle, or a token that is due to be renewed.
     pub(crate) fn is_passing(&self) -> bool {
         matches!(self.status, Some(401 | 429))
@@ -268,13 +273,17 @@ impl Cluster {
         self.send::<K, K>("patch", name, path::<K>(None).patch(name, &patching(), &patch)).await
     }
 
-    /// Removes a finalizer whatever else has changed, unless the object has gone.
+    /// Removes a finalizer whatever else has changed, unless the object has gone. If `object` is
+    /// terminating and a restore of etcd has undone that, the API server refuses.
     pub(crate) async fn drop_finalizer<K: Object>(
         &self,
         object: &ObjectMeta,
         finalizer: &str,
     ) -> Result<(), ApiError> {
-        let patch = json!({"metadata": {"uid": object.uid, "$deleteFromPrimitiveList/finalizers": [finalizer]}});
+        let mut patch = json!({"metadata": {"uid": object.uid, "$deleteFromPrimitiveList/finalizers": [finalizer]}});
+        if let Some(time) = &object.deletion_timestamp {
+            patch["metadata"]["deletionTimestamp"] = json!(time);
+        }
         unless_gone(self.patch::<K>(object, Patch::Strategic(patch)).await).map(drop)
     }
 

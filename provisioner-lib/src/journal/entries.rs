@@ -17,10 +17,8 @@ use crate::cluster::{ApiError, Cluster};
 const MAX_ENTRY_BYTES: usize = 900 * 1024;
 /// No claim waits for an entry to be cleared, so clears gather for a while to save writes.
 const CLEAR_PATIENCE: Duration = Duration::from_millis(500);
-/// In a long burst a change waits this long for others to share its write.
-const COMPANY_PATIENCE: Duration = Duration::from_secs(2);
-/// Once one entry in this many is waiting so, few are left to join them.
-const CROWD: usize = 4;
+/// The same in a burst, for an entry whose claim has its PV.
+const FINISH_PATIENCE: Duration = Duration::from_secs(2);
 /// Segments written at once.
 const CONCURRENCY: usize = 8;
 
@@ -147,7 +145,17 @@ impl Journal {
 
     /// Changes an entry, if it is still open.
     pub(crate) fn amend(&self, address: &Address, change: impl FnOnce(&mut Open)) -> Commit {
-        self.replace(address, |mut open| {
+        self.amend_within(address, Duration::ZERO, change)
+    }
+
+    /// Like [`amend`](Self::amend), but in a burst the write may wait for other changes.
+    pub(crate) fn amend_within(
+        &self,
+        address: &Address,
+        patience: Duration,
+        change: impl FnOnce(&mut Open),
+    ) -> Commit {
+        self.replace(address, patience, |mut open| {
             change(&mut open);
             Some(Record::Open(open))
         })
@@ -160,7 +168,7 @@ impl Journal {
         reason: String,
         storage_id: Option<String>,
     ) -> Commit {
-        self.replace(address, |Open { created, request, mut checkpoint, place, .. }| {
+        self.replace(address, Duration::ZERO, |Open { created, request, mut checkpoint, place, .. }| {
             checkpoint.storage_id = storage_id.or(checkpoint.storage_id);
             let volume = request.volume_name.clone();
             Some(Record::Unresolved(Unresolved {
@@ -175,7 +183,12 @@ impl Journal {
     }
 
     pub(crate) fn clear(&self, address: &Address) -> Commit {
-        self.replace(address, |_| None)
+        self.replace(address, Duration::ZERO, |_| None)
+    }
+
+    /// Clears an entry that holds up no further attempt.
+    pub(crate) fn finish(&self, address: &Address) -> Commit {
+        self.replace(address, FINISH_PATIENCE, |_| None)
     }
 
     /// Drops a volume's unresolved entries about this very storage.
@@ -194,22 +207,22 @@ impl Journal {
         self.changed.notify_one();
     }
 
-    fn replace(&self, address: &Address, change: impl FnOnce(Open) -> Option<Record>) -> Commit {
+    /// `patience` counts only while other entries of the segment are changing too.
+    fn replace(
+        &self,
+        address: &Address,
+        patience: Duration,
+        change: impl FnOnce(Open) -> Option<Record>,
+    ) -> Commit {
         let mut segments = self.segments.lock();
-        let mut least = Duration::ZERO;
         let commit = segments.get_mut(&address.segment).and_then(|segment| {
             let record =
                 change(segment.items.get(&address.key)?.record.as_ref()?.as_open()?.clone());
-            least = if record.is_some() { Duration::ZERO } else { CLEAR_PATIENCE };
-            let is_busy = segment.follows_another(&address.key, COMPANY_PATIENCE);
-            let patience = if is_busy { COMPANY_PATIENCE } else { least };
+            let least = if record.is_some() { Duration::ZERO } else { CLEAR_PATIENCE };
+            let has_company = segment.follows_another(&address.key, patience);
+            let patience = if has_company { patience.max(least) } else { least };
             Some(segment.set(&address.key, record.map(Item::new), patience))
         });
-        let waiting: usize = segments.values().map(Segment::unsaved_count).sum();
-        if waiting * CROWD >= segments.values().map(|segment| segment.items.len()).sum() {
-            let unsaved = segments.values_mut().filter(|segment| segment.unsaved_count() > 0);
-            unsaved.for_each(|segment| segment.schedule(least));
-        }
         self.changed.notify_one();
         commit.unwrap_or(Commit(None))
     }

@@ -123,10 +123,6 @@ impl Segment {
         last.is_some_and(|(other, time)| other != key && time.elapsed() < span)
     }
 
-    pub(crate) fn unsaved_count(&self) -> usize {
-        self.unsaved.len()
-    }
-
     fn touch(&mut self, key: &str, patience: Duration) {
         self.changes += 1;
         self.unsaved.insert(key.into(), self.changes);

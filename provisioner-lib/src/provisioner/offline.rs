@@ -1,6 +1,6 @@
 //! Callbacks with no cluster behind them.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -34,7 +34,7 @@ impl Callbacks for Offline {
 }
 
 impl RequestCallbacks for Offline {
-    fn save(&self, _: Checkpoint) -> BoxFuture<'_, Result<(), Error>> {
+    fn save(&self, _: Checkpoint, _: Duration) -> BoxFuture<'_, Result<(), Error>> {
         Box::pin(async { Ok(()) })
     }
 

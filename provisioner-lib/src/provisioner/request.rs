@@ -326,6 +326,17 @@ impl ProvisionRequest {
     ///
     /// Fails, as [`Unknown`](crate::ErrorKind::Unknown), beyond [`Self::CHECKPOINT_LIMIT`].
     pub async fn save_checkpoint(&self, change: impl FnOnce(&mut Checkpoint)) -> Result<(), Error> {
+        self.save_checkpoint_within(Duration::ZERO, change).await
+    }
+
+    /// Like [`save_checkpoint`](Self::save_checkpoint), for a backend that has to wait anyway, as
+    /// for new storage to become ready. In a burst the write waits up to `patience` for other
+    /// claims' checkpoints, which spares the API server a write for each.
+    pub async fn save_checkpoint_within(
+        &self,
+        patience: Duration,
+        change: impl FnOnce(&mut Checkpoint),
+    ) -> Result<(), Error> {
         let durable = {
             let mut saved = self.checkpoint.lock();
             let mut checkpoint = saved.clone();
@@ -336,7 +347,7 @@ impl ProvisionRequest {
                 return Err(Error::unknown(format!("a checkpoint of {size} bytes is too large")));
             }
             saved.clone_from(&checkpoint);
-            self.callbacks.save(checkpoint)
+            self.callbacks.save(checkpoint, patience)
         };
         durable.await
     }

@@ -1,6 +1,6 @@
 //! What a request for a new volume can also ask of the controller.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
@@ -28,8 +28,9 @@ pub struct Checkpoint {
 }
 
 pub(crate) trait RequestCallbacks: Callbacks {
-    /// Takes effect when called; the future only waits until it is durable.
-    fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>>;
+    /// Takes effect when called; the future only waits until it is durable. The write may wait
+    /// for company for as long as `patience`.
+    fn save(&self, checkpoint: Checkpoint, patience: Duration) -> BoxFuture<'_, Result<(), Error>>;
     fn is_held<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<bool, Error>>;
     /// The storage is held until the answer is dropped, by when the checkpoint must name it.
     fn reserve<'a>(&'a self, storage_id: &'a str) -> BoxFuture<'a, Result<Box<dyn Send>, Error>>;

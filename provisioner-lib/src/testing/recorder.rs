@@ -1,9 +1,7 @@
 //! What stands in for the controller when a backend calls back.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::{BTreeMap, BTreeSet},
+    sync::Arc, time::Duration};
 
 use futures::future::{BoxFuture, ready};
 use parking_lot::Mutex;
@@ -88,7 +86,7 @@ impl Callbacks for Entry {
 }
 
 impl RequestCallbacks for Entry {
-    fn save(&self, checkpoint: Checkpoint) -> BoxFuture<'_, Result<(), Error>> {
+    fn save(&self, checkpoint: Checkpoint, _: Duration) -> BoxFuture<'_, Result<(), Error>> {
         self.storage_id.lock().clone_from(&checkpoint.storage_id);
         self.recorder.checkpoints.lock().push(checkpoint);
         Box::pin(ready(Ok(())))

@@ -38,8 +38,8 @@ pub(crate) fn install(mut role: RoleBuilder<'_>) -> Installed {
         ResourceExt::name_any,
         |runtime, pv, _| {
             let pv = &pv.metadata;
-            (pv.deletion_timestamp.is_some() && has_finalizer(pv, &finalizer(&runtime.identity)))
-                .then(|| pv.uid.clone())
+            let is_held = has_finalizer(pv, &finalizer(&runtime.identity));
+            Some((pv.uid.clone(), pv.deletion_timestamp.clone().filter(|_| is_held)?))
         },
     );
 

@@ -58,9 +58,12 @@ impl Moving<'_> {
         if let Some(attachment @ VolumeAttachment { metadata, spec, .. }) = untried {
             self.job.depend_on(Dependency::Node(spec.node_name.clone()));
             let registration = self.runtime.stores.csi_nodes.get(&spec.node_name);
-            if let Some((volume, target)) = Box::pin(self.prepare_unread(attachment)).await {
-                let outcome = self.call_attach(metadata, &volume, &target, registration).await;
-                return self.note_error(metadata, "attachError", false, outcome).await;
+            if let Some(prepared) = Box::pin(self.prepare_unread(attachment)).await.transpose() {
+                let call = async {
+                    let (volume, target) = prepared?;
+                    self.call_attach(metadata, &volume, &target, registration).await
+                };
+                return self.note_error(metadata, "attachError", json!({}), call.await).await;
             }
         }
         let attachment = self.runtime.cluster.get::<VolumeAttachment>(None, name).await?;
@@ -92,22 +95,22 @@ impl Moving<'_> {
             Some(Move::Attach) => (self.attach(&attachment, &machines).await, "attachError"),
             Some(Move::Detach) => (self.detach(&attachment, &machines).await, "detachError"),
         };
-        self.note_error(metadata, error_field, is_attached, outcome).await
+        self.note_error(metadata, error_field, json!({"attached": is_attached}), outcome).await
     }
 
-    /// The pod's events quote these fields.
+    /// Adds a failure to `status` and writes that, since the pod's events quote the field.
     async fn note_error(
         &self,
         metadata: &ObjectMeta,
         error_field: &str,
-        is_attached: bool,
+        mut status: Value,
         outcome: Result<(), Failure>,
     ) -> Result<(), Failure> {
         if let Some(failure) =
             outcome.as_ref().err().filter(|failure| failure.reason != Reason::Waiting)
         {
             let error = json!({"time": Time(Timestamp::now()), "message": text::truncate(&failure.message, 1024), "errorCode": failure.reason.grpc_code().0});
-            let status = json!({error_field: error, "attached": is_attached});
+            status[error_field] = error;
             if let Err(error) = self.write_status(metadata, status).await {
                 tracing::warn!(error = error.message, "cannot record the error on the attachment");
             }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time}};
 
 use super::{
     moves::Moving,
@@ -85,8 +85,8 @@ impl Reconciler for Attach {
 /// Lets a terminating PV go once no attachment names it.
 pub(crate) struct Release {
     pub runtime: Arc<Runtime>,
-    /// The UIDs of the terminating PVs that have the attacher's finalizer.
-    pub held: Arc<Store<Option<String>>>,
+    /// The UID and time of deletion of each terminating PV that has the attacher's finalizer.
+    pub held: Arc<Store<(Option<String>, Time)>>,
 }
 
 impl Reconciler for Release {
@@ -98,7 +98,7 @@ impl Reconciler for Release {
     }
 
     fn work(&self, name: &Arc<str>) -> Option<Work> {
-        let uid = self.held.get(name).filter(|_| !self.runtime.stores.is_attached(name))?;
+        let (uid, _) = self.held.get(name).filter(|_| !self.runtime.stores.is_attached(name))?;
         Some(Work {
             subject: Subject::volume(name, uid.as_deref()),
             operation: Move::Detach.operation(),
@@ -109,9 +109,10 @@ impl Reconciler for Release {
 
     async fn reconcile(&self, name: &Arc<str>, _: &Job, (): &mut ()) -> Result<Next, Failure> {
         let Runtime { cluster, identity, .. } = &*self.runtime;
-        // A deletion cannot be taken back, and the write names the UID, so no read is needed.
-        if let Some(uid) = self.held.get(name) {
-            let pv = ObjectMeta { name: Some(name.to_string()), uid, ..Default::default() };
+        // The write holds only for this very PV, and only while it is terminating.
+        if let Some((uid, deleted)) = self.held.get(name) {
+            let (name, deletion_timestamp) = (Some(name.to_string()), Some(deleted));
+            let pv = ObjectMeta { name, uid, deletion_timestamp, ..Default::default() };
             cluster.drop_finalizer::<PersistentVolume>(&pv, &finalizer(identity)).await?;
         }
         Ok(Next::Done)

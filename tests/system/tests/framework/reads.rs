@@ -2,6 +2,13 @@
 
 use std::time::Duration;
 
+use provisioner_lib::{
+    k8s_openapi::api::core::v1::PersistentVolume,
+    kube::{
+        self, Api,
+        api::{Patch, PatchParams},
+    },
+};
 use serde_json::{Value, json};
 use testbed::{Kind, Link, Proxy, Replica, until};
 use tokio::time::timeout;
@@ -66,6 +73,18 @@ async fn an_attachment_that_has_changed_since_the_watch_showed_it_is_not_acted_o
     let calls = fixture.backend.calls("attach");
     assert_eq!(calls.iter().map(|call| &call["wish"]).collect::<Vec<_>>(), ["id-b"]);
     fixture.remove(Kind::MUTATING_WEBHOOK, fixture.name()).await;
+}
+
+/// The library relies on this to let a terminating PV go without reading it.
+#[tokio::test]
+async fn kubernetes_refuses_a_write_that_takes_a_live_pv_for_a_terminating_one() {
+    let fixture = Fixture::new().await;
+    fixture.volume(fixture.name(), "disk", json!({})).await;
+    let patch =
+        Patch::Strategic(json!({"metadata": {"deletionTimestamp": "2026-01-01T00:00:00Z"}}));
+    let volumes = Api::<PersistentVolume>::all(fixture.client());
+    let error = volumes.patch(fixture.name(), &PatchParams::default(), &patch).await.unwrap_err();
+    assert!(matches!(&error, kube::Error::Api(status) if status.code == 422), "{error}");
 }
 
 /// A write that adds the attacher's finalizer waits until the link is set down.

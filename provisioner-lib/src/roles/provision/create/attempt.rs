@@ -146,7 +146,7 @@ impl Driver<'_, '_> {
                 || handles.summaries.claims.get(volume).is_none_or(|claim| claim.demand.is_none())
         };
         let _ = timeout(WATCH_PATIENCE, until(&job.woken, is_seen)).await;
-        let cleared = handles.journal.clear(&self.work.address);
+        let cleared = handles.journal.finish(&self.work.address);
         // Clears gather for a while, and the volume's attach need not wait for that.
         job.step_aside();
         handles.inboxes.reclaim.wake(volume);

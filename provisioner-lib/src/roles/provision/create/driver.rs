@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// A write of the journal that takes longer may never succeed.
-const JOURNAL_PATIENCE: Duration = Duration::from_secs(3);
+const JOURNAL_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What this term knows of an open entry beyond the journal.
 pub(crate) struct Underway {
