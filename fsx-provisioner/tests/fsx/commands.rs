@@ -114,6 +114,12 @@ async fn orphans_lists_tagged_file_systems_that_no_pv_names() {
     fixture.aws.add_file_systems(60);
     let stray = fixture.seed("pvc-stray", Lifecycle::Available);
     fixture.static_volume("held", &fixture.seed("pvc-held", Lifecycle::Available), json!({})).await;
+    let host = format!(
+        "{}.fsx.us-east-1.amazonaws.com",
+        fixture.seed("pvc-by-host", Lifecycle::Available)
+    );
+    let by_host = json!({"spec": {"csi": {"volumeAttributes": {"dnsname": host}}}});
+    fixture.static_volume("by-host", "any-handle", by_host).await;
 
     let list: Value =
         serde_json::from_str(&run(&fixture, &["orphans", "--output=json"]).1).unwrap();

@@ -282,7 +282,10 @@ async fn unbound_claims(cluster: &Cluster) -> Result<HashSet<String>, Error> {
 async fn held_storage(cluster: &Cluster) -> Result<HashSet<String>, Error> {
     let mut held = HashSet::new();
     let visit = |pv: Lean<PersistentVolume, Box<PersistentVolumeSpec>>| {
-        held.extend(storage_id(&pv.spec).map(String::from))
+        // A PV may also mount storage by a host name that begins with its id.
+        let attributes = pv.spec.csi.iter().flat_map(|csi| csi.volume_attributes.iter().flatten());
+        let hosts = attributes.filter_map(|(_, value)| Some(value.split_once('.')?.0));
+        held.extend(storage_id(&pv.spec).into_iter().chain(hosts).map(String::from))
     };
     cluster.list(None, None, visit).await?;
     Ok(held)
