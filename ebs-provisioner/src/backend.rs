@@ -1,6 +1,6 @@
 //! The framework's contract, met with EC2.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use provisioner_lib::{
     Abandoned, Attachment, Capabilities, Error, Place, ProvisionRequest, ProvisionedVolume,
@@ -38,12 +38,6 @@ impl Ebs {
             visibility_lag: flags.ec2.visibility_lag,
         })
     }
-
-    async fn ec2(&self, secret: Option<&Secret>) -> Result<Arc<Ec2>, Error> {
-        let Some(secret) = secret else { return Ok(self.accounts.default_account()) };
-        // Not Invalid: a secret is mended without its class changing.
-        self.accounts.for_secret(secret.expose()).await.map_err(Error::retry)
-    }
 }
 
 impl Provisioner for Ebs {
@@ -51,7 +45,7 @@ impl Provisioner for Ebs {
         let spec = Spec::new(request, &self.flags)?;
         spec.report(request);
 
-        let ec2 = self.ec2(request.secret()).await?;
+        let ec2 = self.accounts.choose(request.secret()).await?;
         let volume = Provision { ec2: &ec2, request, spec: &spec }.run().await?;
         let described = pv::describe(&volume, &spec);
         Ok(spec.tag_records.within(&volume.tags).write(described))
@@ -59,7 +53,7 @@ impl Provisioner for Ebs {
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
         pv::volume_id(volume.pv())?;
-        let ec2 = self.ec2(volume.secret()).await?;
+        let ec2 = self.accounts.choose(volume.secret()).await?;
         match ops::delete(&ec2, &volume.clearance()?).await? {
             Removal::Removed => Ok(()),
             Removal::NotFound => ops::confirm_absence(&ec2, volume),
@@ -71,23 +65,23 @@ impl Provisioner for Ebs {
         volume: &ProvisionedVolume,
         to: &Attachment,
     ) -> Result<BTreeMap<String, String>, Error> {
-        ops::attach(&*self.ec2(volume.secret()).await?, volume, &to.node_id).await
+        ops::attach(&*self.accounts.choose(volume.secret()).await?, volume, &to.node_id).await
     }
 
     async fn detach(&self, volume: &ProvisionedVolume, from: &Attachment) -> Result<(), Error> {
-        ops::detach(&*self.ec2(volume.secret()).await?, volume, &from.node_id).await
+        ops::detach(&*self.accounts.choose(volume.secret()).await?, volume, &from.node_id).await
     }
 
     async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Error> {
-        ops::abandon(&*self.ec2(request.secret()).await?, request).await
+        ops::abandon(&*self.accounts.choose(request.secret()).await?, request).await
     }
 
     async fn resize(&self, volume: &ProvisionedVolume, to: &Resize) -> Result<Resized, Error> {
-        ops::resize(&*self.ec2(volume.secret()).await?, volume, to, &self.flags).await
+        ops::resize(&*self.accounts.choose(volume.secret()).await?, volume, to, &self.flags).await
     }
 
     async fn refresh(&self, volume: &ProvisionedVolume) -> Result<BTreeMap<String, String>, Error> {
-        ops::refresh(&*self.ec2(volume.secret()).await?, volume, &self.flags.tags).await
+        ops::refresh(&*self.accounts.choose(volume.secret()).await?, volume, &self.flags.tags).await
     }
 
     async fn take_snapshot(&self, request: &SnapshotRequest) -> Result<Snapshot, Error> {
@@ -96,15 +90,15 @@ impl Provisioner for Ebs {
     }
 
     async fn take_group_snapshot(&self, request: &SnapshotRequest) -> Result<Vec<Snapshot>, Error> {
-        snapshot::take(&*self.ec2(request.secret()).await?, request, &self.flags).await
+        snapshot::take(&*self.accounts.choose(request.secret()).await?, request, &self.flags).await
     }
 
     async fn find_snapshots(&self, request: &SnapshotRequest) -> Result<Vec<Snapshot>, Error> {
-        snapshot::find(&*self.ec2(request.secret()).await?, request).await
+        snapshot::find(&*self.accounts.choose(request.secret()).await?, request).await
     }
 
     async fn describe_snapshot(&self, stored: &StoredSnapshot) -> Result<Option<Snapshot>, Error> {
-        snapshot::look_up(&*self.ec2(stored.secret()).await?, stored.id()).await
+        snapshot::look_up(&*self.accounts.choose(stored.secret()).await?, stored.id()).await
     }
 
     async fn finish_snapshot(
@@ -112,17 +106,22 @@ impl Provisioner for Ebs {
         request: &SnapshotRequest,
         stored: &StoredSnapshot,
     ) -> Result<(), Error> {
-        snapshot::finish(&*self.ec2(stored.secret()).await?, request, stored.id(), &self.flags)
-            .await
+        snapshot::finish(
+            &*self.accounts.choose(stored.secret()).await?,
+            request,
+            stored.id(),
+            &self.flags,
+        )
+        .await
     }
 
     async fn delete_snapshot(&self, stored: &StoredSnapshot) -> Result<(), Error> {
-        let ec2 = self.ec2(stored.secret()).await?;
+        let ec2 = self.accounts.choose(stored.secret()).await?;
         snapshot::delete(&ec2, &stored.clearance()?, self.visibility_lag).await
     }
 
     async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {
-        Ok(self.ec2(secret).await?.api.account.place().await)
+        Ok(self.accounts.choose(secret).await?.api.account.place().await)
     }
 
     async fn check_ready(&self) -> Result<(), Error> {

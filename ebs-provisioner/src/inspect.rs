@@ -124,10 +124,7 @@ impl Flags {
             (aws::Metrics::register(&Registry::new())?, self.ec2.ec2_endpoint.clone());
         let connect = move |account| Api::new(account, endpoint.as_deref());
         let accounts = Accounts::load(&self.aws, ec2::ACTIONS, &metrics, connect).await?;
-        match secret {
-            Some(secret) => Ok(accounts.for_secret(secret.expose()).await?),
-            None => Ok(accounts.default_account()),
-        }
+        accounts.choose(secret).await
     }
 
     async fn listing(&self, secret: Option<&Secret>) -> Result<Listing, Error> {

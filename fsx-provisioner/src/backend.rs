@@ -1,6 +1,6 @@
 //! FSx for Lustre as the framework sees it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use aws_tagging::TagFlags;
 use provisioner_lib::{
@@ -33,23 +33,17 @@ impl Lustre {
             tags: flags.tags.clone(),
         })
     }
-
-    async fn account(&self, secret: Option<&Secret>) -> Result<Arc<Fsx>, Error> {
-        let Some(secret) = secret else { return Ok(self.accounts.default_account()) };
-        // Not `invalid`, which would give up a file system in the making over a slip in a secret.
-        self.accounts.for_secret(secret.expose()).await.map_err(Error::retry)
-    }
 }
 
 impl Provisioner for Lustre {
     async fn provision(&self, request: &ProvisionRequest) -> Result<Volume, Error> {
-        let fsx = self.account(request.secret()).await?;
+        let fsx = self.accounts.choose(request.secret()).await?;
         Provision::new(&fsx, request).run(&self.tags).await
     }
 
     async fn delete(&self, volume: &ProvisionedVolume) -> Result<(), Error> {
         let id = pv::file_system_id(volume)?;
-        let fsx = self.account(volume.secret()).await?;
+        let fsx = self.accounts.choose(volume.secret()).await?;
         let announce = || volume.inform("DeletingFileSystem", &format!("Deleting {id}"));
         if remove(&fsx, &volume.clearance()?, announce).await? == Removal::NotFound {
             pv::region(volume).map_or(Ok(()), |region| fsx.api.account.check_region(region))?;
@@ -59,36 +53,36 @@ impl Provisioner for Lustre {
     }
 
     async fn abandon(&self, request: &ProvisionRequest) -> Result<Abandoned, Error> {
-        let fsx = self.account(request.secret()).await?;
+        let fsx = self.accounts.choose(request.secret()).await?;
         Provision::new(&fsx, request).abandon().await
     }
 
     async fn resize(&self, volume: &ProvisionedVolume, resize: &Resize) -> Result<Resized, Error> {
-        ops::resize(&*self.account(volume.secret()).await?, volume, resize).await
+        ops::resize(&*self.accounts.choose(volume.secret()).await?, volume, resize).await
     }
 
     async fn refresh(&self, volume: &ProvisionedVolume) -> Result<BTreeMap<String, String>, Error> {
-        ops::refresh(&*self.account(volume.secret()).await?, volume, &self.tags).await
+        ops::refresh(&*self.accounts.choose(volume.secret()).await?, volume, &self.tags).await
     }
 
     async fn take_snapshot(&self, request: &SnapshotRequest) -> Result<Snapshot, Error> {
-        backup::take(&*self.account(request.secret()).await?, request, &self.tags).await
+        backup::take(&*self.accounts.choose(request.secret()).await?, request, &self.tags).await
     }
 
     async fn find_snapshots(&self, request: &SnapshotRequest) -> Result<Vec<Snapshot>, Error> {
-        backup::find(&*self.account(request.secret()).await?, request).await
+        backup::find(&*self.accounts.choose(request.secret()).await?, request).await
     }
 
     async fn describe_snapshot(&self, stored: &StoredSnapshot) -> Result<Option<Snapshot>, Error> {
-        backup::look_up(&*self.account(stored.secret()).await?, stored.id()).await
+        backup::look_up(&*self.accounts.choose(stored.secret()).await?, stored.id()).await
     }
 
     async fn delete_snapshot(&self, stored: &StoredSnapshot) -> Result<(), Error> {
-        backup::delete(&*self.account(stored.secret()).await?, &stored.clearance()?).await
+        backup::delete(&*self.accounts.choose(stored.secret()).await?, &stored.clearance()?).await
     }
 
     async fn place(&self, secret: Option<&Secret>) -> Result<Place, Error> {
-        Ok(self.account(secret).await?.api.account.place().await)
+        Ok(self.accounts.choose(secret).await?.api.account.place().await)
     }
 
     async fn check_ready(&self) -> Result<(), Error> {

@@ -108,10 +108,7 @@ impl Flags {
     async fn api(&self, secret: Option<&Secret>) -> Result<Arc<Api>, Error> {
         let metrics = aws::Metrics::register(&Registry::new())?;
         let accounts = Accounts::load(&self.aws, aws::fsx::ACTIONS, &metrics, Api::new).await?;
-        match secret {
-            Some(secret) => Ok(accounts.for_secret(secret.expose()).await?),
-            None => Ok(accounts.default_account()),
-        }
+        accounts.choose(secret).await
     }
 
     async fn listing(&self, secret: Option<&Secret>) -> Result<Listing, Error> {

@@ -48,15 +48,17 @@ pub fn tags(tags: &Tags) -> Option<Vec<Tag>> {
     (!tags.is_empty()).then(|| list.collect())
 }
 
+pub(super) fn read_cache(settings: &Settings) -> Option<LustreReadCacheConfiguration> {
+    let cache = LustreReadCacheConfiguration::builder().set_size_gib(settings.read_cache_gib);
+    Some(cache.sizing_mode(settings.read_cache_mode?.into()).build())
+}
+
 fn lustre(class: Settings) -> CreateFileSystemLustreConfiguration {
     let metadata = class.metadata_mode.map(|mode| {
         let metadata = CreateFileSystemLustreMetadataConfiguration::builder();
         metadata.mode(mode.into()).set_iops(class.metadata_iops).build()
     });
-    let read_cache = class.read_cache_mode.map(|mode| {
-        let cache = LustreReadCacheConfiguration::builder();
-        cache.sizing_mode(mode.into()).set_size_gib(class.read_cache_gib).build()
-    });
+    let read_cache = read_cache(&class);
     CreateFileSystemLustreConfiguration::builder()
         .set_deployment_type(class.deployment.map(Into::into))
         .set_drive_cache_type(class.drive_cache.map(Into::into))

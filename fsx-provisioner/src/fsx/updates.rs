@@ -4,12 +4,13 @@ use aws_sdk_fsx::{
     operation::update_file_system::builders::UpdateFileSystemInputBuilder,
     types::{
         self, AdministrativeAction, AdministrativeActionType, AutoImportPolicyType,
-        DataCompressionType, DriveCacheType, LustreDeploymentType, LustreReadCacheConfiguration,
-        LustreReadCacheSizingMode, MetadataConfigurationMode, Status, StorageType,
-        UpdateFileSystemLustreConfiguration, UpdateFileSystemLustreMetadataConfiguration,
+        DataCompressionType, DriveCacheType, LustreDeploymentType, LustreReadCacheSizingMode,
+        MetadataConfigurationMode, Status, StorageType, UpdateFileSystemLustreConfiguration,
+        UpdateFileSystemLustreMetadataConfiguration,
     },
 };
 
+use super::request::read_cache;
 use crate::model::{Change, Kind, Progress, Settings, Update};
 
 /// The SDK gives each call a fresh token, so going back to an earlier value replays nothing.
@@ -19,10 +20,7 @@ pub fn request(Change { gib, settings: new }: Change) -> UpdateFileSystemInputBu
         let metadata = UpdateFileSystemLustreMetadataConfiguration::builder();
         metadata.mode(mode.into()).set_iops(new.metadata_iops).build()
     });
-    let read_cache = new.read_cache_mode.map(|mode| {
-        let cache = LustreReadCacheConfiguration::builder();
-        cache.sizing_mode(mode.into()).set_size_gib(new.read_cache_gib).build()
-    });
+    let read_cache = read_cache(&new);
     let lustre = UpdateFileSystemLustreConfiguration::builder()
         .set_metadata_configuration(metadata)
         .set_per_unit_storage_throughput(new.throughput)

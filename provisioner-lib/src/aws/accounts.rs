@@ -97,6 +97,16 @@ impl<T> Accounts<T> {
         self.default.clone()
     }
 
+    /// The state for a request's [secret](Self::for_secret), or without one the default account's.
+    ///
+    /// # Errors
+    /// A bad secret is to be retried: it can be mended with no change of its class, and must not
+    /// give up storage that is in the making.
+    pub async fn choose(&self, secret: Option<&crate::Secret>) -> Result<Arc<T>, crate::Error> {
+        let Some(secret) = secret else { return Ok(self.default_account()) };
+        self.for_secret(secret.expose()).await.map_err(crate::Error::retry)
+    }
+
     /// The state for the account that a provisioner secret names. Hold it while you work.
     ///
     /// The secret has `roleArn` with an optional `externalId`, or `accessKeyId` and

@@ -168,18 +168,22 @@ impl Journal {
         reason: String,
         storage_id: Option<String>,
     ) -> Commit {
-        self.replace(address, Duration::ZERO, |Open { created, request, mut checkpoint, place, .. }| {
-            checkpoint.storage_id = storage_id.or(checkpoint.storage_id);
-            let volume = request.volume_name.clone();
-            Some(Record::Unresolved(Unresolved {
-                created,
-                volume,
-                reason,
-                place,
-                request: Some(request),
-                checkpoint,
-            }))
-        })
+        self.replace(
+            address,
+            Duration::ZERO,
+            |Open { created, request, mut checkpoint, place, .. }| {
+                checkpoint.storage_id = storage_id.or(checkpoint.storage_id);
+                let volume = request.volume_name.clone();
+                Some(Record::Unresolved(Unresolved {
+                    created,
+                    volume,
+                    reason,
+                    place,
+                    request: Some(request),
+                    checkpoint,
+                }))
+            },
+        )
     }
 
     pub(crate) fn clear(&self, address: &Address) -> Commit {

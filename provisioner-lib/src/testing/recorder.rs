@@ -1,7 +1,10 @@
 //! What stands in for the controller when a backend calls back.
 
-use std::{collections::{BTreeMap, BTreeSet},
-    sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::{BoxFuture, ready};
 use parking_lot::Mutex;

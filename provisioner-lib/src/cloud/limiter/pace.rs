@@ -146,7 +146,8 @@ impl Pace {
         }
         // A first throttle near the quota's rate shows that the server's bucket is empty, and not
         // that the quota is wrong. If it is, a second will soon say so.
-        let is_borne_out = self.caution <= 0. && (self.rate * BACKOFF..=self.rate).contains(&self.quota.rate);
+        let is_borne_out =
+            self.caution <= 0. && (self.rate * BACKOFF..=self.rate).contains(&self.quota.rate);
         (self.rate, self.hold) = match is_borne_out {
             true => (self.quota.rate, HOLD),
             false => (rate.max(self.quota.rate * FLOOR), 0.),

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time}};
+use k8s_openapi::{
+    api::core::v1::PersistentVolume,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
+};
 
 use super::{
     moves::Moving,

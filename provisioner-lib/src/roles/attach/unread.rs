@@ -22,8 +22,11 @@ impl Moving<'_> {
         watched: &VolumeAttachment,
     ) -> Result<Option<(Box<ProvisionedVolume>, Attachment)>, Failure> {
         let VolumeAttachment { metadata, spec, .. } = watched;
-        let Some(node) = self.runtime.stores.csi_nodes.get(&spec.node_name) else { return Ok(None) };
-        let target = Attachment { node_name: spec.node_name.clone(), node_id: node.node_id.clone() };
+        let Some(node) = self.runtime.stores.csi_nodes.get(&spec.node_name) else {
+            return Ok(None);
+        };
+        let target =
+            Attachment { node_name: spec.node_name.clone(), node_id: node.node_id.clone() };
         let Some(pv) = self.guarded_pv().await? else { return Ok(None) };
         let volume = self.load_volume(pv).await?;
         let annotations = json!({
@@ -36,7 +39,8 @@ impl Moving<'_> {
             "finalizers": [self.finalizer],
             "annotations": annotations,
         }});
-        let written = self.runtime.cluster.patch::<VolumeAttachment>(metadata, Patch::Strategic(patch));
+        let written =
+            self.runtime.cluster.patch::<VolumeAttachment>(metadata, Patch::Strategic(patch));
         Ok(unless_changed(written.await)?.map(|()| (volume, target)))
     }
 

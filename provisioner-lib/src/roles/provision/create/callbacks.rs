@@ -1,7 +1,10 @@
 //! What a backend can ask of the controller while it works on a request.
 
-use std::{collections::{BTreeMap, BTreeSet},
-    sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use backon::Retryable;
 use futures::future::BoxFuture;
@@ -180,7 +183,9 @@ impl RequestCallbacks for ClaimCallbacks {
     fn save(&self, checkpoint: Checkpoint, patience: Duration) -> BoxFuture<'_, Result<(), Error>> {
         self.warn_if_forgetting(&checkpoint);
         let commit = self.address.as_ref().map(|address| {
-            self.handles.journal.amend_within(address, patience, |entry| entry.checkpoint = checkpoint)
+            self.handles
+                .journal
+                .amend_within(address, patience, |entry| entry.checkpoint = checkpoint)
         });
         self.notes.lock().has_saved = true;
         Box::pin(async {
