@@ -27,7 +27,9 @@ const EBS: &[Container] = &[
     ),
     (
         "csi-resizer",
+        // The gate's default changes after v2.2.1, and the listed differences must hold for both.
         "--timeout=60s --extra-modify-metadata --handle-volume-inuse-error=false \
+         --feature-gates=AnnotateFsResize=false \
          --kube-api-qps=20 --kube-api-burst=100 --workers=100 --retry-interval-max=30m",
     ),
     ("livenessprobe", "--probe-timeout=60s"),
