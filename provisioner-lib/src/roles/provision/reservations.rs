@@ -17,6 +17,8 @@ type Pending = Mutex<Vec<(String, String)>>;
 #[derive(Default)]
 pub(crate) struct Reservations {
     pending: Arc<Pending>,
+    /// Storage that `delete` is at work on, by its PV, which may meanwhile be retained or forced away.
+    deleting: Arc<Pending>,
     /// Set if there is an instance on each node, where the same path is other storage.
     own_node: Option<String>,
 }
@@ -48,12 +50,22 @@ impl Reservations {
             pending.push((volume.into(), storage.into()));
             Provisional(self.pending.clone(), volume.into())
         };
+        if let Some((pv, _)) = self.deleting.lock().iter().find(|(_, it)| overlap(it, storage)) {
+            return Err(busy(format!("is being deleted with the PV {pv}")));
+        }
         match references.user(storage).await {
             Some(pv) => Err(busy(format!(
                 "the PV {pv} holds until it is deleted, or Released and retained"
             ))),
             None => Ok(provisional),
         }
+    }
+
+    /// Keeps requests off a PV's storage. Ask for its [`holder`](Self::holder) afterwards, so that of
+    /// a deletion and a request at least one sees the other.
+    pub(crate) fn begin_deleting(&self, volume: &str, storage: &str) -> Provisional {
+        self.deleting.lock().push((volume.into(), storage.into()));
+        Provisional(self.deleting.clone(), volume.into())
     }
 
     /// The PV to be, other than `volume`, whose request has reserved this storage.

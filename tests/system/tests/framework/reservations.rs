@@ -2,7 +2,10 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -22,6 +25,7 @@ struct Filer {
     /// The test locks these to hold calls up.
     returning: RwLock<()>,
     removing: RwLock<()>,
+    removals: AtomicUsize,
     node: Option<String>,
 }
 
@@ -31,6 +35,7 @@ impl Filer {
     }
 
     async fn remove(&self, path: &str) {
+        self.removals.fetch_add(1, Relaxed);
         let _turn = self.removing.read().await;
         self.folders.lock().unwrap().remove(path);
     }
@@ -100,12 +105,12 @@ async fn a_claim_waits_until_an_earlier_one_has_done_with_its_path() {
     waits("a.inside", &format!("the PV {first}")).await;
     sandbox.remove(Kind::CLAIM, "a.inside").await;
 
-    // For a PV that is being deleted.
-    let removing = filer.removing.write().await;
+    // For a PV that is being deleted, even if it is retained too late.
+    let (removing, earlier) = (filer.removing.write().await, filer.removals.load(Relaxed));
     sandbox.remove(Kind::CLAIM, "a").await;
-    sandbox
-        .wait_for(Kind::VOLUME, &first, "Released", |it| it["status"]["phase"] == "Released")
-        .await;
+    until("the deletion to begin", async || filer.removals.load(Relaxed) > earlier).await;
+    let retain = json!({"spec": {"persistentVolumeReclaimPolicy": "Retain"}});
+    sandbox.patch(Kind::VOLUME, &first, retain).await;
     claim("a-2").await;
     waits("a-2", &format!("the PV {first}")).await;
     drop(removing);

@@ -141,9 +141,12 @@ impl Driver<'_, '_> {
             handles.journal.dismiss(volume, &storage);
         }
         self.work.unsaved = None;
+        // Only a PV that the store shows can take over from a reservation.
+        let has_reserved = self.entry.checkpoint.reserved.is_some();
         let is_seen = || {
+            let claim = handles.summaries.claims.get(volume);
             runtime.stores.volumes.get(volume).is_some()
-                || handles.summaries.claims.get(volume).is_none_or(|claim| claim.demand.is_none())
+                || !has_reserved && claim.is_none_or(|claim| claim.demand.is_none())
         };
         let _ = timeout(WATCH_PATIENCE, until(&job.woken, is_seen)).await;
         let cleared = handles.journal.finish(&self.work.address);

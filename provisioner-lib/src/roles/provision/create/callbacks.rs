@@ -89,7 +89,8 @@ impl ClaimCallbacks {
         let mut is_held =
             matches!(target, Target::Request(_)) && handles.references.mention(volume).await;
         if let Some(storage) = storage.filter(|_| !is_held) {
-            is_held = handles.references.hold(storage).await;
+            is_held = handles.reservations.holder(&handles.journal, volume, storage).is_some()
+                || handles.references.hold(storage).await;
         }
         // A duplicate shares its name with a volume that is rightly attached.
         let stores = &handles.runtime.stores;

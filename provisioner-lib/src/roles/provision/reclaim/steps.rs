@@ -189,6 +189,8 @@ impl Reclaiming<'_> {
         if !runtime.backend.should_delete(&volume).await? {
             return Err(Reason::NotMine.because("the backend declines to delete the volume"));
         }
+        let _deleting =
+            self.storage().map(|id| self.handles.reservations.begin_deleting(self.name, id));
         self.await_reservation()?;
         let ruling = match self.read.elapsed() < JUST_READ {
             true => callbacks.ask_gate_about(pv).await,
