@@ -53,8 +53,8 @@ async fn hand_round(fixture: Fixture) {
             ["attaching", "detaching", "growing", "deleting", "inherited"].map(&batch);
         let (attaching, detaching, growing, deleting, inherited) =
             tokio::join!(attaching, detaching, growing, deleting, inherited);
+        join_all([&attaching, &detaching, &growing, &deleting, &inherited].map(Batch::bound)).await;
         tokio::join!(detaching.start_pods(), inherited.start_pods());
-        join_all([&attaching, &growing, &deleting].map(Batch::bound)).await;
         tokio::join!(detaching.attached(), inherited.attached());
 
         HELD.into_iter().for_each(|stage| fixture.aws.hold(stage));

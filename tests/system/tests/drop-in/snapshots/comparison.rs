@@ -73,7 +73,7 @@ async fn contents_calls_and_tags_are_the_stock_ones() {
 }
 
 async fn try_on(side: Side, run: &Run) -> Vec<Fields> {
-    // With nothing left to wait for, an error is a refusal and not a step on the way.
+    // With nothing left to wait for, a refusal is the first error.
     let mut config = Config::scaled(1000.0);
     config.timing.describe_lag = Duration::ZERO;
     let real = Real::new(config).await;
@@ -116,7 +116,7 @@ async fn live(real: &Real, name: &str, case: &Case) -> Fields {
 
     let is_settled = |it: &Value| {
         let is_in_flight = it["metadata"]["annotations"][BEING_CREATED].is_string();
-        let has_result = it["status"]["error"].is_object()
+        let has_result = case.refused && it["status"]["error"].is_object()
             || it["status"]["readyToUse"] == true && !is_in_flight;
         has_result && it["metadata"]["finalizers"].is_array()
     };
@@ -135,8 +135,10 @@ async fn live(real: &Real, name: &str, case: &Case) -> Fields {
             annotations["provisioner-lib/unsettled"].take();
         }
     }
-    // Every content that ours makes a call for has this, and stock has nothing like it.
-    settled["metadata"]["annotations"]["provisioner-lib/place"].take();
+    // These are our notes to ourselves, and stock has nothing like them.
+    for key in ["provisioner-lib/place", "provisioner-lib/finished"] {
+        settled["metadata"]["annotations"][key].take();
+    }
     fields.add("Content", &settled);
 
     let uid = cluster.get(Kind::SNAPSHOT, name).await.unwrap()["metadata"]["uid"].take();
