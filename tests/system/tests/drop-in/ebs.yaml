@@ -333,13 +333,17 @@ runs:
 # Nodes with other topology keys are here, since the stock sidecar takes the keys of any one node for a claim with no zone.
 - flags: ["--extra-tags=owner=platform,claim={{ .PVCName }}", --k8s-tag-cluster-id=blue, --warn-on-invalid-tag]
   cases:
-    plain: {}
-    flag-wins: {parameters: {tagSpecification_1: owner=class, tagSpecification_2: Name=mine}}
-    attributes-win: {parameters: {tagSpecification_1: a=class}, attributes: {tagSpecification_1: a=attributes}}
-    reserved-tag: {parameters: {tagSpecification_1: kubernetes.io/a=b}}
-    bad-template: {parameters: {tagSpecification_1: "a={{ .Colour }}"}}
+    # The one node here that is not on an outpost is `old-node`, so these get its key.
+    plain:
+      differs: &old-key
+        'A node that registers only `topology.ebs.csi.aws.com/zone`':
+        - PV.spec.nodeAffinity.required.nodeSelectorTerms.0.matchExpressions.0.key = topology.kubernetes.io/zone -> topology.ebs.csi.aws.com/zone
+    flag-wins: {parameters: {tagSpecification_1: owner=class, tagSpecification_2: Name=mine}, differs: *old-key}
+    attributes-win: {parameters: {tagSpecification_1: a=class}, attributes: {tagSpecification_1: a=attributes}, differs: *old-key}
+    reserved-tag: {parameters: {tagSpecification_1: kubernetes.io/a=b}, differs: *old-key}
+    bad-template: {parameters: {tagSpecification_1: "a={{ .Colour }}"}, differs: *old-key}
     tag-without-value: {refused: true, parameters: {tagSpecification_1: team}}
-    clone: {source: volume}
+    clone: {source: volume, differs: *old-key}
     outpost:
       node:
         topology.ebs.csi.aws.com/partition: aws

@@ -287,9 +287,9 @@ pub fn parameters(call: &Request) -> Value {
     let is_tag = |name: &str| name.starts_with("Tag") && !name.ends_with("ResourceType");
     // Only a create's token is chosen; the SDKs make up the others.
     let is_random = |name| name == "ClientRequestToken" && call.action != Action::CreateFileSystem;
-    let is_compared = |name| {
-        !is_tag(name) && !is_random(name) && !["Action", "DryRun", "Version"].contains(&name)
-    };
+    // Ours states this default in every deletion, which would drown the differences of single cases.
+    let ignored = ["Action", "DryRun", "Version", "LustreConfiguration.SkipFinalBackup"];
+    let is_compared = |name| !is_tag(name) && !is_random(name) && !ignored.contains(&name);
     let mut parameters: Value = call.params.iter().filter(|(name, _)| is_compared(name)).collect();
     parameters["Tag"] = json!(call.params.tags());
     parameters
