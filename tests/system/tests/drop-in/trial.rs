@@ -196,7 +196,11 @@ impl<'a> Trial<'a> {
 
     fn has_event(&self, view: &View, reasons: &[&str]) -> bool {
         view.events.iter().any(|event| {
+            // Kubernetes has failures of its own, as when it has yet to see a new class.
+            let is_passing =
+                event["source"]["component"] == "persistentvolume-controller" && !self.case.refused;
             event["involvedObject"]["name"] == self.name
+                && !is_passing
                 && reasons.contains(&text(&event["reason"]))
         })
     }
