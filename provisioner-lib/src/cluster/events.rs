@@ -14,10 +14,15 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time},
 };
 use kube::api::Patch;
+use parking_lot::Mutex;
 use prometheus::IntCounter;
 use serde::de::IgnoredAny;
 use serde_json::json;
-use tokio::{sync::mpsc, task::JoinSet, time::timeout};
+use tokio::{
+    sync::mpsc,
+    task::JoinSet,
+    time::{Instant, timeout},
+};
 
 use super::{ApiError, Cluster, unless_gone};
 use crate::{backoff::Backoff, text};
@@ -35,6 +40,8 @@ const ATTEMPTS: u32 = 4;
 const DEFERENCE: Duration = Duration::from_secs(5);
 /// An event that is this late is not worth writing if the step that it announces is over.
 const STALE: Duration = Duration::from_secs(1);
+/// Beyond this, the steps of a burst are told by their outcomes, or by a reminder if they take long.
+const ANNOUNCEMENTS_A_SECOND: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Severity {
@@ -144,6 +151,8 @@ impl Queued {
 pub(crate) struct Events {
     queues: Vec<mpsc::Sender<Queued>>,
     dropped: IntCounter,
+    /// When each of the last second's steps was announced.
+    announced: Arc<Mutex<Vec<Instant>>>,
 }
 
 impl Events {
@@ -165,7 +174,7 @@ impl Events {
             writers.spawn(writer.run(notes, dropped.clone()));
             queue
         });
-        (Self { queues: queues.collect(), dropped }, writers)
+        (Self { queues: queues.collect(), dropped, announced: Arc::default() }, writers)
     }
 
     pub(crate) fn emit(&self, subject: &Subject, severity: Severity, reason: &str, message: &str) {
@@ -182,8 +191,12 @@ impl Events {
         reason: &str,
         message: &str,
     ) -> impl Send + use<> {
-        let step = Arc::new(());
-        self.enqueue(subject, Severity::Normal, reason, message, Some(Arc::downgrade(&step)));
+        let (step, mut announced) = (Arc::new(()), self.announced.lock());
+        announced.retain(|time| time.elapsed() < Duration::from_secs(1));
+        if announced.len() < ANNOUNCEMENTS_A_SECOND {
+            announced.push(Instant::now());
+            self.enqueue(subject, Severity::Normal, reason, message, Some(Arc::downgrade(&step)));
+        }
         step
     }
 
@@ -295,6 +308,22 @@ fn metadata(subject: &Subject, first: Timestamp) -> ObjectMeta {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_announces_only_its_first_steps_but_tells_every_outcome() {
+        let (queue, notes) = mpsc::channel(QUEUE_LENGTH);
+        let dropped = IntCounter::new("dropped", "events").unwrap();
+        let events = Events { queues: vec![queue; WRITERS], dropped, announced: Arc::default() };
+        let subject = Subject::volume("pv", None);
+        for _ in 0..100 {
+            drop(events.begin(&subject, "Beginning", ""));
+            events.emit(&subject, Severity::Normal, "Done", "");
+        }
+        assert_eq!(notes.len(), 32 + 100);
+        tokio::time::advance(Duration::from_secs(1)).await;
+        drop(events.begin(&subject, "Beginning", ""));
+        assert_eq!((notes.len(), events.dropped.get()), (33 + 100, 0));
+    }
 
     #[test]
     fn only_a_late_announcement_of_a_finished_step_is_stale() {
