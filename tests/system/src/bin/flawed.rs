@@ -137,7 +137,10 @@ impl Provisioner for Folders {
             fs::create_dir(&folder)?;
             let error =
                 if self.has(Flaw::RetryAfterMaking) { Error::retry } else { Error::in_progress };
-            return Err(error("the folder is settling"));
+            // With that flaw a replay would make again, by luck, what `abandon` has just removed.
+            if !self.has(Flaw::ReservesNothing) {
+                return Err(error("the folder is settling"));
+            }
         }
         if self.has(Flaw::ReplayWipes) {
             fs::remove_dir_all(&folder).and_then(|()| fs::create_dir(&folder))?;
@@ -240,7 +243,7 @@ impl Provisioner for Folders {
         let able = Capabilities::default().attachment().expansion().modification().snapshotting();
         // As with most backends, `abandon` then looks more than once.
         able.visibility_lag(Duration::from_secs(if self.has(Flaw::ReservesNothing) {
-            5
+            15
         } else {
             0
         }))

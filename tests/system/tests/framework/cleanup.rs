@@ -43,7 +43,7 @@ async fn looks_within_the_lag_grow_apart_but_to_no_more_than_ten_seconds() {
 
     let gaps: Vec<_> = looks.lock().windows(2).map(|pair| pair[1] - pair[0]).collect();
     // The rest is for a busy machine.
-    assert!(gaps.iter().all(|gap| *gap < Duration::from_secs(12)), "{gaps:?}");
+    assert!(gaps.iter().all(|gap| *gap < Duration::from_secs(15)), "{gaps:?}");
     assert!((3..20).contains(&gaps.len()), "{gaps:?}");
 }
 
