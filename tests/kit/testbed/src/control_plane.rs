@@ -218,7 +218,8 @@ impl ControlPlane {
     fn spawn(&self, program: &'static str, arguments: &[&str]) -> Result<()> {
         let log = self.scratch.path().join(format!("{program}.log"));
         let mut command = self.command(program);
-        command.current_dir(self.scratch.path()).args(arguments);
+        // Collecting garbage less often saves a good part of the CPU time of a short test.
+        command.current_dir(self.scratch.path()).args(arguments).env("GOGC", "300");
         if let Some(release) = self.release.filter(|_| program != "etcd") {
             command.args([
                 "--emulated-version",
