@@ -35,6 +35,8 @@ struct Scenario {
     tokens: f64,
     /// Calls a second by another client.
     rival: f64,
+    /// Seconds until its first call.
+    rival_delay: f64,
     latency: f64,
     /// How many times faster than life everything runs.
     scale: f64,
@@ -46,6 +48,7 @@ const DOCUMENTED: Scenario = Scenario {
     burst: 100.,
     tokens: 100.,
     rival: 0.,
+    rival_delay: 0.,
     latency: 0.,
     scale: 1.,
     calls: 1000,
@@ -55,6 +58,7 @@ const DOCUMENTED: Scenario = Scenario {
 struct Figures {
     seconds: f64,
     throttled_percent: f64,
+    rival_throttles: u32,
 }
 
 impl Scenario {
@@ -75,13 +79,16 @@ impl Scenario {
         let Self { burst, tokens, scale, .. } = self;
         let bucket = Bucket { rate: self.rate * scale, burst, tokens, refilled: start };
         let bucket = Arc::new(Mutex::new(bucket));
+        let rival_throttles = Arc::new(Mutex::new(0));
         if self.rival > 0. {
-            let bucket = bucket.clone();
-            let mut ticks = tokio::time::interval(Duration::from_secs_f64(1. / self.rival / scale));
+            let (bucket, throttles) = (bucket.clone(), rival_throttles.clone());
+            let [delay, period] =
+                [self.rival_delay, 1. / self.rival].map(|it| Duration::from_secs_f64(it / scale));
+            let mut ticks = tokio::time::interval_at(start + delay, period);
             tokio::spawn(async move {
                 loop {
                     ticks.tick().await;
-                    bucket.lock().take();
+                    *throttles.lock() += u32::from(!bucket.lock().take());
                 }
             });
         }
@@ -109,6 +116,7 @@ impl Scenario {
         Figures {
             seconds: start.elapsed().as_secs_f64() * scale,
             throttled_percent: 100. * throttled / (f64::from(self.calls) + throttled),
+            rival_throttles: *rival_throttles.lock(),
         }
     }
 }
@@ -140,6 +148,20 @@ fn another_client_taking_half_draws_few_throttles() {
     for figures in (Scenario { rival: 2.5, ..DOCUMENTED }).variants() {
         assert!(figures.seconds <= 360. * 1.05 && figures.throttled_percent <= 5., "{figures:?}");
     }
+}
+
+/// In step with the server's refills, we would take each token first and see no throttle.
+#[test]
+fn a_client_that_calls_at_even_intervals_is_seldom_starved() {
+    let mut throttles = Vec::new();
+    for tokens in [90.1, 90.3, 90.5, 90.7, 90.9] {
+        for rival_delay in [0.01, 0.05, 0.09, 0.13, 0.17] {
+            let scenario = Scenario { tokens, rival: 2.5, rival_delay, calls: 400, ..DOCUMENTED };
+            throttles.push(on_paused_clock(scenario.run()).rival_throttles);
+        }
+    }
+    throttles.sort_unstable();
+    assert!(throttles[throttles.len() / 2] <= 15, "{throttles:?}");
 }
 
 #[test]
@@ -188,9 +210,9 @@ async fn a_throttled_call_does_not_go_to_the_back() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_throttled_together_count_once_and_only_a_second_throttle_slows_the_rate() {
+async fn calls_throttled_together_count_once_and_only_a_second_throttle_slows_the_rate_much() {
     let limiter = Limiter::new(Quota::per_second(10, 10));
-    for rate in [10., 7.] {
+    for rate in [10. * 0.97, 10. * 0.97 * 0.7] {
         for permit in join_all((0..10).map(|_| limiter.acquire())).await {
             permit.throttled();
         }

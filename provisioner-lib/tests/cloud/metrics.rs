@@ -29,7 +29,7 @@ async fn helpers_share_a_registry_and_namesakes_add_up() {
 
     let text = TextEncoder::new().encode_to_string(&registry.gather()).unwrap();
     for sample in [
-        r#"limiter_calls_per_second{name="create"} 17"#,
+        r#"limiter_calls_per_second{name="create"} 16.79"#,
         r#"calls_total{helper="limiter",name="create",outcome="throttled"} 2"#,
         r#"calls_total{helper="waiter",name="disks",outcome="ok"} 1"#,
         r#"calls_total{helper="batcher",name="tags",outcome="failed"} 1"#,

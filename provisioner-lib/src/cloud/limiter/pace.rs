@@ -24,8 +24,11 @@ const BOLD_STEP: f64 = 0.02;
 const RAMP: f64 = 30.;
 /// For how many slots a throttle is remembered: longer than one tooth of the saw.
 const MEMORY: f64 = 400.;
-/// For how many slots the quota's own rate is kept, once a first throttle has borne it out.
+/// For how many slots the rate is kept, once a first throttle has borne the quota out.
 const HOLD: f64 = 200.;
+/// That rate, as a part of the quota's. In step with the server's refills we could take every token
+/// just ahead of another client, and never learn of it.
+const HELD_RATE: f64 = 0.97;
 /// How many calls of a burst may be unanswered. The server's bucket may be emptier than ours,
 /// after a restart or through another client, and finding that out should not cost a whole burst.
 const BURST_WINDOW: usize = 20;
@@ -149,7 +152,7 @@ impl Pace {
         let is_borne_out =
             self.caution <= 0. && (self.rate * BACKOFF..=self.rate).contains(&self.quota.rate);
         (self.rate, self.hold) = match is_borne_out {
-            true => (self.quota.rate, HOLD),
+            true => (self.quota.rate * HELD_RATE, HOLD),
             false => (rate.max(self.quota.rate * FLOOR), 0.),
         };
         self.tokens = 0.;
