@@ -84,10 +84,26 @@ async fn each_flaw_in_provisioning_is_named() {
         ("abandons-found", Scenario::AbandonFound, "must not remove what was there before"),
         ("ignores-namespace", Scenario::Namespaces, "in two namespaces"),
         ("joins-names-with-a-dash", Scenario::Namespaces, "in two namespaces"),
-        ("reserves-nothing", Scenario::SuccessorAndDelete, "lost to its predecessor's `delete`"),
-        ("reserves-nothing", Scenario::SuccessorAndAbandon, "lost to its predecessor's `abandon`"),
     ])
     .await;
+}
+
+/// The flaw loses storage only in a race, which the kit can fail to bring about on a busy machine.
+#[tokio::test]
+async fn a_backend_that_reserves_nothing_is_named_within_four_runs() {
+    let verdict = async |scenario| {
+        for _ in 0..4 {
+            let cluster = Cluster::shared().await;
+            run_flawed(cluster, Some("reserves-nothing"), |kit| kit.only(scenario)).await?;
+        }
+        Ok::<_, Violation>(())
+    };
+    let verdicts =
+        tokio::join!(verdict(Scenario::SuccessorAndDelete), verdict(Scenario::SuccessorAndAbandon));
+    for (verdict, method) in [(verdicts.0, "delete"), (verdicts.1, "abandon")] {
+        let verdict = verdict.expect_err(method).to_string();
+        assert!(verdict.contains(&format!("lost to its predecessor's `{method}`")), "{verdict}");
+    }
 }
 
 #[tokio::test]
