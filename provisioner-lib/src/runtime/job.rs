@@ -164,3 +164,14 @@ impl Callbacks for JobCallbacks {
         self.runtime.reporter.announce(&self.subject, severity, reason, message);
     }
 }
+
+/// Waits for a condition whose every change wakes the job.
+pub(crate) async fn until(woken: &Notify, condition: impl Fn() -> bool) {
+    loop {
+        let wake = woken.notified();
+        if condition() {
+            return;
+        }
+        wake.await;
+    }
+}

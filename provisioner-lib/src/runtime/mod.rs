@@ -30,7 +30,7 @@ pub(crate) use failure::{Failure, Reason};
 pub(crate) use fingerprint::{Fingerprint, is_within, overlap, server};
 pub(crate) use handles::Runtime;
 pub(crate) use identity::Identity;
-pub(crate) use job::Job;
+pub(crate) use job::{Job, until};
 pub(crate) use labels::{Labels, expand_topologies};
 pub(crate) use lookup::{class_name, read_secret};
 pub(crate) use own_node::OwnNode;

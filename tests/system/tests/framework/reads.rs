@@ -10,7 +10,7 @@ use provisioner_lib::{
     },
 };
 use serde_json::{Value, json};
-use testbed::{Kind, Link, Proxy, Replica, until};
+use testbed::{Kind, Link, Proxy, Replica, text, until};
 use tokio::time::timeout;
 
 use crate::{attaching::*, fixture::*};
@@ -52,6 +52,27 @@ async fn a_first_attach_reads_nothing() {
     fixture.finalizer_is(Kind::VOLUME, fixture.name(), &finalizer(&fixture), true).await;
     assert_eq!(gets(&fixture, "volumeattachments", "name", &name), 0);
     assert_eq!(gets(&fixture, "persistentvolumes", "name", fixture.name()), 0);
+}
+
+#[tokio::test]
+async fn a_pv_is_not_read_again_once_we_have_deleted_it() {
+    let fixture = Fixture::new().await;
+    let mut replica = start_audited(&fixture).await;
+    fixture.claims(8, fixture.name(), json!({})).await;
+    fixture.all_bound(8).await;
+    let claims = fixture.list(Kind::CLAIM).await;
+    let volumes: Vec<_> = claims.iter().map(|claim| text(&claim["spec"]["volumeName"])).collect();
+    fixture.remove_claims().await;
+    for volume in &volumes {
+        fixture.gone(Kind::VOLUME, volume).await;
+    }
+    replica.stop().await;
+    let log = fixture.plane().audit_log().unwrap();
+    for volume in volumes {
+        let requests = log.iter().filter(|it| it["objectRef"]["name"] == volume);
+        let verbs = requests.map(|it| text(&it["verb"])).skip_while(|verb| *verb != "delete");
+        assert_eq!(verbs.collect::<Vec<_>>(), ["delete", "patch"]);
+    }
 }
 
 #[tokio::test]

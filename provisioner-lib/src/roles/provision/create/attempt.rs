@@ -7,7 +7,7 @@ use serde::de::IgnoredAny;
 use tokio::time::timeout;
 
 use super::{
-    callbacks::{Errand, backend_request, until},
+    callbacks::{Errand, backend_request},
     driver::Driver,
     life::{Outcome, Pv, Step},
     pv,
@@ -18,7 +18,7 @@ use crate::{
     cluster::Severity,
     provisioner::{Places, Whereabouts},
     roles::provision::{data_source::Source, revisions},
-    runtime::{Failure, Reason},
+    runtime::{Failure, Reason, until},
 };
 
 /// Until the watch shows a new PV, its entry is what stops a second request. A watch that takes

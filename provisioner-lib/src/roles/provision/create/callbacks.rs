@@ -19,7 +19,7 @@ use crate::{
     journal::{Address, NotAdded, Open},
     provisioner::{Callbacks, Intent, Places, RequestCallbacks, Whereabouts},
     roles::provision::handles::Handles,
-    runtime::LeanClaim,
+    runtime::{LeanClaim, until},
     trail::{self, Delay},
 };
 
@@ -275,16 +275,5 @@ pub(crate) fn backend_request(callbacks: Arc<ClaimCallbacks>, entry: &Open) -> P
         places: callbacks.places.clone(),
         checkpoint: Mutex::new(entry.checkpoint.clone()),
         callbacks,
-    }
-}
-
-/// Waits for a condition whose every change wakes the job.
-pub(crate) async fn until(woken: &Notify, condition: impl Fn() -> bool) {
-    loop {
-        let wake = woken.notified();
-        if condition() {
-            return;
-        }
-        wake.await;
     }
 }

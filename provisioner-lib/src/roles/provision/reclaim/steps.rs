@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::api::Preconditions;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::deletion::{DeletionCallbacks, Ruling};
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
     },
     runtime::{
         Dependency, Failure, Job, LeanClaim, Operation, Reason, Reconciler, Runtime, Work,
-        class_name,
+        class_name, until,
     },
 };
 
@@ -30,6 +30,8 @@ const DELETE: &Operation = &Operation::new("delete", "VolumeFailedDelete", "Volu
 const AFTER_CONFLICT: Duration = Duration::from_millis(100);
 /// A new read would itself be this old by the time that its answer came.
 const JUST_READ: Duration = Duration::from_millis(2);
+/// Time for the watch to show a write of ours.
+const ECHO: Duration = Duration::from_secs(2);
 
 pub(crate) struct Reclaim(pub Arc<Handles>);
 
@@ -172,6 +174,10 @@ impl Reclaiming<'_> {
         self.drop_finalizer().await?;
         runtime.reporter.metrics.delete.succeed(&[class_name(pv)], started.elapsed());
         tracing::info!(storage = self.storage(), "deleted the volume");
+        self.job.step_aside();
+        // Between our two writes the PV still looks like work, which would cost a run and a read.
+        let is_seen = || self.handles.summaries.volumes.get(self.name).is_none();
+        _ = timeout(ECHO, until(&self.job.woken, is_seen)).await;
         Ok(Next::Done)
     }
 
