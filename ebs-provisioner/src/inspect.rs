@@ -37,7 +37,7 @@ impl Inspector for Flags {
         spec.report(request);
         refusal(&spec.order).map_or(Ok(()), Err)?;
         let wanted = &spec.order;
-        let encryption = match (&wanted.kms_key, wanted.encrypted) {
+        let encryption = match (&wanted.kms_key, wanted.is_encrypted()) {
             (Some(key), _) => format!("encrypted with {key}"),
             (None, true) => "encrypted with the account's default key".into(),
             (None, false) => "not encrypted, unless the account encrypts by default".into(),

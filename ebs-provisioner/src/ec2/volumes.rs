@@ -33,7 +33,7 @@ macro_rules! with_common_fields {
 }
 
 impl Api {
-    /// Sends the very fields that the stock driver would, so that either can replay the other's token.
+    /// Words the call as the stock driver would, so that either can replay the other's token.
     pub async fn create(
         &self,
         wanted: &Order,
@@ -49,16 +49,13 @@ impl Api {
                 Ok(reply.map(Volume::from).into())
             }
             Origin::CopyOf(source) => {
-                // A copy inherits its source's encryption, so only a difference is sent.
-                let key =
-                    wanted.kms_key.as_ref().filter(|key| source.kms_key.as_ref() != Some(key));
-                let encrypt = key.is_some() || wanted.encrypted && !source.encrypted;
+                let (encrypted, key) = wanted.encryption_of_copy(source);
                 let send = || {
                     with_common_fields!(self.client.copy_volumes(), wanted)
                         .client_token(token)
                         .source_volume_id(&source.id)
-                        .set_encrypted(encrypt.then_some(true))
-                        .set_kms_key_id(key.cloned())
+                        .set_encrypted(encrypted)
+                        .set_kms_key_id(key.clone())
                         .send()
                 };
                 let reply = self.account.call_checked(COPY_VOLUMES, check, send).await?;
@@ -78,7 +75,7 @@ impl Api {
             .set_availability_zone(place.zone.clone())
             .set_availability_zone_id(place.zone_id.clone())
             .set_outpost_arn(place.outpost_arn.clone())
-            .encrypted(wanted.encrypted)
+            .set_encrypted(wanted.encryption_of_new())
             .set_kms_key_id(wanted.kms_key.clone())
             .set_snapshot_id(snapshot.cloned())
             // One class serves blank volumes too, and EC2 takes a rate only for restores.

@@ -64,7 +64,7 @@ pub fn refusal(error: aws::Error, order: &Order) -> Error {
 /// EC2 accepts a create whose key it cannot use, and then drops the volume without a word.
 pub fn vanished(volume: &Volume, order: &Order) -> String {
     let id = &volume.id;
-    if !volume.encrypted && !order.encrypted {
+    if !volume.encrypted && !order.is_encrypted() {
         return format!(
             "{id} vanished while it was being created; CloudTrail shows who deleted it"
         );

@@ -4,6 +4,8 @@ use aws_tagging::TagFlags;
 use clap::Args;
 use provisioner_lib::BooleanFlag;
 
+use crate::model::StockVersion;
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Volumes")]
 pub struct VolumeFlags {
@@ -15,6 +17,16 @@ pub struct VolumeFlags {
     #[arg(long, value_name = "TYPE", default_value = "ext4")]
     pub default_fstype: String,
 
+    /// Version of your stock driver, such as v1.69.0; with it, either controller can finish a create that the other began
+    #[arg(long, value_name = "VERSION")]
+    pub stock_version: Option<StockVersion>,
+
     #[command(flatten)]
     pub tags: TagFlags,
+}
+
+impl VolumeFlags {
+    pub(super) fn relays_encryption(&self) -> bool {
+        self.stock_version.is_some_and(StockVersion::relays_encryption)
+    }
 }

@@ -105,6 +105,7 @@ impl Spec {
             throughput: parameters.usable_throughput(),
             multi_attach: is_shared(claim)?,
             encrypted: parameters.encrypted,
+            relays_encryption: flags.relays_encryption(),
             kms_key: parameters.kms_key,
             source: source(request)?,
             initialization_rate: parameters.initialization_rate,
@@ -155,7 +156,7 @@ impl Spec {
             && volume.gib >= wanted.gib
             && volume.iops >= wanted.iops
             && volume.throughput >= wanted.throughput
-            && volume.encrypted >= wanted.encrypted
+            && volume.encrypted >= wanted.is_encrypted()
             && wanted.kms_key.as_ref().is_none_or(has_key)
     }
 }
@@ -169,7 +170,8 @@ pub fn plain_order(flags: &VolumeFlags) -> Result<Order, Mistake> {
         iops: None,
         throughput: None,
         multi_attach: false,
-        encrypted: false,
+        encrypted: None,
+        relays_encryption: flags.relays_encryption(),
         kms_key: None,
         source: Source::Blank,
         initialization_rate: None,

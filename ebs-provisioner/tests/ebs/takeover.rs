@@ -72,6 +72,33 @@ async fn its_volume_is_adopted_whatever_its_token_and_tags() {
 }
 
 #[tokio::test]
+async fn encryption_is_worded_as_the_given_version_words_it() {
+    let (newer, older) = (["--stock-version=v1.69.0"], ["--stock-version=1.64"]);
+    for (flags, unset, same) in [
+        (&newer[..], None, Some("true")),
+        (&older, Some("false"), None),
+        (&[], Some("false"), None),
+    ] {
+        let fixture = Fixture::new().await;
+        let _replica = fixture.start(flags).await;
+        let clone = json!({"dataSource": {"kind": "PersistentVolumeClaim", "name": "secret"}});
+        for (claim, class, spec, action, expected) in [
+            ("unset", json!({}), json!({}), Action::CreateVolume, unset),
+            ("plain", json!({"encrypted": "no"}), json!({}), Action::CreateVolume, Some("false")),
+            ("blank", json!({"encrypted": ""}), json!({}), Action::CreateVolume, Some("false")),
+            ("secret", json!({"encrypted": "true"}), json!({}), Action::CreateVolume, Some("true")),
+            ("copy", json!({"encrypted": "true"}), clone, Action::CopyVolumes, same),
+        ] {
+            let pv = fixture.ask(claim, class, spec).await;
+            fixture.volume_of(claim).await;
+            let calls = fixture.aws.requests(action);
+            let call = calls.iter().find(|call| call.params.mentions(&pv)).unwrap();
+            assert_eq!(call.params.get("Encrypted"), expected, "{claim} with {flags:?}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn its_volume_is_replaced_if_it_is_in_another_zone_or_not_what_the_class_asks() {
     both_ways(async |fixture| {
         let pv = fixture.ask_plainly("moved").await;

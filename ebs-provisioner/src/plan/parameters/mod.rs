@@ -34,7 +34,7 @@ pub struct Parameters {
     pub raise_low_iops: bool,
     pub rescale_iops_on_resize: Option<bool>,
     pub throughput: Option<i32>,
-    pub encrypted: bool,
+    pub encrypted: Option<bool>,
     pub kms_key: Option<String>,
     pub initialization_rate: Option<i32>,
     pub block_attach_until_initialized: bool,
@@ -47,13 +47,16 @@ impl Parameters {
     pub fn of_class(parameters: &BTreeMap<String, String>) -> Result<Self, Mistake> {
         let reader = &mut Reader::any_case(parameters);
         let kms_key = reader.text("kmsKeyId");
+        // The stock driver takes an empty value for false.
+        let is_named = parameters.keys().any(|key| key.trim().eq_ignore_ascii_case("encrypted"));
+        let encrypted = reader.read("encrypted", switch).or(is_named.then_some(false));
         let parameters = Self {
             volume_type: reader.read("type", word),
             iops: Iops::read(reader),
             raise_low_iops: reader.read("allowAutoIOPSPerGBIncrease", switch) == Some(true),
             rescale_iops_on_resize: reader.read("allowAutoIOPSIncreaseOnModify", switch),
             throughput: reader.number("throughput"),
-            encrypted: reader.read("encrypted", switch) == Some(true) || kms_key.is_some(),
+            encrypted: if kms_key.is_some() { Some(true) } else { encrypted },
             kms_key,
             initialization_rate: reader.number("volumeInitializationRate"),
             block_attach_until_initialized: reader.read("blockAttachUntilInitialized", switch)
@@ -168,8 +171,9 @@ mod tests {
             class(&typed),
             class(&[("type", "gp3"), ("encrypted", "true"), ("iops", "4000")])
         );
-        assert!(class(&typed).unwrap().encrypted);
-        assert!(class(&[("encrypted", "false"), ("kmsKeyId", "alias/Key")]).unwrap().encrypted);
+        assert_eq!(class(&typed).unwrap().encrypted, Some(true));
+        let keyed = class(&[("encrypted", "false"), ("kmsKeyId", "alias/Key")]);
+        assert_eq!(keyed.unwrap().encrypted, Some(true));
         let unset = [("iops", "0"), ("kmsKeyId", ""), ("blockExpress", "true"), ("fstype", "xfs")];
         assert_eq!(class(&unset), Ok(Parameters::default()));
     }

@@ -48,6 +48,8 @@ const TUNING_FLAGS: &[&str] = &[
     "leader-election-lease-duration",
     "leader-election-renew-deadline",
     "leader-election-retry-period",
+    "modify-timeout",
+    "resize-timeout",
     "retry-interval-max",
     "retry-interval-start",
     "timeout",
@@ -116,8 +118,24 @@ pub(super) fn carry(driver: &str, stock: &mut Stock, draft: &mut Draft) {
             }
         }
     }
+    if is_ebs {
+        match stock.plugin.image.as_deref().and_then(release) {
+            Some(version) => extra.push(format!("--stock-version={version}")),
+            None => draft.note(
+                "the driver's image names no version; add --stock-version=VERSION to extraArgs",
+            ),
+        }
+    }
     draft.set("extraTags", tags);
     draft.set("extraArgs", extra);
+}
+
+/// The major and minor version in an image's tag, as in `driver:v1.69.0-eksbuild.1@sha256:…`.
+fn release(image: &str) -> Option<String> {
+    let (_, tag) = image.rsplit('/').next()?.split_once(':')?;
+    let rest = tag.trim_start_matches('v').strip_prefix("1.")?;
+    let minor: u32 = rest.split(['.', '-', '@']).next()?.parse().ok()?;
+    Some(format!("v1.{minor}"))
 }
 
 /// Reads `--name=value`, `--name value` and `--name`, with one dash or two.

@@ -12,7 +12,7 @@ use crate::{Process, Sandbox, eventually, free_port, until};
 /// A container's program, and the arguments that its chart gives it.
 type Container = (&'static str, &'static str);
 
-/// Chart 2.64.0, which adds a snapshotter only where the snapshot resources exist.
+/// Charts 2.64.0 to 2.68.1, which add a snapshotter only where the snapshot resources exist.
 const EBS: &[Container] = &[
     ("aws-ebs-csi-driver", "controller --batching=true --user-agent-extra=helm"),
     (
@@ -35,7 +35,7 @@ const EBS: &[Container] = &[
     ("livenessprobe", "--probe-timeout=60s"),
 ];
 
-/// That chart's snapshotter, with only the driver beside it.
+/// Their snapshotter, with only the driver beside it.
 const EBS_SNAPSHOTS: &[Container] = &[
     EBS[0],
     (
@@ -84,6 +84,14 @@ impl Stock {
         }
         let programs = programs.to_owned();
         Ok(Self { programs, containers, driver_flags: Vec::new(), sidecar_flags: Vec::new() })
+    }
+
+    /// The driver's version, such as `v1.69.0`, if it was built with one.
+    pub fn version(&self) -> Option<String> {
+        let mut driver = Command::new(self.programs.join(self.containers[0].0));
+        let output = driver.env_clear().arg("--version").output().ok()?;
+        let answer: serde_json::Value = serde_json::from_slice(&output.stdout).ok()?;
+        answer["driverVersion"].as_str().filter(|it| it.starts_with('v')).map(Into::into)
     }
 
     /// Adds flags for the driver.

@@ -76,6 +76,7 @@ async fn each_setting_is_carried_over_or_named_and_no_secret_is_printed() {
         "--extra-tags=claim={{ .PVCName }},cost=0123,empty=,on=no,who=Zoë's: #1",
         "--warn-on-invalid-tag=true",
         "--default-fstype=xfs",
+        "--stock-version=v1.69",
     ];
     assert_eq!(items(&container["args"])[5..], arguments);
     let variable = |name: &str| items(&container["env"]).iter().find(|it| it["name"] == name);
@@ -165,7 +166,11 @@ async fn what_cannot_be_seen_or_honoured_is_not_passed_over() {
         "args": ["--feature-gates=Topology=true,CrossNamespaceVolumeDataSource=true"],
     });
     let printed = translate(&sandbox, "ebs", deployment(plugin, vec![]));
-    for note in ["matches nothing here: *.internal\n", "gate CrossNamespaceVolumeDataSource"] {
+    for note in [
+        "matches nothing here: *.internal\n",
+        "gate CrossNamespaceVolumeDataSource",
+        "add --stock-version",
+    ] {
         assert!(printed.contains(note), "{note}:\n{printed}");
     }
 

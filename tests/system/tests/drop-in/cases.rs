@@ -46,7 +46,17 @@ pub struct Case {
     /// Whether neither side does what is asked.
     pub refused: bool,
     /// Every difference, as `field = stock -> ours`, under the first cell of its row in the manual.
-    pub differs: BTreeMap<String, Vec<String>>,
+    differs: Differences,
+    /// In place of that, with the EBS driver up to v1.65.
+    older: Option<Differences>,
+}
+
+type Differences = BTreeMap<String, Vec<String>>;
+
+impl Case {
+    pub fn differences(&self, is_older: bool) -> &Differences {
+        self.older.as_ref().filter(|_| is_older).unwrap_or(&self.differs)
+    }
 }
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
@@ -106,8 +116,8 @@ fn read(path: &str) -> String {
 fn the_expected_differences_are_the_manuals() {
     for driver in [Driver::Ebs, Driver::Fsx] {
         let cases = Cases::of(driver);
-        let rows =
-            cases.all().flat_map(|case| &case.differs).filter(|(_, lines)| !lines.is_empty());
+        let rows = cases.all().flat_map(|case| [true, false].map(|it| case.differences(it)));
+        let rows = rows.flatten().filter(|(_, lines)| !lines.is_empty());
         let shown: BTreeSet<_> = rows.map(|(row, _)| row.clone()).collect();
         assert!(shown.is_disjoint(&cases.unshown), "{driver:?}");
         let documented = first_cells(driver, "Differences from the stock driver");

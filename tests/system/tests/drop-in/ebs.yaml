@@ -1,7 +1,8 @@
-# Each case is a claim that goes through both controllers. suite/cases.rs explains the keys.
+# Each case is a claim that goes through both controllers. cases.rs explains the keys.
 unshown:
   - A PV's record of its account and region
   - The most IOPS
+  - Multi-AZ volumes
   - Immediate binding, and no node where the class allows
   - Immediate binding, and no capacity in the zone
   - "`kubernetes.io/created-for` tags"
@@ -71,6 +72,7 @@ runs:
     xfs: {parameters: {fsType: xfs, blockSize: "4096", inodeSize: "512"}}
     ntfs: {parameters: {csi.storage.k8s.io/fstype: ntfs}}
     keys-in-any-case: {parameters: {TYPE: io2, iopspergb: "50", Encrypted: "true", BLOCKSIZE: "2048"}}
+    encrypted-blank: {parameters: {encrypted: ""}}
     key-over-false: {parameters: {encrypted: "false", kmsKeyId: alias/team}}
     iops-raised: {parameters: {type: io1, iopsPerGB: "1", allowAutoIOPSPerGBIncrease: "true"}}
     iops-over-ratio: {parameters: {type: io1, iops: "5000"}}
@@ -239,7 +241,7 @@ runs:
     small-gp3:
       parameters: {iops: "4000"}
       size: 1Gi
-      differs:
+      older:
         'gp3 under 6 GiB with over 3,000 IOPS': [CreateVolume.Iops = 4000 -> 3000, outcome = refused by AWS -> bound]
     iops-on-gp2:
       parameters: {type: gp2, iops: "3000"}
@@ -252,12 +254,12 @@ runs:
     shared-io1:
       parameters: {type: io1, iops: "100"}
       claim: *shared
-      differs:
+      older:
         '`ReadWriteMany` on a type other than `io2`': [outcome = refused -> bound]
     shared-gp3:
       refused: true
       claim: *shared
-      differs:
+      older:
         '`ReadWriteMany` on a type other than `io2`': [outcome = refused -> refused by AWS]
     many-modes:
       parameters: {type: io2, iops: "100"}
@@ -267,17 +269,21 @@ runs:
     clone-encrypted:
       source: volume
       parameters: {encrypted: "true"}
-      differs:
+      older:
         'A clone whose class asks for encryption or another key': [CopyVolumes.Encrypted = none -> true]
     clone-with-key:
       source: encrypted-volume
       parameters: {kmsKeyId: alias/team}
       differs:
+        'A clone whose class asks for encryption or another key': [CopyVolumes.Encrypted = none -> true, outcome = refused by AWS -> bound]
+      older:
         'A clone whose class asks for encryption or another key': [outcome = refused -> bound]
     clone-plain:
       source: encrypted-volume
       parameters: {encrypted: "false"}
       differs:
+        'A clone with `encrypted: "false"`': [CopyVolumes.Encrypted = false -> none]
+      older:
         'A clone with `encrypted: "false"`': [outcome = refused -> bound]
     iops-over-class-ratio:
       parameters: {iopsPerGB: "300"}
@@ -319,12 +325,22 @@ runs:
         'A class''s tags, when EC2 refuses the rest': [CreateTags.ResourceId.1 = <id> -> none, CreateTags.Tag.a = b -> none]
     zone-id:
       class: {allowedTopologies: [{matchLabelExpressions: [{key: topology.k8s.aws/zone-id, values: [use1-az1]}]}]}
-      differs:
+      older:
         'A zone given only by id': ['PV.spec.nodeAffinity.required.nodeSelectorTerms.0.matchExpressions.0.values = "" -> us-east-1b']
     zone-and-id:
       class: {allowedTopologies: [{matchLabelExpressions: [{key: topology.k8s.aws/zone-id, values: [use1-az1]}, {key: topology.kubernetes.io/zone, values: [us-east-1b]}]}]}
       differs:
         'A zone given by name and by id': [CreateVolume.AvailabilityZoneId = use1-az1 -> none, outcome = refused by AWS -> bound]
+    no-zone:
+      class: {allowedTopologies: [{matchLabelExpressions: [{key: kubernetes.io/os, values: [linux]}]}]}
+      differs:
+        '`allowedTopologies` that names no zone': [outcome = refused -> bound]
+      older: {}
+    trim:
+      parameters: {trimOnAttach: enabled}
+      differs:
+        '`trimOnAttach`': [outcome = bound -> refused]
+      older: {}
     assignment:
       parameters: {tagSpecification_1: "a={{ $x := 1 }}{{ $x = 2 }}{{ $x }}"}
       differs:

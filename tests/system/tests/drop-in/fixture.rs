@@ -54,6 +54,12 @@ impl Driver {
         }
     }
 
+    /// Whether the stock program is the EBS driver up to v1.65, or does not say. The cases were
+    /// run with v1.64 and v1.69, and fit neither way for v1.66 to v1.68.
+    pub fn is_older(self) -> bool {
+        self == Self::Ebs && self.stock().version().is_none_or(|it| it.as_str() < "v1.66")
+    }
+
     fn stock(self) -> Stock {
         let stock = match self {
             Self::Ebs => Stock::ebs(&folder("PEERS_BIN")),
@@ -141,8 +147,11 @@ impl Fixture {
             "--leader-election-renew-deadline=10s",
             "--leader-election-retry-period=2s",
         ]);
-        // Most cases name a zone and have no node.
-        command.args((self.driver == Driver::Ebs).then_some("--allow-empty-zones"));
+        if self.driver == Driver::Ebs {
+            // Most cases name a zone and have no node.
+            command.arg("--allow-empty-zones");
+            command.args(self.stock.version().map(|it| format!("--stock-version={it}")));
+        }
         command.arg("--kubeconfig").arg(self.cluster.plane().audited_kubeconfig());
         Controller::Ours(self.cluster.launch(&mut command).await)
     }

@@ -34,14 +34,15 @@ async fn fsx_differs_only_as_documented() {
 }
 
 async fn compare(driver: Driver) {
-    let cases = Cases::of(driver);
+    let (cases, is_older) = (Cases::of(driver), driver.is_older());
     let (mut faults, mut bound, mut count, mut unlike) = (String::new(), Vec::new(), 0, 0);
     for run in &cases.runs {
         let (stock, ours) =
             tokio::join!(try_on(driver, Side::Stock, run), try_on(driver, Side::Ours, run));
         for ((name, case), (stock, ours)) in run.cases.iter().zip(stock.iter().zip(&ours)) {
             let found = stock.differences(ours);
-            let expected: BTreeSet<_> = case.differs.values().flatten().cloned().collect();
+            let expected: BTreeSet<_> =
+                case.differences(is_older).values().flatten().cloned().collect();
             for line in &found - &expected {
                 faults += &format!("{name}: undocumented: {line}\n");
             }
@@ -254,9 +255,12 @@ impl<'a> Trial<'a> {
         };
         fields.add("outcome", &Value::String(outcome));
         if let Some(pv) = named(&view.pvs, &self.pv) {
-            // Every PV of ours has this, which would drown the differences of single cases.
-            let placeless = json!({"metadata": {"annotations": {"provisioner-lib/place": null}}});
-            fields.add("PV", &merged(pv.clone(), placeless));
+            // Every PV of one side has these, which would drown the differences of single cases.
+            let without_marks = json!({
+                "metadata": {"annotations": {"provisioner-lib/place": null}},
+                "spec": {"csi": {"volumeAttributes": {"isMultiAz": null}}},
+            });
+            fields.add("PV", &merged(pv.clone(), without_marks));
             fields.add("Claim", &named(&view.claims, self.name).unwrap()["status"]);
         }
         if let Some(attachment) = attachment(&view.attachments, &self.pv) {

@@ -39,6 +39,7 @@ spec:
       securityContext: {runAsUser: 1000}
       containers:
         - name: ebs-plugin
+          image: example.com:5000/driver:v1.69.0-eksbuild.1@sha256:0123
           args:
             - --warn-on-invalid-tag
             - controller
