@@ -49,6 +49,8 @@ pub struct Case {
     differs: Differences,
     /// In place of that, with the EBS driver up to v1.65.
     older: Option<Differences>,
+    /// Whether it is about something that those older drivers do not have.
+    pub newer_only: bool,
 }
 
 type Differences = BTreeMap<String, Vec<String>>;

@@ -335,12 +335,12 @@ runs:
       class: {allowedTopologies: [{matchLabelExpressions: [{key: kubernetes.io/os, values: [linux]}]}]}
       differs:
         '`allowedTopologies` that names no zone': [outcome = refused -> bound]
-      older: {}
+      newer_only: true
     trim:
       parameters: {trimOnAttach: enabled}
       differs:
         '`trimOnAttach`': [outcome = bound -> refused]
-      older: {}
+      newer_only: true
     assignment:
       parameters: {tagSpecification_1: "a={{ $x := 1 }}{{ $x = 2 }}{{ $x }}"}
       differs:

@@ -34,7 +34,10 @@ async fn fsx_differs_only_as_documented() {
 }
 
 async fn compare(driver: Driver) {
-    let (cases, is_older) = (Cases::of(driver), driver.is_older());
+    let (mut cases, is_older) = (Cases::of(driver), driver.is_older());
+    for run in &mut cases.runs {
+        run.cases.retain(|_, case| !(is_older && case.newer_only));
+    }
     let (mut faults, mut bound, mut count, mut unlike) = (String::new(), Vec::new(), 0, 0);
     for run in &cases.runs {
         let (stock, ours) =
