@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use k8s_openapi::{api::core::v1::PersistentVolume, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use k8s_openapi::api::core::v1::PersistentVolume;
 
 use super::sharing::keeper_of;
 use crate::{
@@ -22,7 +22,8 @@ pub(crate) struct DeletionCallbacks {
     pub runtime: Arc<Runtime>,
     pub terms: Terms,
     pub subject: Subject,
-    pub metadata: ObjectMeta,
+    pub name: String,
+    pub uid: Option<String>,
 }
 
 pub(crate) enum Ruling {
@@ -33,10 +34,9 @@ pub(crate) enum Ruling {
 
 impl DeletionCallbacks {
     pub(crate) async fn ask_gate(&self) -> Result<Ruling, Error> {
-        let Self { runtime, metadata, .. } = self;
-        let name = metadata.name.as_deref().unwrap_or_default();
+        let Self { runtime, name, uid, .. } = self;
         let pv = runtime.cluster.get::<PersistentVolume>(None, name).await.map_err(Error::retry)?;
-        let pv = pv.filter(|pv| pv.metadata.uid == metadata.uid).map(Box::new);
+        let pv = pv.filter(|pv| pv.metadata.uid == *uid).map(Box::new);
         self.ask_gate_about(&*pv.ok_or_else(|| kept(Condition::Released))?).await
     }
 

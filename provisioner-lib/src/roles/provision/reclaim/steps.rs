@@ -189,7 +189,8 @@ impl Reclaiming<'_> {
             runtime: runtime.clone(),
             terms: job.terms.clone(),
             subject: job.subject(),
-            metadata: pv.metadata.clone(),
+            name: self.name.into(),
+            uid: pv.metadata.uid.clone(),
         };
         let volume = runtime.load_volume(pv.clone(), &[], callbacks.clone()).await?;
         if !runtime.backend.should_delete(&volume).await? {
